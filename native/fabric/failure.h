@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+namespace sdp {
+
+// Why a connection could not be made, or ended. lib/reasons.ts words each one for users.
+enum class Cause : uint8_t {
+  kNone,
+  kNotBuilt,      // compiled without the RDMA headers
+  kNoLibrary,     // libibverbs or librdmacm won't load
+  kNoDevice,      // this host has no RDMA device
+  kNoRoute,       // this fabric doesn't lead to that address
+  kNoListener,    // refused: nothing there, or nothing that speaks SDP
+  kTimeout,       // no answer
+  kOtherUser,     // the other end belongs to a user who isn't allowed
+  kLockedMemory,  // RLIMIT_MEMLOCK, at either end
+  kMemoryLimit,   // the memoryLimit option, at either end
+  kBusy,          // the listener's backlog is full, or the attempt went stale: worth another try soon
+  kSystem,        // any other failed call; see `error` and `detail`
+  kBroken,        // an established connection was reset or lost
+  kProtocol,      // the peer broke the protocol
+};
+
+struct Failure {
+  Cause cause = Cause::kNone;
+  int error = 0;         // the errno that the program sees, positive
+  std::string detail{};  // facts for the message, such as amounts or the call that failed; never a peer's text
+
+  explicit operator bool() const { return cause != Cause::kNone; }
+};
+
+// An object, or why there is none.
+template <typename T>
+struct Opened {
+  std::unique_ptr<T> value{};
+  Failure failure{};
+};
+
+}  // namespace sdp
