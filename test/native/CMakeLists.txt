@@ -1,0 +1,42 @@
+# The native tests, which need no Node headers. Built outside build/, because node-gyp wipes that:
+#
+#   cmake -S test/native -B .cache/native -G Ninja [-DSDP_SANITIZE=address,undefined]
+#   cmake --build .cache/native && .cache/native/native-tests
+cmake_minimum_required(VERSION 3.20)
+project(sdp-native-tests CXX)
+
+set(SDP_SANITIZE "" CACHE STRING "What -fsanitize gets, such as address,undefined or thread")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(-Wall -Wextra -g1)
+if(SDP_SANITIZE)
+  add_compile_options(-fsanitize=${SDP_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SDP_SANITIZE})
+endif()
+
+find_package(doctest REQUIRED)
+find_package(Threads REQUIRED)
+get_filename_component(root ../.. ABSOLUTE)
+
+# The glob only makes a build notice that the list has changed.
+file(GLOB_RECURSE watched CONFIGURE_DEPENDS ${root}/native/*.cc)
+execute_process(COMMAND node ${root}/native/sources.cjs OUTPUT_VARIABLE sources COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "[^\n]+" sources "${sources}")
+list(FILTER sources EXCLUDE REGEX "^native/addon/")
+list(TRANSFORM sources PREPEND ${root}/)
+
+add_library(sdp STATIC ${sources})
+target_include_directories(sdp PUBLIC ${root}/native)
+target_compile_options(sdp PRIVATE -O1 -fno-exceptions PUBLIC -fno-rtti)
+target_link_libraries(sdp PUBLIC ${CMAKE_DL_LIBS} Threads::Threads)
+
+file(GLOB tests CONFIGURE_DEPENDS support/*.cc unit/*.cc contract/*.cc)
+add_executable(native-tests main.cc ${tests})
+target_include_directories(native-tests PRIVATE .)
+target_compile_definitions(native-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_link_libraries(native-tests PRIVATE sdp doctest::doctest)
