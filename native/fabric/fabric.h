@@ -140,7 +140,8 @@ class QueuePair {
 
   // Checks that the peer's host still answers; if not, onClosed follows with ETIMEDOUT.
   virtual void probe() = 0;
-  // Leaves a word for the peer in case this process dies, on a fabric that can. Cheap. At first there is none.
+  // Leaves a word for the peer in case this process dies, on a fabric that can. Cheap. At first there is
+  // none.
   virtual void setWill(std::optional<uint32_t> will) = 0;
 };
 

@@ -26,8 +26,9 @@ enum class Cause : uint8_t {
 
 struct Failure {
   Cause cause = Cause::kNone;
-  int error = 0;         // the errno that the program sees, positive
-  std::string detail{};  // facts for the message, such as amounts or the call that failed; never a peer's text
+  int error = 0;  // the errno that the program sees, positive
+  std::string
+      detail{};  // facts for the message, such as amounts or the call that failed; never a peer's text
 
   explicit operator bool() const { return cause != Cause::kNone; }
 };

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "sdp/connection.h"
+
+namespace sdp {
+
+// Listens on one fabric, and hands over each connection once its client has committed to it.
+// Destroying it resets those that are half made.
+class Acceptor final : private ListenerEvents, private Connection::Owner {
+ public:
+  class Client {
+   public:
+    // The client calls setOwner() or close() on it, and may destroy the acceptor.
+    virtual void onAccepted(Connection& connection) = 0;
+
+   protected:
+    ~Client() = default;
+  };
+
+  Acceptor(Stack& stack, const Settings& settings, Time acceptTimeout, Client& client)
+      : stack_(stack), settings_(settings), acceptTimeout_(acceptTimeout), client_(client) {}
+  Acceptor(const Acceptor&) = delete;
+  Acceptor& operator=(const Acceptor&) = delete;
+  ~Acceptor();
+
+  // options.backlog bounds the half-made connections; a request beyond it is told to try again.
+  Failure listen(Fabric& fabric, const ListenOptions& options);
+
+ private:
+  void onRequest(std::unique_ptr<QueuePair> pair, Bytes request) override;
+  void onActivity(Connection& connection) override;
+
+  Stack& stack_;
+  Settings settings_;
+  Time acceptTimeout_;
+  Client& client_;
+  uint32_t backlog_ = 0;
+  std::unordered_set<Connection*> halfMade_;
+  std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace sdp

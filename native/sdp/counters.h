@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "sdp/wire.h"
+
+namespace sdp {
+
+struct MessageCounts {
+  std::array<uint64_t, 256> byMid{};  // Data counts only with payload
+  uint64_t creditUpdates = 0;
+
+  uint64_t operator[](Mid mid) const { return byMid[static_cast<uint8_t>(mid)]; }
+
+  void count(const Header& header) {
+    const bool isUpdate = header.mid == Mid::kData && header.length == kHeaderSize;
+    (isUpdate ? creditUpdates : byMid[static_cast<uint8_t>(header.mid)])++;
+  }
+};
+
+// Totals over all of one stack's connections.
+struct Counters {
+  MessageCounts sent;
+  MessageCounts received;
+  uint64_t bytesSent = 0;
+  uint64_t bytesReceived = 0;
+  uint64_t creditStalls = 0;
+  uint64_t resizesGranted = 0;
+  uint64_t resizesRefused = 0;
+  uint64_t shrinks = 0;
+  uint64_t zeroCopyBytes = 0;  // moved by RDMA Read, either way
+  uint64_t protocolErrors = 0;
+  uint64_t connectRetries = 0;
+  uint64_t backlogRefusals = 0;
+  uint64_t acceptTimeouts = 0;
+  uint64_t connections = 0;  // gauge: half-made and closing ones too
+};
+
+}  // namespace sdp

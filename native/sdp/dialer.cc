@@ -1,0 +1,109 @@
+#include "sdp/dialer.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+namespace sdp {
+namespace {
+
+constexpr Time kShortestBackoff = std::chrono::milliseconds(1);
+constexpr Time kLongestBackoff = std::chrono::milliseconds(64);
+
+// The kernel gave up before the attempt's time, the backlog was full, or a half-made accept was dropped.
+bool worthRedialing(Cause cause) {
+  return cause == Cause::kTimeout || cause == Cause::kBusy || cause == Cause::kBroken;
+}
+
+}  // namespace
+
+Dialer::Dialer(Stack& stack, Fabric& fabric, Plan plan, Client& client)
+    : Task(stack), fabric_(fabric), plan_(std::move(plan)), client_(client) {
+  dial();
+  wake();
+}
+
+void Dialer::dial() {
+  connection_ = &stack_.create<Connection>(plan_.settings, static_cast<Connection::Owner&>(*this));
+  connection_->dial(fabric_, plan_.options);
+}
+
+void Dialer::hangUp() {
+  if (connection_ != nullptr) std::exchange(connection_, nullptr)->close();
+}
+
+void Dialer::cancel() {
+  hangUp();
+  state_ = State::kDone;
+  retire();
+}
+
+void Dialer::fail(Failure failure) {
+  cancel();
+  client_.onDialFailed(failure);
+}
+
+void Dialer::onActivity(Connection& connection) {
+  if (connection.wasOpen()) return;
+  if (connection.state() == Connection::State::kAnswered) {
+    if (plan_.probe) return fail({});
+    connection.commit();
+    state_ = State::kCommitted;
+    wake();
+  } else if (connection.state() == Connection::State::kClosed) {
+    const Cause cause = connection.failure().cause;
+    if (!worthRedialing(cause) || (plan_.probe && cause == Cause::kBusy)) return fail(connection.failure());
+    sawBusy_ = cause != Cause::kTimeout;
+    hangUp();
+    redialAt_ = stack_.now() + backoff_;
+    backoff_ = std::clamp(2 * backoff_, kShortestBackoff, kLongestBackoff);
+    wake();
+  }
+}
+
+void Dialer::run() {
+  switch (state_) {
+    case State::kStarting:
+      // The clocks start only now, since the program may have been busy ever since it called.
+      attemptEndsAt_ = stack_.now() + plan_.attemptTimeout;
+      if (plan_.limit != kNever) giveUpAt_ = stack_.now() + plan_.limit;
+      state_ = State::kTrying;
+      [[fallthrough]];
+    case State::kTrying: return keepTrying();
+    case State::kCommitted:
+      // Waits one round, so that a server on this same loop hears of the connection first, as it does on TCP.
+      state_ = State::kAnnouncing;
+      return wake();
+    case State::kAnnouncing: {
+      Connection& connection = *std::exchange(connection_, nullptr);
+      cancel();
+      return client_.onConnected(connection);
+    }
+    case State::kDone: return;
+  }
+}
+
+void Dialer::keepTrying() {
+  const Time now = stack_.now();
+  // Waking this late means that it was this loop which stalled, and the peer has not had its chance.
+  if (now >= giveUpAt_ && now - giveUpAt_ > plan_.limit / 4 && !std::exchange(extended_, true)) {
+    giveUpAt_ = now + plan_.limit;
+  }
+  const bool attemptOver = now >= attemptEndsAt_;
+  if (now >= giveUpAt_ || (attemptOver && plan_.retries == 0)) {
+    return fail({sawBusy_ ? Cause::kBusy : Cause::kTimeout, ETIMEDOUT});
+  }
+  if (attemptOver) {
+    plan_.retries--;
+    attemptEndsAt_ = now + plan_.attemptTimeout;
+    redialAt_ = now;
+    hangUp();
+  }
+  if (connection_ == nullptr && now >= redialAt_) {
+    stack_.counters().connectRetries++;
+    dial();
+  }
+  wakeAt(std::min({attemptEndsAt_, giveUpAt_, connection_ == nullptr ? redialAt_ : kNever}));
+}
+
+}  // namespace sdp

@@ -1,0 +1,66 @@
+#include "sdp/hello.h"
+
+#include <algorithm>
+
+#include "sdp/credits.h"
+
+namespace sdp {
+namespace {
+
+constexpr uint8_t kVersion = 0x22;
+constexpr uint8_t kMaxAdverts = 1;
+constexpr uint32_t kSmallestUsableBuffer = 64;
+
+template <size_t kSize>
+std::array<std::byte, kSize> encodeCommon(Mid mid, const Hello& hello) {
+  std::array<std::byte, kSize> out{};
+  encodeHeader({.mid = mid, .bufs = hello.bufs, .length = kSize}, out);
+  store(out, 16, kVersion);
+  store(out, 18, hello.features);
+  store(out, 19, kMaxAdverts);
+  store(out, 20, hello.bufferSize);
+  return out;
+}
+
+template <size_t kSize>
+std::array<std::byte, kSize> encodeRequest(const Hello& hello, const Address& from) {
+  auto out = encodeCommon<kSize>(Mid::kHello, hello);
+  store(out, 17, static_cast<uint8_t>(static_cast<uint8_t>(from.family) << 4));
+  store(out, 24, hello.bufferSize);
+  store(out, 28, from.port);
+  return out;
+}
+
+std::optional<Hello> decodeCommon(Bytes in, Mid mid, size_t sizeOffset) {
+  if (in.size() < sizeOffset + sizeof(uint32_t)) return std::nullopt;
+  const Header header = decodeHeader(in);
+  const Hello hello{header.bufs, load<uint32_t>(in, sizeOffset), load<uint8_t>(in, 18)};
+  const bool isSdp =
+      header.mid == mid && load<uint8_t>(in, 16) >> 4 == kVersion >> 4 && in[19] != std::byte{0};
+  const bool usable = hello.bufs >= Credits::forPayload((hello.features & kSafeCredits) != 0) &&
+                      hello.bufferSize >= kSmallestUsableBuffer;
+  return isSdp && usable ? std::optional(hello) : std::nullopt;
+}
+
+}  // namespace
+
+std::array<std::byte, kHelloSize> encodeHello(const Hello& hello, const Address& from, const Address& to) {
+  auto out = encodeRequest<kHelloSize>(hello, from);
+  std::ranges::copy(std::as_bytes(std::span(from.ip)), &out[32]);
+  std::ranges::copy(std::as_bytes(std::span(to.ip)), &out[48]);
+  return out;
+}
+
+std::array<std::byte, kShortHelloSize> encodeShortHello(const Hello& hello, const Address& from) {
+  return encodeRequest<kShortHelloSize>(hello, from);
+}
+
+std::array<std::byte, kHelloAckSize> encodeHelloAck(const Hello& hello) {
+  return encodeCommon<kHelloAckSize>(Mid::kHelloAck, hello);
+}
+
+std::optional<Hello> decodeHello(Bytes in) { return decodeCommon(in, Mid::kHello, 24); }
+
+std::optional<Hello> decodeHelloAck(Bytes in) { return decodeCommon(in, Mid::kHelloAck, 20); }
+
+}  // namespace sdp

@@ -1,0 +1,39 @@
+// The handshake, which travels in the connection manager's private data.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "sdp/wire.h"
+
+namespace sdp {
+
+// This project's additions to SDP. One is on when both ends offer it.
+enum Feature : uint8_t {
+  kSafeCredits = 0x01,  // credit rules with no ping-pong, and a first message that commits the client
+  kShrink = 0x02,
+  kZeroCopy = 0x04,
+  kAllFeatures = 0x07,
+};
+
+inline constexpr size_t kShortHelloSize = 32;
+inline constexpr size_t kHelloSize = 92;
+inline constexpr size_t kHelloAckSize = 196;
+
+// What either end says of itself.
+struct Hello {
+  uint16_t bufs = 0;
+  uint32_t bufferSize = 0;  // header included
+  uint8_t features = 0;
+};
+
+// The form that kernel SDP sends, which doesn't fit the 56 bytes that user space may.
+std::array<std::byte, kHelloSize> encodeHello(const Hello& hello, const Address& from, const Address& to);
+std::array<std::byte, kShortHelloSize> encodeShortHello(const Hello& hello, const Address& from);
+std::array<std::byte, kHelloAckSize> encodeHelloAck(const Hello& hello);
+
+// Nothing unless it is SDP with usable buffers: other RDMA programs share the port space.
+std::optional<Hello> decodeHello(Bytes in);
+std::optional<Hello> decodeHelloAck(Bytes in);
+
+}  // namespace sdp

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+
+#include "sdp/hello.h"
+
+namespace sdp {
+
+// A moment on the caller's steady clock, or the distance between two.
+using Time = std::chrono::microseconds;
+inline constexpr Time kNever = Time::max();
+
+// Seven small buffers fit the 16 KiB that an idle connection may hold.
+inline constexpr uint32_t kSmallPayload = 2048;
+inline constexpr uint32_t kSmallBufferCount = 7;
+
+struct Settings {
+  uint32_t recvWindow = 64 << 10;
+  uint32_t rcvbufScale = 16;
+  uint32_t maxRecvSize = 64 << 10;  // payload bytes, from kSmallPayload to kMaxBufferSize - kHeaderSize
+  uint32_t zeroCopyThreshold = 0;   // 0: never lend
+  uint32_t sendBuffer = 1 << 20;    // bytes accepted ahead of the peer, as SO_SNDBUF
+  uint32_t readSize = 256 << 10;    // of one RDMA Read
+  uint8_t features = kAllFeatures;
+  uint32_t firstSequence = 0;  // 0 on the wire; both ends of a simulation may start near the wrap
+  Time shrinkAfter = std::chrono::seconds(1);
+  Time cancelAfter = std::chrono::seconds(1);
+  Time closeTimeout = std::chrono::seconds(60);
+  Time resetTimeout = std::chrono::milliseconds(200);
+};
+
+// The connection manager's way to write a timeout: 4.096 us x 2^exponent, and here at least 1 ms.
+constexpr Time cmTimeout(uint32_t exponent) {
+  return std::max<Time>(std::chrono::ceil<Time>(std::chrono::nanoseconds(4096LL << exponent)),
+                        std::chrono::milliseconds(1));
+}
+
+}  // namespace sdp
