@@ -57,6 +57,7 @@ class Connection final : public Task, private QueuePairEvents {
   const Address& peerAddress() const { return peer_; }
   Tuning tuning() const { return pair_ ? pair_->tuning() : Tuning{}; }
   Info info() const;
+  uint32_t resizes() const { return resizes_; }
 
   size_t unread() const { return inbox_.size(); }
   size_t read(MutableBytes out);
