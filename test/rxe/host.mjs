@@ -1,0 +1,102 @@
+import { randomUUID } from 'node:crypto';
+import net from 'node:net';
+import path from 'node:path';
+import { createInterface } from 'node:readline';
+import { project, searchPath } from './kernel.mjs';
+import { RemoteProcess } from './process.mjs';
+
+const NOBODY = 65534;
+
+/** One of the two hosts. README.md describes its methods' options. */
+export class Host {
+  /** What was started since the last `killAll`. */
+  processes = [];
+  #socket;
+  #pending = new Map();
+  #death;
+  #guest;
+
+  constructor({ name, address, address6, second, agent, monitor }) {
+    Object.assign(this, { name, address, address6, second });
+    this.#guest = Boolean(monitor);
+    this.#socket = net.connect(agent).on('close', () => this.#die('its agent is gone'));
+    createInterface({ input: this.#socket })
+      .on('line', (line) => this.#dispatch(JSON.parse(line)))
+      .on('error', (error) => this.#die(error.message));
+  }
+
+  #dispatch(reply) {
+    if (reply.died) return this.#die(reply.died);
+    this.#pending.get(reply.id)?.(reply);
+    if (reply.done) this.#pending.delete(reply.id);
+  }
+
+  #die(reason) {
+    this.#death ??= `host ${this.name}: ${reason}`;
+    const done = { status: null, signal: 'SIGKILL' };
+    for (const id of this.#pending.keys()) this.#dispatch({ id, fd: 2, text: this.#death, done });
+  }
+
+  /** Opens an exchange with the agent, and returns the function that sends its requests. */
+  #open(onReply) {
+    if (this.#death) throw new Error(this.#death);
+    const id = randomUUID();
+    this.#pending.set(id, onReply);
+    return (request) => this.#socket.write(`${JSON.stringify({ id, ...request })}\n`);
+  }
+
+  #start(label, command, messageFd, { env, cwd = project, user = false, memlock, input }) {
+    const argv = typeof command === 'string' ? ['/bin/sh', '-c', command] : command.map(String);
+    if (user && (this.#guest || process.getuid() === 0)) {
+      argv.unshift('setpriv', `--reuid=${NOBODY}`, `--regid=${NOBODY}`, '--clear-groups');
+    }
+    if (memlock !== undefined) argv.unshift('prlimit', `--memlock=${memlock}`);
+
+    const request = this.#open((reply) => child.handle(reply));
+    const child = new RemoteProcess(`${this.name}: ${label}`, request, messageFd);
+    this.processes.push(child);
+    request({ type: 'spawn', argv, cwd, env: { PATH: searchPath, ...env }, ordinaryUser: user });
+    if (input !== undefined) child.end(input);
+    return child;
+  }
+
+  /** Starts a shell command (a string), or a program with its arguments (an array). */
+  spawn(command, options = {}) {
+    return this.#start([command].flat().join(' '), command, 1, options);
+  }
+
+  /** Runs a command, and returns its standard output. Rejects unless its status is 0. */
+  async run(command, options = {}) {
+    return this.spawn(command, { input: '', ...options }).result();
+  }
+
+  /** Starts Node on a script's path, or on a function, which travels as text and so has no closure. */
+  node(code, { args = [], nodeArgs = [], ...options } = {}) {
+    const node = [process.execPath, ...nodeArgs];
+    if (typeof code !== 'function') return this.spawn([...node, code, ...args], options);
+    const command = [...node, path.join(project, 'test/rxe/guest/call.cjs'), code, JSON.stringify(args)];
+    return this.#start(`function ${code.name}`, command, 3, options);
+  }
+
+  /** Runs a function in a new Node process until that exits, and returns its value. */
+  async call(fn, ...args) {
+    return this.node(fn, { args }).result();
+  }
+
+  /** Makes a guest forget what it has cached of the host's files. */
+  async refresh() {
+    if (this.#guest) await this.run('echo 2 >/proc/sys/vm/drop_caches');
+  }
+
+  /** Ends all that was started on this host, and waits until it is gone. */
+  async killAll() {
+    const { done } = await new Promise((resolve) => this.#open(resolve)({ type: 'killAll' }));
+    this.processes = [];
+    if (this.#death) throw new Error(this.#death);
+    if (done.survivors) throw new Error(`host ${this.name}: a process outlived SIGKILL`);
+  }
+
+  detach() {
+    this.#socket.destroy();
+  }
+}

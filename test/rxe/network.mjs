@@ -1,0 +1,46 @@
+import { execFile } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import path from 'node:path';
+import { promisify } from 'node:util';
+import { monitorCommand } from './qemu.mjs';
+
+/** The links between two guests: eth0, which has the device rxe0, and eth1, which has none. */
+export class Network {
+  #hosts;
+  #layout;
+  #captures = new Set();
+
+  constructor(hosts, layout) {
+    this.#hosts = hosts;
+    this.#layout = layout;
+  }
+
+  /** Records both directions of a link, outside the guests, until `stop`. */
+  async capture(link = 'eth0') {
+    const [{ monitor }] = this.#layout.hosts;
+    const id = `capture-${randomUUID()}`;
+    const file = path.join(this.#layout.shared, `${id}.pcap`);
+    await monitorCommand(monitor, 'object-add', { 'qom-type': 'filter-dump', id, netdev: link, file });
+    const capture = {
+      file,
+      stop: async () => {
+        if (this.#captures.delete(capture)) await monitorCommand(monitor, 'object-del', { id });
+        return file;
+      },
+      /** Stops, and returns what tshark prints of the capture. */
+      tshark: async (...args) => {
+        const options = { maxBuffer: 2 ** 28 };
+        return (await promisify(execFile)('tshark', ['-r', await capture.stop(), ...args], options)).stdout;
+      },
+    };
+    this.#captures.add(capture);
+    return capture;
+  }
+
+  /** Undoes changes to links, addresses, queueing, nftables and devices. Ends all processes first. */
+  async restore() {
+    for (const capture of this.#captures) await capture.stop();
+    await Promise.all(this.#hosts.map((host) => host.killAll()));
+    await Promise.all(this.#hosts.map((host, i) => host.run(['sh', 'test/rxe/guest/network', i + 1])));
+  }
+}
