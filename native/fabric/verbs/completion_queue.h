@@ -1,0 +1,58 @@
+// A completion queue that can't overflow: each queue pair reserves room for all of its work.
+#pragma once
+
+#include "fabric/verbs/rdma_headers.h"
+#if SDP_HAS_RDMA
+
+#include <array>
+#include <deque>
+#include <span>
+
+#include "fabric/verbs/library.h"
+#include "fabric/verbs/verbs.h"
+
+namespace sdp::verbs {
+
+class CompletionQueue {
+ public:
+  // A point in the stream of completions.
+  using Mark = uint64_t;
+
+  static Opened<CompletionQueue> open(ibv_comp_channel* channel, uint32_t size, Counters& counters);
+  explicit CompletionQueue(Counters& counters) : counters_(counters) {}
+
+  ibv_cq* get() const { return cq_.get(); }
+  uint32_t capacity() const { return static_cast<uint32_t>(cq_->cqe); }
+
+  // For one queue pair. Grows the queue up to `largest` entries if it must and can.
+  bool reserve(uint32_t largest);
+  // After the queue pair is destroyed. The room is free once what it left behind has been polled.
+  void unreserve() { leaving_.push_back(mark()); }
+
+  // The next batch, which stays valid until the next call of this or arm().
+  std::span<const ibv_wc> take();
+  // False if completions are waiting already.
+  bool arm();
+  void onInterrupt() { armed_ = false; }
+  bool broken() const { return broken_; }
+
+  // passed() says whether take() has given out everything that was in the queue at mark().
+  Mark mark() const { return position_ + capacity() + batch_.size(); }
+  bool passed(Mark mark) const { return position_ >= mark; }
+
+ private:
+  void fetch();
+
+  Counters& counters_;
+  Cq cq_;
+  uint32_t pairs_ = 0;
+  std::deque<Mark> leaving_;
+  Mark position_ = 0;  // counts completions, and leaps past every mark when the queue is found empty
+  bool armed_ = false;
+  bool broken_ = false;
+  size_t fetched_ = 0;
+  std::array<ibv_wc, 64> batch_{};
+};
+
+}  // namespace sdp::verbs
+#endif

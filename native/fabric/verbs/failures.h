@@ -1,0 +1,25 @@
+// What the adapter's and the connection manager's errors mean to a program.
+#pragma once
+
+#include "fabric/verbs/rdma_headers.h"
+#if SDP_HAS_RDMA
+
+#include <array>
+
+#include "fabric/verbs/cm.h"
+
+namespace sdp::verbs {
+
+// A reject's private data: "SDP", then 1 for kBusy, 2 for kMemoryLimit, 3 for kLockedMemory, or else 0.
+std::array<std::byte, 4> encodeRejection(Cause cause);
+
+// For an event that ends a dial.
+Failure dialFailure(const CmEvent& event);
+// For a call of the connection manager that finds the way to a peer.
+Failure routeFailure(const char* call, int error);
+// Nothing for a flush, which is only the effect of some other failure.
+Failure completionFailure(ibv_wc_status status);
+Failure deviceLost();
+
+}  // namespace sdp::verbs
+#endif

@@ -1,0 +1,41 @@
+// The sizes of a queue pair, and how its work requests are named.
+#pragma once
+
+#include "fabric/verbs/rdma_headers.h"
+#if SDP_HAS_RDMA
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "fabric/fabric.h"
+
+namespace sdp::verbs {
+
+inline constexpr uint32_t kSendQueueDepth = 64;
+// An error flushes all of a queue pair's work, signaled or not.
+inline constexpr uint32_t kCompletionsPerPair = kSendQueueDepth + kMaxPostedReceives;
+// The most that keeps a ConnectX's work request within 256 bytes.
+inline constexpr uint32_t kMaxInline = 220;
+
+// What goes in wr_id. A completion can outlive its queue pair, so it names a slot and never holds a pointer.
+struct WorkId {
+  uint32_t slot = 0;
+  uint16_t generation = 0;
+  uint8_t isReceive = 0;
+  uint8_t sequence = 0;  // the low bits of a position in the send queue
+};
+static_assert(sizeof(WorkId) == sizeof(ibv_wc::wr_id));
+
+// Work on its way to one ibv_post_send. A queue pair borrows this only until it flushes.
+struct Chain {
+  struct Link {
+    ibv_send_wr request;
+    ibv_sge piece;
+    std::array<std::byte, kMaxInline> inlineData;
+  };
+  std::array<Link, kSendQueueDepth> links;
+};
+
+}  // namespace sdp::verbs
+#endif
