@@ -25,9 +25,9 @@ Failure openEventChannel(EventChannel& channel) {
   return count > 0 ? Failure{} : Failure{Cause::kNoDevice, ENODEV};
 }
 
-bool dispatchCmEvent(rdma_event_channel* channel) {
+int dispatchCmEvent(rdma_event_channel* channel) {
   rdma_cm_event* raw = nullptr;
-  if (lib.getCmEvent(channel, &raw) != 0) return false;
+  if (lib.getCmEvent(channel, &raw) != 0) return errno;
   const rdma_conn_param& offer = raw->param.conn;
   CmEvent event{raw->event, raw->status, raw->id, offer.responder_resources, offer.initiator_depth};
   if (offer.private_data != nullptr) {
@@ -38,7 +38,7 @@ bool dispatchCmEvent(rdma_event_channel* channel) {
   auto* handler = static_cast<CmHandler*>(raw->id->context);
   lib.ackCmEvent(raw);
   handler->onCmEvent(event);
-  return true;
+  return 0;
 }
 
 Failure createId(rdma_event_channel* channel, CmHandler* handler, CmId& id) {

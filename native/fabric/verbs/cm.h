@@ -36,8 +36,8 @@ class CmHandler {
 
 // Loads the libraries, and checks that there is a device.
 Failure openEventChannel(EventChannel& channel);
-// False if there was none.
-bool dispatchCmEvent(rdma_event_channel* channel);
+// Returns an errno value, which is EAGAIN if there was none.
+int dispatchCmEvent(rdma_event_channel* channel);
 
 Failure createId(rdma_event_channel* channel, CmHandler* handler, CmId& id);
 Failure bindId(rdma_cm_id* id, const Address& address);

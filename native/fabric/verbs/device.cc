@@ -130,13 +130,13 @@ void Device::takeAsyncEvent() {
   if (fatal) lose();
 }
 
-void Device::lose() {
+void Device::lose(const Failure& failure) {
   if (std::exchange(lost_, true)) return;
   // A removed device's descriptors stay readable for ever.
   interrupts_.stop();
   asyncEvents_.stop();
   for (const Slot& slot : slots_) {
-    if (slot.user != nullptr) slot.user->onDeviceLost();
+    if (slot.user != nullptr) slot.user->onDeviceLost(failure);
   }
 }
 

@@ -12,6 +12,7 @@
 #include "fabric/os/poller.h"
 #include "fabric/verbs/buffer_pool.h"
 #include "fabric/verbs/completion_queue.h"
+#include "fabric/verbs/failures.h"
 #include "fabric/verbs/work.h"
 
 namespace sdp::verbs {
@@ -40,7 +41,7 @@ class Device {
   class User {
    public:
     virtual void onCompletion(const ibv_wc& completion, WorkId id) = 0;
-    virtual void onDeviceLost() = 0;
+    virtual void onDeviceLost(const Failure& failure) = 0;
 
    protected:
     ~User() = default;
@@ -70,7 +71,7 @@ class Device {
   bool poll();
   bool arm();
   // Tells every user. The device takes no more, and goes once they have left.
-  void lose();
+  void lose(const Failure& failure = deviceLost());
   bool lost() const { return lost_; }
 
   bool untidy() const { return unused() || pool_->untidy() || spareChains_.size() > 1; }

@@ -66,8 +66,15 @@ class VerbsFabric final : public Fabric {
 
  private:
   void takeCmEvents() {
-    int taken = 0;
-    while (taken < kCmEventsPerTurn && dispatchCmEvent(host_.channel.get())) taken++;
+    int error = 0;
+    for (int i = 0; i < kCmEventsPerTurn && error == 0; i++) error = dispatchCmEvent(host_.channel.get());
+    if (error != EACCES) return;
+    // After process.setuid() the kernel refuses this descriptor for good, yet it stays readable. No
+    // connection would hear of its peer's close, so all end now.
+    cmEvents_.stop();
+    for (const auto& device : host_.devices) {
+      device->lose({Cause::kBroken, EACCES, "the process changed its user or group after opening RDMA"});
+    }
   }
 
   Host host_;

@@ -64,7 +64,7 @@ class Pair final : public QueuePair, CmHandler, Device::User {
 
   void onCmEvent(CmEvent& event) override;
   void onCompletion(const ibv_wc& completion, WorkId id) override;
-  void onDeviceLost() override;
+  void onDeviceLost(const Failure& failure) override { fail(failure); }
 
   void onRoute();
   Failure createQueuePair();

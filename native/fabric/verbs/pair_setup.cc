@@ -84,8 +84,8 @@ Failure Pair::dial(const DialOptions& options) {
 
 void Pair::onCmEvent(CmEvent& event) {
   if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-    if (device_ != nullptr) device_->lose();
-    return onDeviceLost();
+    if (seat_.queue != nullptr) device_->lose();
+    return fail(deviceLost());
   }
   if (!alive()) return;
   switch (event.type) {
@@ -223,8 +223,6 @@ Tuning Pair::tuning() const {
           .responderResources = std::min(now.max_dest_rd_atomic, tuning_.responderResources),
           .initiatorDepth = std::min(now.max_rd_atomic, tuning_.initiatorDepth)};
 }
-
-void Pair::onDeviceLost() { fail(deviceLost()); }
 
 // Also answers the peer's disconnect, and stops the queue pair: no more messages can arrive.
 void Pair::disconnect() {
