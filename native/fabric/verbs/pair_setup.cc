@@ -21,7 +21,7 @@ uint8_t asDepth(int deviceLimit) {
 }
 
 // The kernel refuses to go on with a request whose dialler has given up, and raises no event.
-Failure acceptFailure(Failure failure) {
+Failure acceptFailure(const Failure& failure) {
   return failure.error == EINVAL ? Failure{Cause::kBusy, ECONNRESET, "the dialler gave up"} : failure;
 }
 
@@ -122,7 +122,7 @@ Failure Pair::open(QueuePairEvents& events) {
   if (!alive()) return failure_ ? failure_ : Failure{Cause::kBusy, ECONNRESET};
   Failure failure = tuneId(id_.get(), tuning_);
   if (!failure) failure = createQueuePair();
-  if (failure) return acceptFailure(std::move(failure));
+  if (failure) return acceptFailure(failure);
   events_ = &events;
   mustHearFirst_ = device_->isIwarp();
   return {};

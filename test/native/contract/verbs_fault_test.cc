@@ -1,0 +1,107 @@
+// Fails each library call in turn, on a real device.
+#include "fabric/verbs/library.h"
+#if SDP_HAS_RDMA
+
+#include <cerrno>
+#include <type_traits>
+
+#include "contract/rig.h"
+
+namespace sdp::contract {
+namespace {
+
+using verbs::Library;
+
+int callsUntilFault = 0;
+
+// While it lives, the call fails when the count runs out: with null, or else with `kResult`.
+template <auto kCall, int kResult>
+class Fault {
+ public:
+  Fault() {
+    real = verbs::lib.*kCall;
+    verbs::lib.*kCall = [](auto... arguments) -> decltype(real(arguments...)) {
+      if (--callsUntilFault != 0) return real(arguments...);
+      errno = EIO;
+      if constexpr (std::is_pointer_v<decltype(real(arguments...))>) {
+        return nullptr;
+      } else {
+        return kResult;
+      }
+    };
+  }
+  ~Fault() { verbs::lib.*kCall = real; }
+
+ private:
+  static inline std::remove_reference_t<decltype(verbs::lib.*kCall)> real;
+};
+
+template <int kResult, auto... kCalls>
+struct Faults : Fault<kCalls, kResult>... {};
+
+bool postOne(End& end) {
+  Buffer buffer;
+  if (end.pair->allocate(2064, buffer)) return false;
+  end.pair->postReceive(buffer);
+  return true;
+}
+
+// Says whether a message got through. Each wait must end, one way or the other.
+bool converse(Rig& rig) {
+  End& client = rig.client;
+  End& server = rig.server;
+  static const std::string exposed = pattern(100);
+  rig.door.listener = rig.listening->listen(rig.listenOptions, rig.door).value;
+  if (!rig.door.listener) return false;
+  rig.dial(client, rig.dialOptions.peer);
+  if (client.closed || !postOne(client)) return false;
+  client.pair->connect(bytesOf("hello"));
+  rig.until([&] { return client.closed || !rig.door.requests.empty(); });
+  if (client.closed) return false;
+  rig.takeRequest(server);
+  if (server.pair->open(server) || !postOne(server)) return false;
+  server.pair->accept(bytesOf("welcome"));
+  rig.until([&] { return client.closed || server.closed || client.reply; });
+  if (client.closed || server.closed) return false;
+  client.pair->expose(bytesOf(exposed));
+  if (client.pair->beginSend(64, 2064).empty()) return false;
+  client.pair->commitSend();
+  client.pair->flush();
+  rig.until([&] { return client.closed || server.closed || !server.messages.empty(); });
+  return !server.messages.empty();
+}
+
+}  // namespace
+
+VERBS_CASE("whichever call fails, nothing hangs and nothing is kept") {
+  const Faults<EIO, &Library::queryDevice, &Library::allocPd, &Library::regMr, &Library::createCompChannel,
+               &Library::createCq, &Library::postSend, &Library::postRecv, &Library::reqNotifyCq,
+               &Library::allocMw>
+      verbsFaults;
+  const Faults<-1, &Library::createId, &Library::setOption, &Library::bindAddr, &Library::resolveAddr,
+               &Library::resolveRoute, &Library::createQp, &Library::listen, &Library::connect,
+               &Library::accept>
+      cmFaults;
+  int failures = 0;
+  for (int nth = 1; callsUntilFault <= 0; nth++) {
+    INFO("call ", nth);
+    REQUIRE(nth < 200);
+    Rig attempt(rig.kind);
+    callsUntilFault = nth;
+    const bool arrived = converse(attempt);
+    CHECK((arrived || callsUntilFault <= 0));
+    failures += arrived ? 0 : 1;
+    attempt.client.pair.reset();
+    attempt.server.pair.reset();
+    for (Fabric* fabric : {attempt.dialling.get(), attempt.listening.get()}) {
+      fabric->tidy();
+      fabric->tidy();
+    }
+    CHECK(attempt.counters.registeredBytes == 0);
+    CHECK(attempt.counters.queuePairs == 0);
+  }
+  CHECK(failures > 20);
+}
+
+}  // namespace sdp::contract
+#endif
