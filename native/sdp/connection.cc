@@ -120,7 +120,9 @@ void Connection::run() {
     if (owner_ == nullptr) retire();
     return;
   }
-  wakeAt(std::min(giveUpAt_, source_.deadline()));
+  wakeAt(giveUpAt_);
+  // An overdue cancel waits for a credit or for room, and either wakes this. A timer would spin the loop.
+  if (!source_.cancelDue(stack_.now())) wakeAt(source_.deadline());
 }
 
 void Connection::runTimers() {
