@@ -1,0 +1,26 @@
+# Without SDP_LIBFUZZER, each target only replays a corpus. ../run has the commands.
+option(SDP_LIBFUZZER "Link the fuzz targets with libFuzzer" OFF)
+
+add_library(wrapped-system-calls OBJECT system_calls.cc)
+target_link_libraries(wrapped-system-calls PUBLIC memory-fabric)
+foreach(call socket bind listen connect accept4 getsockopt sendmsg recvmsg memfd_create ftruncate fallocate mmap
+             munmap epoll_create1 epoll_ctl close)
+  target_link_options(wrapped-system-calls INTERFACE LINKER:--wrap=${call})
+endforeach()
+
+if(SDP_LIBFUZZER)
+  target_compile_options(sdp PUBLIC -O1 -fsanitize=fuzzer-no-link)
+  target_link_options(sdp INTERFACE -fsanitize=fuzzer)
+  add_library(fuzz-main INTERFACE)
+else()
+  add_library(fuzz-main STATIC replay.cc)
+  target_link_libraries(fuzz-main PRIVATE memory-fabric)
+  add_executable(shm-sweep shm_sweep.cc)
+  target_link_libraries(shm-sweep PRIVATE wrapped-system-calls)
+endif()
+
+foreach(target hello connection shm_link)
+  add_executable(fuzz-${target} ${target}.cc)
+  target_link_libraries(fuzz-${target} PRIVATE fuzz-main memory-fabric)
+endforeach()
+target_link_libraries(fuzz-shm_link PRIVATE wrapped-system-calls)

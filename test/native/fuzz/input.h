@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "fabric/fabric.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
+
+namespace sdp::testing {
+
+// A fuzzer's bytes, as choices. Past their end, every choice is zero.
+class Input {
+ public:
+  Input(const uint8_t* data, size_t size) : rest_(reinterpret_cast<const std::byte*>(data), size) {}
+
+  bool empty() const { return rest_.empty(); }
+
+  Bytes bytes(size_t most) {
+    const Bytes taken = rest_.first(std::min(most, rest_.size()));
+    rest_ = rest_.subspan(taken.size());
+    return taken;
+  }
+
+  template <typename T = uint8_t>
+  T take() {
+    T value{};
+    std::ranges::copy(bytes(sizeof value), reinterpret_cast<std::byte*>(&value));
+    return value;
+  }
+
+  bool flag() { return (take() & 1) != 0; }
+
+  template <typename T>
+  T pick(std::initializer_list<T> choices) {
+    return choices.begin()[take() % choices.size()];
+  }
+
+ private:
+  Bytes rest_;
+};
+
+}  // namespace sdp::testing

@@ -1,0 +1,102 @@
+// Fails the Nth system call of a conversation on shm, for every N: once, and then from there on.
+#include <poll.h>
+
+#include <map>
+#include <string>
+
+#include "fuzz/shm_scene.h"
+#include "fuzz/system_calls.h"
+
+using namespace sdp;
+using namespace sdp::testing;
+
+namespace {
+
+constexpr uint64_t kBytes = 300'000;
+
+bool asleep(Fabric& fabric) {
+  pollfd descriptor{fabric.descriptor(), POLLIN, 0};
+  return fabric.arm() && poll(&descriptor, 1, 0) == 0;
+}
+
+bool isClear(const Failure& failure) {
+  // Nobody lied, and nobody is another user.
+  return failure && failure.error > 0 && failure.cause != Cause::kProtocol &&
+         failure.cause != Cause::kOtherUser;
+}
+
+// Whether every byte crossed. If not, each program has been told why.
+bool converse(Loops& loops, Fabric& clientFabric, Fabric& serverFabric) {
+  const auto wait = [&] {
+    for (int second = 0; second < 10; second++) {
+      loops.pass(std::chrono::seconds(1));
+      require(asleep(clientFabric) && asleep(serverFabric), "neither loop spins");
+      clientFabric.tidy();
+      serverFabric.tidy();
+    }
+  };
+  const size_t acceptedBefore = loops.server.programs.size();
+  Program& client = loops.dial({.retries = 1});
+  wait();
+  if (client.connection == nullptr) {
+    require(client.dialFailure && isClear(*client.dialFailure), "a dial that fails says why");
+    return false;
+  }
+  std::vector<Program*> programs{&client};
+  if (loops.server.programs.size() > acceptedBefore) programs.push_back(&loops.server.programs.back());
+  for (Program* program : programs) {
+    program->write(kBytes);
+    program->end();
+  }
+  wait();
+  bool whole = programs.size() == 2;
+  for (Program* program : programs) {
+    require(program->closed() && !program->corrupt, "a connection ends, and what it carried is right");
+    const bool ended = program->connection->peerEnded();
+    require(ended ? program->read == kBytes : isClear(program->connection->failure()), "no silent loss");
+    whole = whole && ended;
+    program->close();
+  }
+  return whole;
+}
+
+bool run() {
+  const Opened<Fabric> client = shm::openFabric();
+  const Opened<Fabric> server = shm::openFabric();
+  require((client.value || isClear(client.failure)) && (server.value || isClear(server.failure)), "open");
+  if (!client.value || !server.value) return false;
+  Loops loops(*client.value, *server.value, ownAddress());
+  if (const Failure failure = loops.listen()) {
+    require(isClear(failure), "a listen that fails says why");
+    return false;
+  }
+  const bool whole = converse(loops, *client.value, *server.value);
+  systemCalls.failThrough = 0;
+  require(converse(loops, *client.value, *server.value), "the next connection works once the fault is over");
+  loops.finish();
+  require(loops.holdsNothing(), "all memory and slots come back");
+  return whole;
+}
+
+}  // namespace
+
+int main() {
+  require(run(), "the conversation works with no fault");
+  const uint64_t calls = systemCalls.calls;
+  std::map<std::string, int> failed;
+  int runs = 0;
+  for (uint64_t call = 1; call <= calls; call++) {
+    for (const uint64_t through : {call, UINT64_MAX}) {
+      systemCalls = {};
+      systemCalls.failFrom = call;
+      systemCalls.failThrough = through;
+      run();
+      require(systemCalls.holdsNothing(), "every descriptor and mapping comes back");
+      if (systemCalls.firstFailed == nullptr) continue;
+      failed[systemCalls.firstFailed]++;
+      runs++;
+    }
+  }
+  require(failed.size() == 14, "every wrapped call has been made to fail");
+  std::printf("shm sweep: %d runs, each with a failed system call, all clean\n", runs);
+}

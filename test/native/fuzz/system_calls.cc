@@ -1,0 +1,123 @@
+#include "fuzz/system_calls.h"
+
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+
+namespace sdp::testing {
+
+SystemCalls systemCalls;
+
+namespace {
+
+bool fails(const char* name, int error) {
+  const uint64_t call = ++systemCalls.calls;
+  if (call < systemCalls.failFrom || call > systemCalls.failThrough) return false;
+  if (systemCalls.firstFailed == nullptr) systemCalls.firstFailed = name;
+  errno = error;
+  return true;
+}
+
+int opened(int fd) {
+  if (fd >= 0) systemCalls.descriptors.insert(fd);
+  return fd;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses): the linker chooses these names
+#define WRAP(result, name, parameters)        \
+  extern "C" result __real_##name parameters; \
+  extern "C" result __wrap_##name parameters
+
+WRAP(int, socket, (int domain, int type, int protocol)) {
+  return fails("socket", EMFILE) ? -1 : opened(__real_socket(domain, type, protocol));
+}
+
+WRAP(int, bind, (int fd, const sockaddr* address, socklen_t size)) {
+  return fails("bind", ENOMEM) ? -1 : __real_bind(fd, address, size);
+}
+
+WRAP(int, listen, (int fd, int backlog)) { return fails("listen", ENOMEM) ? -1 : __real_listen(fd, backlog); }
+
+WRAP(int, connect, (int fd, const sockaddr* address, socklen_t size)) {
+  if (fails("connect", ENOMEM) || __real_connect(fd, address, size) != 0) return -1;
+  systemCalls.clientSocket = fd;
+  return 0;
+}
+
+WRAP(int, accept4, (int fd, sockaddr* address, socklen_t* size, int flags)) {
+  const int accepted = fails("accept4", EMFILE) ? -1 : opened(__real_accept4(fd, address, size, flags));
+  if (accepted >= 0) systemCalls.serverSocket = accepted;
+  return accepted;
+}
+
+WRAP(int, getsockopt, (int fd, int level, int name, void* value, socklen_t* size)) {
+  return fails("getsockopt", ENOBUFS) ? -1 : __real_getsockopt(fd, level, name, value, size);
+}
+
+WRAP(ssize_t, sendmsg, (int fd, const msghdr* message, int flags)) {
+  return fails("sendmsg", ETOOMANYREFS) ? -1 : __real_sendmsg(fd, message, flags);
+}
+
+WRAP(ssize_t, recvmsg, (int fd, msghdr* message, int flags)) {
+  // With no descriptor left, the kernel gives the bytes alone.
+  if (fails("recvmsg", EMFILE)) message->msg_controllen = 0;
+  const ssize_t size = __real_recvmsg(fd, message, flags);
+  if (const cmsghdr* rights = size < 0 ? nullptr : CMSG_FIRSTHDR(message)) {
+    for (size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
+      int received = -1;
+      std::memcpy(&received, CMSG_DATA(rights) + at, sizeof received);
+      opened(received);
+    }
+  }
+  return size;
+}
+
+WRAP(int, memfd_create, (const char* name, unsigned flags)) {
+  return systemCalls.memory = fails("memfd_create", EMFILE) ? -1 : opened(__real_memfd_create(name, flags));
+}
+
+WRAP(int, ftruncate, (int fd, off_t size)) {
+  return fails("ftruncate", EFBIG) ? -1 : __real_ftruncate(fd, size);
+}
+
+WRAP(int, fallocate, (int fd, int mode, off_t offset, off_t size)) {
+  return fails("fallocate", EINTR) ? -1 : __real_fallocate(fd, mode, offset, size);
+}
+
+WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd, off_t offset)) {
+  if (fd < 0) return __real_mmap(address, size, protection, flags, fd, offset);  // a sanitizer's own
+  void* memory =
+      fails("mmap", ENOMEM) ? MAP_FAILED : __real_mmap(address, size, protection, flags, fd, offset);
+  systemCalls.mappings += memory != MAP_FAILED;
+  return memory;
+}
+
+WRAP(int, munmap, (void* address, size_t size)) {
+  systemCalls.mappings--;
+  return __real_munmap(address, size);
+}
+
+WRAP(int, epoll_create1, (int flags)) {
+  return fails("epoll_create1", EMFILE) ? -1 : opened(__real_epoll_create1(flags));
+}
+
+WRAP(int, epoll_ctl, (int epoll, int operation, int fd, epoll_event* event)) {
+  if (operation == EPOLL_CTL_ADD && fails("epoll_ctl", ENOSPC)) return -1;
+  return __real_epoll_ctl(epoll, operation, fd, event);
+}
+
+WRAP(int, close, (int fd)) {
+  systemCalls.descriptors.erase(fd);
+  for (int* known : {&systemCalls.memory, &systemCalls.clientSocket, &systemCalls.serverSocket}) {
+    if (*known == fd) *known = -1;
+  }
+  return __real_close(fd);
+}
+// NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
+
+}  // namespace sdp::testing

@@ -1,0 +1,12 @@
+# The in-memory fabric, for the programs that run without doctest.
+option(SDP_OPTIMISE "Compile as the addon is, for long simulations and the benchmark" OFF)
+
+file(GLOB sources CONFIGURE_DEPENDS memory_*.cc)
+add_library(memory-fabric STATIC ${sources})
+target_include_directories(memory-fabric PUBLIC ..)
+target_link_libraries(memory-fabric PUBLIC sdp)
+target_compile_options(memory-fabric PRIVATE -O1)
+
+if(SDP_OPTIMISE)
+  target_compile_options(sdp PUBLIC -O2)
+endif()

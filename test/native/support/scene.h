@@ -1,0 +1,105 @@
+#pragma once
+
+#include "support/memory_fabric.h"
+#include "support/program.h"
+#include "support/require.h"
+
+namespace sdp::testing {
+
+// A client loop and a server loop with a fake clock, on any two fabrics.
+class Loops {
+ public:
+  static constexpr Time kAcceptTimeout = std::chrono::seconds(4);
+
+  Loops(Fabric& clientFabric, Fabric& serverFabric, const Address& address)
+      : address(address), clientFabric_(clientFabric), serverFabric_(serverFabric) {}
+
+  Failure listen(const Settings& settings = {}, uint32_t backlog = 16) {
+    acceptor.emplace(serverStack, settings, kAcceptTimeout, server);
+    return acceptor->listen(serverFabric_, {.local = address, .backlog = backlog, .tuning = kReads});
+  }
+
+  Program& dial(Dialer::Plan plan = {}) {
+    plan.options = {.peer = address, .tuning = kReads};
+    clientStack.create<Dialer>(clientFabric_, std::move(plan), clients.emplace_back());
+    return clients.back();
+  }
+
+  bool turnClient() { return turn(clientFabric_, clientStack); }
+  bool turnServer() { return turn(serverFabric_, serverStack); }
+
+  // Runs until nothing more happens without time passing.
+  void settle() {
+    for (int turns = 0, idle = 0; idle < 2; turns++) {
+      require(turns < 100'000, "the loops come to rest");
+      const bool clientWorked = turnClient();
+      idle = turnServer() || clientWorked ? 0 : idle + 1;
+    }
+  }
+
+  void pass(Time duration) {
+    const Time until = now + duration;
+    for (settle(); now < until; settle()) {
+      const Time next = std::min({until, clientStack.deadline(), serverStack.deadline()});
+      require(next > now, "no timer stays due, which would spin the loop");
+      now = next;
+    }
+  }
+
+  // Lets go of everything, and waits out every timer.
+  void finish() {
+    pass(std::chrono::minutes(2));
+    acceptor.reset();
+    for (auto* programs : {&clients, &server.programs}) {
+      for (Program& program : *programs) {
+        if (program.connection != nullptr) program.abort();
+      }
+    }
+    pass(std::chrono::minutes(2));
+  }
+
+  bool holdsNothing() {
+    return clientBudget.bytes + serverBudget.bytes == 0 &&
+           clientBudget.largeSockets + serverBudget.largeSockets == 0 &&
+           clientStack.counters().connections + serverStack.counters().connections == 0;
+  }
+
+  static constexpr Tuning kReads{.responderResources = kDeviceMaximum, .initiatorDepth = kDeviceMaximum};
+
+  Address address;
+  Time now{};
+  Budget clientBudget;
+  Budget serverBudget;
+  Stack clientStack{clientBudget};
+  Stack serverStack{serverBudget};
+  std::deque<Program> clients;
+  Server server;
+  std::optional<Acceptor> acceptor;
+
+ private:
+  bool turn(Fabric& fabric, Stack& stack) const {
+    stack.setTime(now);
+    bool any = fabric.poll();
+    if (!any) {
+      fabric.onReadable();
+      any = fabric.poll();
+    }
+    return stack.run() || any;
+  }
+
+  Fabric& clientFabric_;
+  Fabric& serverFabric_;
+};
+
+struct MemoryFabrics {
+  MemoryNetwork network;
+  std::unique_ptr<MemoryFabric> clientFabric = network.openFabric();
+  std::unique_ptr<MemoryFabric> serverFabric = network.openFabric();
+};
+
+// The same on the in-memory fabric.
+struct Scene : MemoryFabrics, Loops {
+  Scene() : Loops(*clientFabric, *serverFabric, {.ip = Address::loopback(Family::kIpv4).ip, .port = 7}) {}
+};
+
+}  // namespace sdp::testing
