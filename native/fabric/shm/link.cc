@@ -106,13 +106,17 @@ bool Link::poll() {
   const bool hasNews = socket_ && incoming_.hasNews();
   if (!hasNews && due_.empty()) return false;
   batch_.clear();
+  int mapError = 0;
   const bool intact = !hasNews || incoming_.take(batch_, [&](uint32_t slot) -> MailboxEntry* {
-    Slot* shared = slot < (side_ == Side::kServer ? kSlotCount : slots_.size()) ? slotAt(slot) : nullptr;
-    return shared == nullptr ? nullptr : &shared->halves[indexOf(opposite(side_))].entry;
+    if (slot >= (side_ == Side::kServer ? kSlotCount : slots_.size())) return nullptr;
+    if (Slot* shared = slotAt(slot)) return &shared->halves[indexOf(opposite(side_))].entry;
+    mapError = errno;
+    return nullptr;
   });
   if (!intact) {
     batch_.clear();
-    shutDown({Cause::kProtocol, EPROTO, "a corrupt mailbox"});
+    shutDown(mapError != 0 ? systemFailure("mmap", mapError)
+                           : Failure{Cause::kProtocol, EPROTO, "a corrupt mailbox"});
   }
   batch_.insert(batch_.end(), due_.begin(), due_.end());
   due_.clear();

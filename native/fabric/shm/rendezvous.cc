@@ -85,6 +85,7 @@ uint32_t peerUser(const Descriptor& socket) {
 }
 
 bool isAllowed(uint32_t user, const std::vector<uint32_t>& allowUsers) {
+  if (user == kUnknownUser) return false;
   return user == geteuid() || std::ranges::find(allowUsers, user) != allowUsers.end();
 }
 

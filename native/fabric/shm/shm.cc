@@ -95,6 +95,7 @@ class ShmFabric final : public Fabric {
       }
       Descriptor socket = std::move(unconnected_);
       const uint32_t user = peerUser(socket);
+      if (user == kUnknownUser) return systemFailure("getsockopt");
       if (!isAllowed(user, allowUsers)) {
         failure = otherUser(user);
         continue;
