@@ -73,7 +73,9 @@ class Connection final : public Task, private QueuePairEvents {
   // Takes all of `bytes`, for a writer that has already promised to. It should stop once full().
   void push(Bytes bytes);
   bool full() const { return queue_.size() > queueLimit(); }
-  bool writable() const;
+  bool writable() const {
+    return state_ == State::kOpen && queue_.empty() && (canSendPayload() || source_.hasDone());
+  }
   bool lending() const { return source_.open(); }
   int writeError() const;
   // The owner has accepted bytes which it has yet to push, so dying now would not be an orderly end.
@@ -93,6 +95,8 @@ class Connection final : public Task, private QueuePairEvents {
   void abort();
 
  private:
+  static constexpr uint64_t kNoWill = UINT64_MAX;
+
   void run() override;
   bool hasUnsent() override;
   void runTimers();
@@ -123,12 +127,13 @@ class Connection final : public Task, private QueuePairEvents {
   template <typename Fill>
   size_t sendData(size_t size, Fill fill);
   size_t sendDirect(Bytes bytes);
+  void finishWrite(bool leftSome);
   bool shouldLend(size_t size);
   void lend(Bytes bytes);
   MutableBytes beginMessage(uint32_t least, uint32_t wanted);
   void commitMessage(Mid mid, const Extension& extension, MutableBytes message);
   size_t queueLimit() const;
-  bool canSendPayload() const;
+  bool canSendPayload() const { return credits_.allowPayload() && !sendQueueFull_ && !source_.open(); }
 
   void fail(Failure failure);
   void breakOff(const char* violation);
@@ -152,7 +157,7 @@ class Connection final : public Task, private QueuePairEvents {
   Address local_;
   Address peer_;
   std::optional<Tuning> readDepths_;
-  std::optional<uint32_t> will_;
+  uint64_t will_ = kNoWill;
 
   Time giveUpAt_ = kNever;
   Time lastPayloadAt_{};

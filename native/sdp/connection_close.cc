@@ -1,5 +1,6 @@
 // The ways in which a connection ends. Each looks to both programs as it would on TCP.
 #include <cerrno>
+#include <utility>
 
 #include "sdp/connection.h"
 
@@ -117,8 +118,9 @@ void Connection::setHolding(bool holding) {
 void Connection::updateWill() {
   const bool orderly = inbox_.empty() && queue_.empty() && !writerWaiting_ && !holding_ && !sink_.open() &&
                        !resetWanted_ && !lostBytes_;
-  const std::optional<uint32_t> will = orderly ? std::optional(credits_.lastReceived()) : std::nullopt;
-  if (will != will_) pair_->setWill(will_ = will);
+  const uint64_t will = orderly ? credits_.lastReceived() : kNoWill;
+  if (std::exchange(will_, will) != will)
+    pair_->setWill(orderly ? std::optional<uint32_t>(will) : std::nullopt);
 }
 
 }  // namespace sdp

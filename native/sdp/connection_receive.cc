@@ -18,10 +18,10 @@ void Connection::onReceive(Buffer buffer, uint32_t length) {
   lastHeardAt_ = stack_.now();
 
   const Bytes bytes{buffer.data, length};
-  const std::optional<Message> message = decodeMessage(bytes);
-  const char* violation = message ? handle(*message) : "a malformed message";
-  if (violation == nullptr && message->payloadSize() > 0 && owner_ != nullptr) {
-    return inbox_.add(bytes.last(message->payloadSize()), buffer, ring_);
+  Message message;
+  const char* violation = decodeMessage(bytes, message) ? handle(message) : "a malformed message";
+  if (violation == nullptr && message.payloadSize() > 0 && owner_ != nullptr) {
+    return inbox_.add(bytes.last(message.payloadSize()), buffer, ring_);
   }
   ring_.takeBack(buffer);
   if (violation != nullptr) breakOff(violation);

@@ -52,10 +52,6 @@ bool Connection::sendControl(Mid mid, uint32_t size) {
   return credits_.available() >= Credits::kForControl && sendEmpty(mid, size);
 }
 
-bool Connection::canSendPayload() const {
-  return credits_.allowPayload() && !sendQueueFull_ && !source_.open();
-}
-
 // Sends up to `size` bytes, which `fill` copies to where it is told. Returns how many.
 template <typename Fill>
 size_t Connection::sendData(size_t size, Fill fill) {
@@ -73,7 +69,7 @@ size_t Connection::sendData(size_t size, Fill fill) {
 
 size_t Connection::sendDirect(Bytes bytes) {
   if (!queue_.empty()) return 0;
-  ring_.refill(inbox_);
+  if (ring_.hasSpare()) ring_.refill(inbox_);
   return sendData(bytes.size(), [&](MutableBytes out, size_t offset) {
     std::memcpy(out.data(), &bytes[offset], out.size());
   });
@@ -105,8 +101,7 @@ size_t Connection::write(Bytes bytes) {
     source_.onCopied(copied);
     taken += copied;
   }
-  writerWaiting_ = taken < bytes.size();
-  transmit();
+  finishWrite(taken < bytes.size());
   return taken;
 }
 
@@ -115,12 +110,14 @@ void Connection::push(Bytes bytes) {
   if (state_ != State::kOpen) return;
   const size_t sent = sendDirect(bytes);
   if (sent < bytes.size()) queue_.append(bytes.subspan(sent));
-  writerWaiting_ = false;
-  transmit();
+  finishWrite(false);
 }
 
-bool Connection::writable() const {
-  return state_ == State::kOpen && queue_.empty() && (canSendPayload() || source_.hasDone());
+void Connection::finishWrite(bool leftSome) {
+  // A write that went straight out has made nothing else due.
+  if (!leftSome && !writerWaiting_ && queue_.empty()) return pair_->flush();
+  writerWaiting_ = leftSome;
+  transmit();
 }
 
 bool Connection::shouldLend(size_t size) {

@@ -30,7 +30,7 @@ class Inbox {
 
   // `bytes` lie in `buffer`, and are not empty.
   void add(Bytes bytes, Buffer buffer, BufferOwner& owner) {
-    parts_.push_back({bytes, buffer, &owner});
+    parts_.emplace_back() = {bytes, buffer, &owner};
     size_ += bytes.size();
   }
 

@@ -24,6 +24,7 @@ class ReceiveRing final : public BufferOwner {
   void close();
 
   uint32_t posted() const { return posted_; }
+  bool hasSpare() const { return !spare_.empty(); }
   uint32_t payloadSize() const { return payloadSize_; }
   uint64_t bytesHeld() const { return account_.bytes(); }
   // How many unread bytes stall the writer.

@@ -23,9 +23,12 @@ bool Stack::run() {
     task.wake();
   }
   // A program may exit from inside a round, and the rounds that then send its last bytes take over the rest.
-  std::erase(running_, nullptr);
-  running_.insert(running_.end(), woken_.begin(), woken_.end());
-  woken_.clear();
+  if (!running_.empty()) {
+    std::erase(running_, nullptr);
+    woken_.insert(woken_.begin(), running_.begin(), running_.end());
+    running_.clear();
+  }
+  running_.swap(woken_);
   if (running_.empty()) return false;
 
   for (Task*& entry : running_) {

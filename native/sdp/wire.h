@@ -4,7 +4,6 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
-#include <optional>
 
 #include "fabric/fabric.h"
 
@@ -40,6 +39,8 @@ template <typename T>
 T load(Bytes bytes, size_t offset) {
   T value;
   std::memcpy(&value, &bytes[offset], sizeof value);
+  // On shm the peer may be rewriting it. This stops the compiler from reading it again after a check.
+  asm("" : "+r"(value));
   return swapToBigEndian(value);
 }
 
@@ -112,21 +113,17 @@ struct Message {
   uint32_t payloadSize() const { return header.length - payloadOffset(header.mid); }
 };
 
-// Nothing if it is malformed. Reads each field once, since on shm the peer may be rewriting them.
-inline std::optional<Message> decodeMessage(Bytes in) {
-  if (in.size() < kHeaderSize) return std::nullopt;
-  Message message{decodeHeader(in)};
-  // Stops the compiler from reading the header again in place of keeping it.
-  asm volatile("" ::: "memory");
+// False if it is malformed. Reads each field once.
+[[nodiscard]] inline bool decodeMessage(Bytes in, Message& message) {
+  if (in.size() < kHeaderSize) return false;
+  message.header = decodeHeader(in);
   const Mid mid = message.header.mid;
   const uint32_t offset = payloadOffset(mid);
-  if (offset == 0 || message.header.length != in.size() || in.size() < offset) return std::nullopt;
-  if (mid == Mid::kData) return message;
-  if ((in.size() > offset) != (mid == Mid::kSrcAvail)) return std::nullopt;
+  if (offset == 0 || message.header.length != in.size() || in.size() < offset) return false;
+  if (mid == Mid::kData) return true;
   if (offset > kHeaderSize) message.extension.size = load<uint32_t>(in, 16);
   if (mid == Mid::kSrcAvail) message.extension.range = {load<uint64_t>(in, 24), load<uint32_t>(in, 20)};
-  asm volatile("" ::: "memory");
-  return message;
+  return (in.size() > offset) == (mid == Mid::kSrcAvail);
 }
 
 // Whether sequence number `a` comes after `b`, across the wrap at 2^32.

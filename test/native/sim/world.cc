@@ -47,7 +47,9 @@ void World::fail(const char* promise) const {
 }
 
 void World::onMessage(const QueuePair& sender, Bytes message) {
-  const Header header = decodeHeader(message);
+  Message decoded;
+  check(decodeMessage(message, decoded), "every message is well formed");
+  const Header& header = decoded.header;
   digest_ = Random(digest_ ^ load<uint64_t>(message, 0)).next() ^ load<uint64_t>(message, 8);
   wraps_ += header.mseq == 0;
   emptyInARow_ = message.size() > payloadOffset(header.mid) ? 0 : emptyInARow_ + 1;
@@ -56,7 +58,7 @@ void World::onMessage(const QueuePair& sender, Bytes message) {
   std::printf("%10lld us  %5u > %5u  mid %02x bufs %2u len %5u mseq %u ack %u size %u\n",
               static_cast<long long>(now_.count()), sender.localAddress().port, sender.peerAddress().port,
               static_cast<unsigned>(header.mid), header.bufs, header.length, header.mseq, header.mseqAck,
-              decodeMessage(message)->extension.size);
+              decoded.extension.size);
 }
 
 void World::introduce(Actor& actor) {

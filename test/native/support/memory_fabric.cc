@@ -161,8 +161,9 @@ int MemoryFabric::descriptor() const {
   return doorbell_.get();
 }
 
-void MemoryFabric::wake() {
-  if (std::exchange(armed_, false) && doorbell_) eventfd_write(doorbell_.get(), 1);
+void MemoryFabric::ring() {
+  armed_ = false;
+  if (doorbell_) eventfd_write(doorbell_.get(), 1);
 }
 
 void MemoryFabric::onReadable() {

@@ -144,7 +144,10 @@ class MemoryFabric final : public Fabric {
 
   bool raiseRequest();
   bool hasEvents() const;
-  void wake();
+  void wake() {
+    if (armed_) ring();
+  }
+  void ring();
 
   MemoryNetwork& network_;
   Address host_;

@@ -126,4 +126,13 @@ class MemoryPair final : public QueuePair {
   } reads_;
 };
 
+inline void MemoryPair::deliver(uint64_t count) {
+  if (count == 0) return;
+  sends_.delivered += count;
+  peer_->receives_.arrived += count;
+  // A message can overtake the connection manager's news, and then stands in for it.
+  if (peer_->state_ == State::kAccepted) peer_->setUp_ = Signal::kArrived;
+  peer_->fabric_->wake();
+}
+
 }  // namespace sdp::testing

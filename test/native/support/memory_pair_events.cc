@@ -43,15 +43,6 @@ void MemoryPair::move(Move move) {
   if (events() != 0) fabric_->wake();
 }
 
-void MemoryPair::deliver(uint64_t count) {
-  if (count == 0) return;
-  sends_.delivered += count;
-  peer_->receives_.arrived += count;
-  // A message can overtake the connection manager's news, and then stands in for it.
-  if (peer_->state_ == State::kAccepted) peer_->setUp_ = Signal::kArrived;
-  peer_->fabric_->wake();
-}
-
 void MemoryPair::serveRead() {
   const Posted& read = reads_.ring[reads_.served % kMaxReadsInFlight];
   const uint64_t offset = read.from.address - (uint64_t{peer_->key_} << 32);
@@ -91,7 +82,7 @@ bool MemoryPair::raise() {
   return true;
 }
 
-void MemoryPair::raise(Event event) {
+inline void MemoryPair::raise(Event event) {
   const auto handBack = [&](const Buffer& buffer) {
     owned_[buffer.token].use = Use::kHeld;
     ASAN_UNPOISON_MEMORY_REGION(buffer.data, buffer.size);

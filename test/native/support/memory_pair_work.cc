@@ -8,7 +8,7 @@
 
 namespace sdp::testing {
 
-bool MemoryPair::change(const Buffer& buffer, Use from, Use to) {
+inline bool MemoryPair::change(const Buffer& buffer, Use from, Use to) {
   Owned* owned = buffer.token < owned_.size() ? &owned_[buffer.token] : nullptr;
   if (!owned || owned->use != from || owned->buffer.data != buffer.data ||
       owned->buffer.size != buffer.size) {
@@ -64,7 +64,7 @@ void MemoryPair::postReceive(Buffer buffer) {
     violate(Rule::kQueueOverflow, "too many receives posted");
 }
 
-bool MemoryPair::mayPost(const char* what) {
+inline bool MemoryPair::mayPost(const char* what) {
   if (state_ != State::kUp && !broken()) violate(Rule::kCallOrder, what);
   return !broken();
 }
@@ -117,7 +117,12 @@ void MemoryPair::flush() {
   receives_.flushed = receives_.posted;
   sends_.flushed = sends_.committed;
   reads_.flushed = reads_.posted;
-  settle();
+  if (network_.conditions.delayed || state_ != State::kUp || !peer_ || reads_.served < reads_.flushed) {
+    return settle();
+  }
+  // All that settle() would do, but quickly enough not to swamp a benchmark of the core.
+  deliver(sends_.flushed - sends_.delivered);
+  if (std::exchange(sends_.acknowledged, sends_.delivered) != sends_.delivered) fabric_->wake();
 }
 
 bool MemoryPair::drained() {

@@ -102,9 +102,8 @@ class RawPeer final : public QueuePairEvents, public ListenerEvents {
     if (!reply.empty()) theirHello = decodeHelloAck(reply);
   }
   void onReceive(Buffer buffer, uint32_t length) override {
-    const std::optional<Message> message = decodeMessage({buffer.data, length});
-    require(message.has_value(), "the core sends only well-formed messages");
-    received.push_back(*message);
+    require(decodeMessage({buffer.data, length}, received.emplace_back()),
+            "the core's messages are well formed");
     pair->release(buffer);
     posted_--;
     postReceives();
