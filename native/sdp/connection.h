@@ -121,7 +121,7 @@ class Connection final : public Task, private QueuePairEvents {
   void sendAnswers();
   void sendPayload();
   void sendRequests(bool starved);
-  void sendUpdate(uint32_t wantedPosted);
+  void sendUpdate();
   bool sendControl(Mid mid, uint32_t size = 0);
   bool sendEmpty(Mid mid, uint32_t size);
   template <typename Fill>

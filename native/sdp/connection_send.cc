@@ -143,7 +143,7 @@ void Connection::lend(Bytes bytes) {
 // Sends all that is due. Reposting comes first, so that each message grants as much as it can.
 void Connection::transmit() {
   if (state_ != State::kOpen) return;
-  const uint32_t wantedPosted = ring_.refill(inbox_);
+  ring_.refill(inbox_);
   if (sink_.open() && inbox_.size() < ring_.window()) sink_.pull();
   sendAnswers();
   sendPayload();
@@ -153,7 +153,7 @@ void Connection::transmit() {
   if (starved && !starved_) stack_.counters().creditStalls++;
   starved_ = starved;
   if (starved || !hasPayload) sendRequests(starved);
-  sendUpdate(wantedPosted);
+  sendUpdate();
   pair_->flush();
   updateWill();
 }
@@ -180,10 +180,10 @@ void Connection::sendRequests(bool starved) {
   while (sendSize_.fillerDue() && has(kSafeCredits) && sendControl(Mid::kData)) sendSize_.onFillerSent();
 }
 
-void Connection::sendUpdate(uint32_t wantedPosted) {
+void Connection::sendUpdate() {
   const uint32_t posted = ring_.posted();
   // While the program works through a batch, one update for each half of the ring keeps the peer busy.
-  if (inbox_.holdsBuffers() && posted < credits_.granted() + wantedPosted / 2 && !commitDue_) return;
+  if (inbox_.holdsBuffers() && posted < credits_.granted() + (ring_.depth() + 1) / 2 && !commitDue_) return;
   if (endSent_ && peerEnded_) return;
   if ((commitDue_ || credits_.updateDue(posted)) && credits_.available() >= Credits::kForUpdate) {
     sendEmpty(Mid::kData, 0);

@@ -58,7 +58,7 @@ uint32_t ReceiveRing::wantedCount(size_t unread) const {
   return std::clamp<uint64_t>(floor + (room + payloadSize_ - 1) / payloadSize_, kFewestBuffers, maxCount_);
 }
 
-uint32_t ReceiveRing::refill(const Inbox& inbox) {
+void ReceiveRing::refill(const Inbox& inbox) {
   const uint32_t wanted = wantedCount(inbox.size());
   // Buffers in the inbox come back within this round: nothing is allocated or released in the meantime.
   const bool settled = !inbox.holdsBuffers();
@@ -77,7 +77,6 @@ uint32_t ReceiveRing::refill(const Inbox& inbox) {
     const uint32_t reserve = reserveFor(payloadSize_);
     release(spare_, reserve - std::min(reserve, posted_ - outdated_));
   }
-  return wanted;
 }
 
 ReceiveRing::Resize ReceiveRing::resize(uint32_t wanted, size_t unread) {

@@ -41,8 +41,10 @@ class ReceiveRing final : public BufferOwner {
     return true;
   }
   void takeBack(Buffer buffer) override;
-  // Posts what the window has room for. Returns how many it wants posted.
-  uint32_t refill(const Inbox& inbox);
+  // Posts what the window has room for.
+  void refill(const Inbox& inbox);
+  // How many it posts once the reader has caught up.
+  uint32_t depth() const { return wantedCount(0); }
 
   // Answers a ChRcvBuf. Not while resizing().
   Resize resize(uint32_t wanted, size_t unread);
