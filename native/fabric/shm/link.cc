@@ -78,10 +78,18 @@ void Link::notifyPeer(uint32_t slot, Half& own) {
   if (!socket_) return;
   switch (outgoing_.post(slot, own.entry)) {
     case Mailbox::Posted::kQuietly: return;
-    // A full socket has doorbells enough, and a closed one shows when it is read.
-    case Mailbox::Posted::kToSleeper: send(socket_.get(), "", 1, MSG_NOSIGNAL); return;
+    case Mailbox::Posted::kToSleeper: return ringDoorbell();
     case Mailbox::Posted::kJammed: return shutDown({Cause::kProtocol, EPROTO, "a corrupt mailbox"});
   }
+}
+
+void Link::ringDoorbell() {
+  // A full socket has doorbells enough, and a closed one shows when it is read.
+  if (send(socket_.get(), "", 1, MSG_NOSIGNAL) > 0 || errno == EAGAIN || errno == EPIPE ||
+      errno == ECONNRESET)
+    return;
+  // No later post would ring again, so the peer would sleep for good. Closing the socket wakes it.
+  shutDown(systemFailure("send"));
 }
 
 void Link::detach(uint32_t slot, std::vector<Buffer> posted, bool peerKnowsOfIt) {

@@ -61,6 +61,7 @@ class Link final : public std::enable_shared_from_this<Link>, private Poller::Wa
        std::shared_ptr<Service> service);
   void onReadable() override;
   Slot* slotAt(uint32_t slot);
+  void ringDoorbell();
   void examine(uint32_t slot);
   void reclaim(uint32_t slot);
   void takeRequest(uint32_t slot, const Progress& client);
