@@ -14,10 +14,44 @@ namespace {
 
 constexpr uint64_t kBytes = 300'000;
 
-bool asleep(Fabric& fabric) {
-  pollfd descriptor{fabric.descriptor(), POLLIN, 0};
-  return fabric.arm() && poll(&descriptor, 1, 0) == 0;
-}
+// Hides a fabric's events from when it is armed until its descriptor says so, as a sleeping loop would.
+class Sleeper final : public Fabric {
+ public:
+  explicit Sleeper(Fabric& fabric) : fabric_(fabric) {}
+
+  Opened<QueuePair> dial(const DialOptions& options, QueuePairEvents& events) override {
+    asleep_ = false;
+    return fabric_.dial(options, events);
+  }
+  Opened<Listener> listen(const ListenOptions& options, ListenerEvents& events) override {
+    return fabric_.listen(options, events);
+  }
+  bool poll() override {
+    asleep_ = asleep_ && !stack->ready() && stack->deadline() > stack->now();
+    return !asleep_ && fabric_.poll();
+  }
+  bool arm() override { return asleep_ = !readable() && fabric_.arm(); }
+  int descriptor() const override { return fabric_.descriptor(); }
+  void onReadable() override {
+    asleep_ = asleep_ && !readable();
+    fabric_.onReadable();
+  }
+  bool untidy() const override { return fabric_.untidy(); }
+  void tidy() override { fabric_.tidy(); }
+
+  void wakeUp() { asleep_ = false; }
+
+  const Stack* stack = nullptr;  // whose work also wakes it
+
+ private:
+  bool readable() const {
+    pollfd watched{descriptor(), POLLIN, 0};
+    return ::poll(&watched, 1, 0) != 0;
+  }
+
+  Fabric& fabric_;
+  bool asleep_ = false;
+};
 
 bool isClear(const Failure& failure) {
   // Nobody lied, and nobody is another user.
@@ -26,11 +60,11 @@ bool isClear(const Failure& failure) {
 }
 
 // Whether every byte crossed. If not, each program has been told why.
-bool converse(Loops& loops, Fabric& clientFabric, Fabric& serverFabric) {
+bool converse(Loops& loops, Sleeper& clientFabric, Sleeper& serverFabric) {
   const auto wait = [&] {
     for (int second = 0; second < 10; second++) {
       loops.pass(std::chrono::seconds(1));
-      require(asleep(clientFabric) && asleep(serverFabric), "neither loop spins");
+      require(clientFabric.arm() && serverFabric.arm(), "neither loop spins");
       clientFabric.tidy();
       serverFabric.tidy();
     }
@@ -45,10 +79,12 @@ bool converse(Loops& loops, Fabric& clientFabric, Fabric& serverFabric) {
   std::vector<Program*> programs{&client};
   if (loops.server.programs.size() > acceptedBefore) programs.push_back(&loops.server.programs.back());
   for (Program* program : programs) {
+    (program == &client ? clientFabric : serverFabric).wakeUp();
     program->write(kBytes);
     program->end();
+    wait();
+    require(programs.back()->read > 0 || programs.back()->closed(), "a sleeping peer is woken");
   }
-  wait();
   bool whole = programs.size() == 2;
   for (Program* program : programs) {
     require(program->closed() && !program->corrupt, "a connection ends, and what it carried is right");
@@ -57,6 +93,8 @@ bool converse(Loops& loops, Fabric& clientFabric, Fabric& serverFabric) {
     whole = whole && ended;
     program->close();
   }
+  clientFabric.wakeUp();
+  serverFabric.wakeUp();
   return whole;
 }
 
@@ -65,14 +103,18 @@ bool run() {
   const Opened<Fabric> server = shm::openFabric();
   require((client.value || isClear(client.failure)) && (server.value || isClear(server.failure)), "open");
   if (!client.value || !server.value) return false;
-  Loops loops(*client.value, *server.value, ownAddress());
+  Sleeper clientFabric(*client.value);
+  Sleeper serverFabric(*server.value);
+  Loops loops(clientFabric, serverFabric, ownAddress());
+  clientFabric.stack = &loops.clientStack;
+  serverFabric.stack = &loops.serverStack;
   if (const Failure failure = loops.listen()) {
     require(isClear(failure), "a listen that fails says why");
     return false;
   }
-  const bool whole = converse(loops, *client.value, *server.value);
+  const bool whole = converse(loops, clientFabric, serverFabric);
   systemCalls.failThrough = 0;
-  require(converse(loops, *client.value, *server.value), "the next connection works once the fault is over");
+  require(converse(loops, clientFabric, serverFabric), "the next connection works once the fault is over");
   loops.finish();
   require(loops.holdsNothing(), "all memory and slots come back");
   return whole;
@@ -97,6 +139,6 @@ int main() {
       runs++;
     }
   }
-  require(failed.size() == 14, "every wrapped call has been made to fail");
+  require(failed.size() == 15, "every wrapped call has been made to fail");
   std::printf("shm sweep: %d runs, each with a failed system call, all clean\n", runs);
 }

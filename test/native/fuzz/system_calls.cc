@@ -59,6 +59,10 @@ WRAP(int, getsockopt, (int fd, int level, int name, void* value, socklen_t* size
   return fails("getsockopt", ENOBUFS) ? -1 : __real_getsockopt(fd, level, name, value, size);
 }
 
+WRAP(ssize_t, send, (int fd, const void* bytes, size_t size, int flags)) {
+  return fails("send", ENOBUFS) ? -1 : __real_send(fd, bytes, size, flags);
+}
+
 WRAP(ssize_t, sendmsg, (int fd, const msghdr* message, int flags)) {
   return fails("sendmsg", ETOOMANYREFS) ? -1 : __real_sendmsg(fd, message, flags);
 }
