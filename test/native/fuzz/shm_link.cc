@@ -97,9 +97,10 @@ void play(Input& input, Fabric& client, Fabric& server) {
     loops.dial({.settings = kSettings, .attemptTimeout = std::chrono::milliseconds(20), .retries = 1});
   };
   dial();
+  const bool honest = input.take() % 4 == 0;
   for (int steps = 0; steps < 100 && !input.empty(); steps++) {
     const int socket = steps % 2 == 0 ? systemCalls.clientSocket : systemCalls.serverSocket;
-    switch (input.take() % 16) {
+    switch (input.take() % (honest ? 10 : 16)) {
       case 0: dial(); break;
       case 1: loops.turnClient(); break;
       case 2: loops.turnServer(); break;
@@ -125,6 +126,13 @@ void play(Input& input, Fabric& client, Fabric& server) {
   }
   loops.finish();
   require(loops.holdsNothing(), "all memory and slots come back");
+  for (const auto* programs : {&loops.clients, &loops.server.programs}) {
+    require(!honest || std::ranges::none_of(*programs, &Program::corrupt),
+            "an honest link carries bytes intact");
+  }
+  const uint64_t blamed =
+      loops.clientStack.counters().protocolErrors + loops.serverStack.counters().protocolErrors;
+  require(!honest || blamed == 0, "an honest peer is never blamed");
 }
 
 }  // namespace

@@ -148,13 +148,13 @@ void World::finish() {
   misbehaving_ = false;
   Conditions& conditions = network_.conditions;
   conditions.failPercent = conditions.lostRequestPercent = 0;
-  for (size_t i = 0; i < actors_.size(); i++) actors_[i].stopMisbehaving();
+  size_t behaving = 0;
   for (uint32_t timers = 0;; timers++) {
     check(timers < 2000, "once trouble stops, every program finishes");
-    for (size_t known = 0; known < actors_.size() || timers == 0; timers += timers == 0) {
-      for (; known < actors_.size(); known++) actors_[known].stopMisbehaving();
+    do {
+      while (behaving < actors_.size()) actors_[behaving++].stopMisbehaving();
       settle();
-    }
+    } while (behaving < actors_.size());  // more were accepted
     checkRules();
     // Only a peer that is gone, or never was, may be waited for by the clock.
     for (const Actor& actor : actors_) {
