@@ -16,6 +16,7 @@ Actor::Actor(World& world, size_t process, const Settings& settings)
   endsAfterPeer_ = random.percent(30);
   pushes_ = random.percent(25);
   produced_ = random.percent(50) ? total_ : 0;
+  stalled_ = world.misbehaving() && world.troubles.stalls && random.percent(30);
 }
 
 void Actor::onConnected(Connection& opened) {

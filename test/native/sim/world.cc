@@ -115,7 +115,10 @@ void World::misbehave() {
     for (uint32_t steps = random.between(1, 6); steps > 0; steps--) network_.step();
     return;
   }
-  if (choice < 800) return void(turn(process));
+  if (choice < 720) return void(turn(process));
+  // A program may be called, by another connection's handler, before its own connection has had its turn.
+  if (choice < 792) return void(process.fabric->poll());
+  if (choice < 800) return lull();
   if (choice < 830 || actors_.empty()) return dial();
   Actor& actor = actors_[random.below(actors_.size())];
   if (choice < 900) return actor.produce();
@@ -130,7 +133,6 @@ void World::misbehave() {
   if (choice >= 991 && choice < 994 && troubles.deaths) kill(process);
   if (choice >= 994 && troubles.longWaits)
     now_ += std::chrono::milliseconds(random.pick({250, 1500, 61'000}));
-  timedOut_ = now_ >= Settings{}.resetTimeout;
 }
 
 // Time stands still here, so no timer can cover for a lost wake-up.
@@ -142,6 +144,23 @@ void World::settle() {
     for (Process& process : processes_) any = turn(process) || any;
     if (!any) return;
   }
+}
+
+// Lets the wire fall silent with the stalls still on, perhaps for long enough that buffers shrink.
+void World::lull() {
+  settle();
+  now_ += Time(random.pick({0, 301, 5001}));
+  settle();
+  uint64_t mayBeLarge = 0;
+  for (Process& process : processes_) mayBeLarge += process.stack ? process.stack->counters().connections : 0;
+  for (const Actor& actor : actors_) {
+    if (actor.connection == nullptr) continue;
+    const Connection::Info info = actor.connection->info();
+    mayBeLarge -= info.recvSize == kSmallPayload && info.recvCredits == kSmallBufferCount &&
+                  info.bufferBytes == kSmallBufferCount * (kSmallPayload + kHeaderSize) &&
+                  info.sendCredits > 1;
+  }
+  check(budget_.largeSockets <= mayBeLarge, "a connection with small buffers holds no slot");
 }
 
 void World::finish() {
@@ -204,9 +223,11 @@ uint64_t World::run(Coverage& coverage) {
     misbehave();
     checkRules();
   }
+  // After a long enough wait, a timeout may be fair.
+  const bool undisturbed = !anyDied_ && now_ < Settings{}.resetTimeout;
   finish();
 
-  for (const Actor& actor : actors_) actor.judge(actor.peer, !anyDied_ && !timedOut_);
+  for (const Actor& actor : actors_) actor.judge(actor.peer, undisturbed);
   for (Process& process : processes_) {
     if (!process.stack) continue;
     check(process.stack->counters().connections == 0, "no connection lingers");

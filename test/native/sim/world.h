@@ -54,6 +54,7 @@ class World {
   void kill(Process& process);
   void misbehave();
   void settle();
+  void lull();
   void finish();
   void checkRules();
   void record(const Counters& counters);
@@ -71,7 +72,6 @@ class World {
   uint32_t emptyInARow_ = 0;
   uint32_t wraps_ = 0;
   bool misbehaving_ = true;
-  bool timedOut_ = false;  // so much time has passed at once that a timeout may be fair
   bool anyDied_ = false;
 };
 
