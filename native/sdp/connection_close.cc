@@ -20,7 +20,7 @@ void Connection::close() {
   sink_.onCancel();
   if (leftUnread) resetSoon();
   // Half a write must not pass for a whole stream. With no DisConn, the disconnection is a reset.
-  lostBytes_ = writerWaiting_;
+  lostBytes_ = writerWaiting_ || holding_;
   endWanted_ = endWanted_ || !(leftUnread || lostBytes_);
   writerWaiting_ = holding_ = false;
   transmit();
