@@ -1,0 +1,2 @@
+export * from './api.js';
+export * as default from './api.js';

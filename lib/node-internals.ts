@@ -1,0 +1,146 @@
+// Every private name of Node's that sdp-net relies on, and the check that this Node has them.
+import net from 'node:net';
+import { type Endpoint, loadError } from './binding.js';
+import { type FallbackReason, reason } from './reasons.js';
+
+export type WriteCallback = (error?: Error | null) => void;
+export type WritevChunks = { chunk: Uint8Array | string; encoding: string }[];
+
+export interface ConnectRequest {
+  oncomplete?: (
+    status: number,
+    handle: object,
+    request: ConnectRequest,
+    readable: boolean,
+    writable: boolean,
+  ) => void;
+  localAddress?: string;
+  localPort?: number;
+}
+
+export interface Handle {
+  [key: symbol]: unknown;
+  close(callback?: () => void): void;
+  ref(): void;
+  unref(): void;
+  getsockname?(out: Partial<Endpoint>): number;
+}
+
+export interface TcpHandle extends Handle {
+  fd: number;
+  onread: unknown;
+  isStreamBase: boolean;
+  /** On a TLS handle: the handle that it wraps. */
+  _parent?: TcpHandle;
+  hasRef(): boolean;
+  getsockname(out: Partial<Endpoint>): number;
+  connect(request: ConnectRequest, address: string, port: number): number;
+  connect6(request: ConnectRequest, address: string, port: number): number;
+  listen(backlog: number): number;
+  onconnection?: (status: number, client: Handle) => void;
+}
+
+export interface NodeSocket extends net.Socket {
+  [key: symbol]: unknown;
+  _handle: Handle | null;
+  _parent: NodeSocket | null;
+  _pendingData: unknown;
+  _pendingEncoding: string;
+  _unrefTimer(): void;
+  _reset(): void;
+  _writeGeneric(writev: boolean, data: unknown, encoding: string, callback: WriteCallback): void;
+}
+
+export type ListenArguments = [
+  address: string | null,
+  port: number,
+  addressType: number,
+  backlog: number | undefined,
+  fd: number | undefined,
+  flags: number | undefined,
+];
+
+export interface NodeServer extends net.Server {
+  [key: symbol]: unknown;
+  _handle: TcpHandle | null;
+  _listen2(...args: ListenArguments): void;
+}
+
+/** Node's native stream whose I/O is done by JavaScript. TLS, HTTP/2 and the HTTP parser can all consume one. */
+export interface JSStream {
+  [key: symbol]: unknown;
+  onread: unknown;
+  getAsyncId(): number;
+  asyncReset(resource: object): void;
+  readBuffer(bytes: Uint8Array): void;
+  emitEOF(): void;
+  finishWrite(request: object, status: number): void;
+  finishShutdown(request: object, status: number): void;
+}
+
+export const LISTEN_IPV6_ONLY = 1;
+export const LISTEN_REUSE_PORT = 2;
+
+const privateNet = net as unknown as {
+  _normalizeArgs(args: unknown[]): [options: Record<string, unknown>, callback: unknown];
+  _createServerHandle(
+    address: string,
+    port: number,
+    type: number,
+    fd: undefined,
+    flags?: number,
+  ): TcpHandle | number;
+};
+export const { _normalizeArgs: normalizeArgs, _createServerHandle: createServerHandle } = privateNet;
+
+const missing: string[] = [];
+
+function need<T>(name: string, value: T | undefined): T {
+  if (value === undefined) missing.push(name);
+  return value as T;
+}
+
+function findJSStream(): (new () => JSStream) | undefined {
+  try {
+    return (process as unknown as { binding(name: string): { JSStream: new () => JSStream } }).binding(
+      'js_stream',
+    ).JSStream;
+  } catch {
+    return undefined;
+  }
+}
+
+const sampleHandle = {};
+const sampleSocket = new net.Socket({ handle: sampleHandle, readable: false } as net.SocketConstructorOpts);
+const symbolOn = (object: object, name: string): symbol =>
+  need(
+    name,
+    Object.getOwnPropertySymbols(object).find((symbol) => symbol.description === name),
+  );
+
+export const kOwner = symbolOn(sampleHandle, 'owner_symbol');
+export const kAsyncId = symbolOn(sampleSocket, 'async_id_symbol');
+export const kBuffer = symbolOn(sampleSocket, 'kBuffer');
+export const kBufferCb = symbolOn(sampleSocket, 'kBufferCb');
+export const kBufferGen = symbolOn(sampleSocket, 'kBufferGen');
+export const JSStream = need('JSStream', findJSStream()) ?? (Object as unknown as new () => JSStream);
+
+for (const [object, names] of [
+  [net, ['_normalizeArgs', '_createServerHandle']],
+  [net.Socket.prototype, ['_writeGeneric', '_unrefTimer', '_reset']],
+  [net.Server.prototype, ['_listen2']],
+  [JSStream.prototype, ['readBuffer', 'emitEOF', 'finishWrite', 'finishShutdown', 'asyncReset']],
+] as const) {
+  for (const name of names) need(name, Reflect.get(object, name));
+}
+
+function whyUnavailable(): FallbackReason | undefined {
+  if (loadError) return reason('SDP_NO_ADDON', loadError.message.trim().split('\n')[0]);
+  if (missing.length === 0) return undefined;
+  const why = reason('SDP_UNSUPPORTED_NODE', missing.join(', '));
+  process.emitWarning(`${why.message} Until then, all sockets use TCP.`, { code: why.code });
+  return why;
+}
+
+/** Set if no socket of this process can use SDP. */
+export const unavailable = whyUnavailable();
