@@ -30,14 +30,30 @@ export interface TcpHandle extends Handle {
   fd: number;
   onread: unknown;
   isStreamBase: boolean;
-  /** On a TLS handle: the handle that it wraps. */
-  _parent?: TcpHandle;
   hasRef(): boolean;
   getsockname(out: Partial<Endpoint>): number;
   connect(request: ConnectRequest, address: string, port: number): number;
   connect6(request: ConnectRequest, address: string, port: number): number;
   listen(backlog: number): number;
   onconnection?: (status: number, client: Handle) => void;
+}
+
+/** OpenSSL's state for one connection, which reads and writes the handle beneath it natively. */
+export interface TlsHandle extends Handle {
+  _parent: Handle;
+  _parentWrap: NodeSocket | null;
+  onread: unknown;
+  getAsyncId(): number;
+  useUserBuffer(buffer: Uint8Array): void;
+  destroySSL(): void;
+}
+
+/** The methods of a TlsHandle that configure it. */
+export const TLS_SETTERS = /^(set|enable|request)[A-Z]/;
+
+/** The handle that does the I/O, beneath any layers of TLS. */
+export function streamBeneath(handle: Handle): Handle {
+  return '_parent' in handle ? streamBeneath((handle as TlsHandle)._parent) : handle;
 }
 
 export interface NodeSocket extends net.Socket {
@@ -49,6 +65,13 @@ export interface NodeSocket extends net.Socket {
   _unrefTimer(): void;
   _reset(): void;
   _writeGeneric(writev: boolean, data: unknown, encoding: string, callback: WriteCallback): void;
+}
+
+export interface NodeTlsSocket extends NodeSocket {
+  _handle: TlsHandle | null;
+  ssl: TlsHandle | null;
+  _init(this: NodeTlsSocket, given: unknown, beneath: NodeSocket | null | undefined): void;
+  _wrapHandle(beneath: null, stream: Handle, followsWrite: boolean): TlsHandle;
 }
 
 export type ListenArguments = [
@@ -143,4 +166,13 @@ function whyUnavailable(): FallbackReason | undefined {
 }
 
 /** Set if no socket of this process can use SDP. */
-export const unavailable = whyUnavailable();
+export let unavailable = whyUnavailable();
+
+/** TLSSocket's prototype, if SDP can be used. Not loaded with the rest, since node:tls is slow to load. */
+export function loadTls(): NodeTlsSocket | undefined {
+  if (unavailable || !process.versions.openssl) return undefined;
+  const { prototype } = require('node:tls').TLSSocket;
+  for (const name of ['_init', '_wrapHandle']) need(`TLSSocket's ${name}`, prototype[name]);
+  unavailable = whyUnavailable();
+  return unavailable ? undefined : prototype;
+}

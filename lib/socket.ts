@@ -1,6 +1,6 @@
 // What sdp-net adds to a net.Socket. The plain import puts it on a subclass, and the preload on net.Socket itself.
 import net from 'node:net';
-import { onConnectionAttempt } from './client/attempt.js';
+import { onConnectionAttempt, watchForConsumer } from './client/attempt.js';
 import type { NodeSocket, WriteCallback, WritevChunks } from './node-internals.js';
 import { checkSdpOptions, settingsFor } from './options/configure.js';
 import type { SdpOptions } from './options/table.js';
@@ -51,7 +51,9 @@ export function socketOverlay(base: NodeSocket): object & ThisType<NodeSocket> {
   return {
     connect(...args: Parameters<net.Socket['connect']>) {
       prepareToConnect(this, args[0]);
-      return base.connect.apply(this, args);
+      base.connect.apply(this, args);
+      watchForConsumer(this);
+      return this;
     },
 
     // A write that is taken at once needs none of Node's request objects. One that must wait, or has failed,

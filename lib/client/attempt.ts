@@ -10,6 +10,8 @@ import {
   kAsyncId,
   kOwner,
   type NodeSocket,
+  type NodeTlsSocket,
+  streamBeneath,
   type TcpHandle,
   unavailable,
 } from '../node-internals.js';
@@ -18,9 +20,12 @@ import type { Settings } from '../options/configure.js';
 import { explainNextError, type FallbackReason, reasonFor } from '../reasons.js';
 import { onEstablished, stateOf } from '../socket-state.js';
 import { SdpHandle } from '../stream/handle.js';
+import { canMoveTls, followTls, moveTls, moveTlsAbove } from '../tls.js';
 import { Dial, type DialClient } from './dial.js';
 
 type ConnectMethod = 'connect' | 'connect6';
+
+const kConsumed = Symbol('sdp-net consumed');
 
 class Attempt implements DialClient {
   private readonly scope = new AsyncResource('SDPCONNECTWRAP');
@@ -92,13 +97,17 @@ class Attempt implements DialClient {
 
   private adopt(handle: SdpHandle): void {
     const { socket, tcp } = this;
-    handle.onread = tcp.onread;
     handle[kOwner] = socket;
-    // An HTTP/2 session looked at the TCP handle, and will consume whichever is there at 'connect'.
-    handle.consumed = Object.getOwnPropertySymbols(socket).some((key) => key.description === 'kBoundSession');
     if (!tcp.hasRef()) handle.unref();
-    socket._handle = handle;
-    socket[kAsyncId] = handle.getAsyncId();
+    if (socket._handle === tcp) {
+      handle.onread = tcp.onread;
+      handle.consumed = socket[kConsumed] === true;
+      socket._handle = handle;
+      socket[kAsyncId] = handle.getAsyncId();
+      moveTlsAbove(socket);
+    } else {
+      moveTls(socket as NodeTlsSocket, handle);
+    }
     if (this.request.localPort) handle.portHolder = tcp;
     else tcp.close();
   }
@@ -116,7 +125,7 @@ class Attempt implements DialClient {
     explainNextError(this.socket, reason, () => !stateOf(this.socket).transport);
     if (this.syncStatus === undefined) this.complete(status);
     // As TCP's refusal does, it comes from the loop.
-    else setImmediate(() => this.socket._handle === this.tcp && this.complete(status));
+    else setImmediate(() => tcpOf(this.socket) === this.tcp && this.complete(status));
   }
 
   private useTcp(reason: FallbackReason | undefined): void {
@@ -137,10 +146,31 @@ class Attempt implements DialClient {
   }
 }
 
+const tcpOf = (socket: NodeSocket) => socket._handle && (streamBeneath(socket._handle) as TcpHandle);
+
+const NOTES_CONSUMER = {
+  configurable: true,
+  get(this: TcpHandle): boolean {
+    (this[kOwner] as NodeSocket)[kConsumed] = true;
+    followTls();
+    return true;
+  },
+};
+
+/** TLS and HTTP/2 may take up a socket that is still connecting. The only sign is that they ask its handle this. */
+export function watchForConsumer(socket: NodeSocket): void {
+  socket[kConsumed] = false;
+  const handle = socket._handle;
+  if (handle && !(handle instanceof SdpHandle)) Object.defineProperty(handle, 'isStreamBase', NOTES_CONSUMER);
+}
+
 /** The socket's 'connectionAttempt' listener. */
 export function onConnectionAttempt(this: NodeSocket, _address: string, _port: number, family: number): void {
-  const tcp = this._handle as TcpHandle | null;
+  const tcp = tcpOf(this);
   if (!tcp || tcp instanceof SdpHandle || (family !== 4 && family !== 6)) return;
+  if (tcp !== this._handle && !canMoveTls(this)) return;
+  // Each further address gets a new handle.
+  if (!this[kConsumed] && !Object.hasOwn(this._handle as object, 'isStreamBase')) watchForConsumer(this);
   const method = family === 4 ? 'connect' : 'connect6';
   tcp[method] = (request, address, port) => new Attempt(this, tcp, method, request, address, port).start();
 }

@@ -14,6 +14,7 @@ import { debug, resizeChannel } from '../channels.js';
 import { errno, errnoError } from '../errors.js';
 import { type Handle, JSStream, kOwner, type NodeSocket } from '../node-internals.js';
 import type { Settings } from '../options/configure.js';
+import { followTls } from '../tls.js';
 import type { SdpInfo } from '../types.js';
 import { deliverToConsumer, deliverToSocket } from './reader.js';
 import { Writer } from './writer.js';
@@ -119,6 +120,7 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
   /** Node asks this before it attaches a native reader, and there is no other sign that it has. */
   get isStreamBase(): boolean {
     this.consumed = true;
+    followTls();
     return true;
   }
 

@@ -1,0 +1,109 @@
+// TLS over SDP. Node ties a TLS engine to its stream for good, and does so before the socket has connected. So while
+// a socket connects, the settings given to its engine are noted, and if SDP wins they are given to a new one.
+import { AsyncResource } from 'node:async_hooks';
+import {
+  type Handle,
+  kAsyncId,
+  kBuffer,
+  loadTls,
+  type NodeSocket,
+  type NodeTlsSocket,
+  streamBeneath,
+  TLS_SETTERS,
+  type TlsHandle,
+} from './node-internals.js';
+import { peekState } from './socket-state.js';
+
+interface Journal {
+  scope: AsyncResource;
+  /** Whether the socket beneath had a write under way, which must go before the handshake. */
+  followsWrite: boolean;
+  calls: [method: string, args: unknown[]][];
+}
+
+const kJournal = Symbol('sdp-net TLS settings');
+const kAbove = Symbol('sdp-net TLS socket');
+
+let followsAll = false;
+let following = false;
+let notingPrototype: object | undefined;
+
+function makeNotingPrototype(base: object): object {
+  const prototype = Object.create(base);
+  for (const name of Object.getOwnPropertyNames(base).filter((key) => TLS_SETTERS.test(key))) {
+    prototype[name] = function (this: TlsHandle, ...args: unknown[]) {
+      const result = Reflect.get(base, name).apply(this, args);
+      (this[kJournal] as Journal | undefined)?.calls.push([name, args]);
+      return result;
+    };
+  }
+  return prototype;
+}
+
+function startJournal(socket: NodeTlsSocket, engine: TlsHandle, beneath: NodeSocket | undefined): void {
+  notingPrototype ??= makeNotingPrototype(Object.getPrototypeOf(engine));
+  Object.setPrototypeOf(engine, notingPrototype);
+  engine[kJournal] = {
+    scope: new AsyncResource('SDPTLSWRAP'),
+    followsWrite: (beneath?.writableLength ?? 0) > 0,
+    calls: [],
+  } satisfies Journal;
+  if (beneath) beneath[kAbove] = socket;
+  socket.once('connect', () => {
+    engine[kJournal] = undefined;
+  });
+}
+
+function reportErrorsTo(socket: NodeTlsSocket): void {
+  const stream = streamBeneath(socket._handle as Handle);
+  if ('secured' in stream) stream.secured = socket;
+}
+
+export const canMoveTls = (socket: NodeSocket): boolean => socket._handle?.[kJournal] !== undefined;
+
+function onNewEngine(socket: NodeTlsSocket, beneath: NodeSocket | undefined): void {
+  const engine = socket._handle;
+  if (!engine) return;
+  reportErrorsTo(socket);
+  const mayMove = beneath ? beneath.connecting && (peekState(beneath) || canMoveTls(beneath)) : followsAll;
+  if (mayMove) startJournal(socket, engine, beneath);
+}
+
+/** From now on, sees the TLS sockets made over sdp-net's, and with `all` those that connect for themselves. */
+export function followTls(all = false): void {
+  followsAll ||= all;
+  if (following) return;
+  following = true;
+  const prototype = loadTls();
+  if (!prototype) return;
+  const { _init } = prototype;
+  prototype._init = function (socket, beneath) {
+    onNewEngine(this, beneath ?? undefined);
+    _init.call(this, socket, beneath);
+  };
+}
+
+/** Gives a TLS socket that has yet to connect an engine like its own, over `stream`. */
+export function moveTls(socket: NodeTlsSocket, stream: Handle): void {
+  const old = socket._handle as TlsHandle;
+  const { scope, followsWrite, calls } = old[kJournal] as Journal;
+  const engine = scope.runInAsyncScope(socket._wrapHandle, socket, null, stream, followsWrite);
+  for (const key of Reflect.ownKeys(old)) {
+    if (key !== kJournal && !Object.hasOwn(engine, key)) Reflect.set(engine, key, Reflect.get(old, key));
+  }
+  engine._parentWrap = old._parentWrap;
+  engine.onread = old.onread;
+  if (socket[kBuffer]) engine.useUserBuffer(socket[kBuffer] as Uint8Array);
+  for (const [method, args] of calls) Reflect.get(engine, method).apply(engine, args);
+  socket._handle = socket.ssl = engine;
+  socket[kAsyncId] = engine.getAsyncId();
+  reportErrorsTo(socket);
+  moveTlsAbove(socket);
+  old.destroySSL();
+}
+
+/** Lets a TLS socket over `socket` follow it to its new handle. */
+export function moveTlsAbove(socket: NodeSocket): void {
+  const above = socket[kAbove] as NodeTlsSocket | undefined;
+  if (above && canMoveTls(above)) moveTls(above, socket._handle as Handle);
+}
