@@ -1,0 +1,41 @@
+// sdp-net against node:net: on this host over shm, or over RDMA to a host that runs `--listen`.
+import { availableParallelism } from 'node:os';
+import { compare } from './measure.mjs';
+import { start, startClient, startServer } from './processes.mjs';
+import { METRICS } from './rows.mjs';
+
+const LOOPBACK = '127.0.0.1';
+
+function memoize(make) {
+  const made = new Map();
+  return (...args) => made.get(args.join()) ?? made.set(args.join(), make(...args)).get(args.join());
+}
+
+// A process for each contender, so that none inherits code compiled for another.
+const clientFor = memoize((flavour, cpus) => startClient(flavour, { cpus }));
+const localServer = memoize((flavour, address, cpus) => startServer(flavour, address, { cpus }));
+
+/** `remote` is `{ host, places }`, with the servers of each flavour. */
+export async function measureRow(row, { rounds, milliseconds, remote }) {
+  const { flavour = 'sdp', plainServer, cpus } = row;
+  const contender = async (client, server, transport) => {
+    const address = transport === 'ipc' ? 'unix' : LOOPBACK;
+    const places = remote?.places[server] ?? (await localServer(server, address, cpus));
+    const job = { ...row.job, milliseconds, target: { host: remote?.host ?? LOOPBACK, places, transport } };
+    return () => clientFor(client, cpus, transport)(job);
+  };
+  const transport = plainServer ? 'tcp' : remote ? 'rdma' : 'shm';
+  const contenders = {
+    'sdp-net': await contender(flavour, plainServer ? 'node' : flavour, transport),
+    TCP: await contender('node', 'node', 'tcp'),
+  };
+  if (!remote && !cpus && !plainServer) contenders.Unix = await contender('node', 'node', 'ipc');
+
+  const spinForAMinute = ['-e', 'for (const end = Date.now() + 60000; Date.now() < end; );'];
+  const hogs = Array.from({ length: row.busy ? availableParallelism() : 0 }, () => start(spinForAMinute));
+  try {
+    return { ...row, ...(await compare(contenders, METRICS[row.metric], rounds)) };
+  } finally {
+    for (const hog of hogs) hog.stop();
+  }
+}
