@@ -7,10 +7,19 @@ export default defineConfig({
         test: {
           name: 'local',
           include: ['test/**/*.test.mjs'],
-          exclude: ['test/rdma/**', '**/node_modules/**'],
+          exclude: ['test/rdma/**', 'test/heavy/**', '**/node_modules/**'],
           testTimeout: 30_000,
           hookTimeout: 30_000,
           sequence: { groupOrder: 0 },
+        },
+      },
+      {
+        test: {
+          name: 'heavy',
+          include: ['test/heavy/**/*.test.mjs'],
+          fileParallelism: false,
+          testTimeout: 120_000,
+          sequence: { groupOrder: 1 },
         },
       },
       {
@@ -22,7 +31,7 @@ export default defineConfig({
           fileParallelism: false,
           testTimeout: 120_000,
           hookTimeout: 60_000,
-          sequence: { groupOrder: 1 },
+          sequence: { groupOrder: 2 },
         },
       },
     ],

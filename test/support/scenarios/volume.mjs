@@ -1,0 +1,158 @@
+// Much data, or many connections. Each scenario takes `{ transport, a, b }`: the server's host and the client's.
+import { expect } from 'vitest';
+import { connectedEnds, ends } from './ends.mjs';
+
+/** Each end hands over `bytes` in one write before it reads anything. */
+export async function bothEndsWrite(setting, bytes) {
+  const both = Object.values(await connectedEnds(setting));
+  for (const end of both)
+    await end.run(({ kept, pattern }, bytes) => void kept.socket.end(pattern(bytes)), bytes);
+  const read = both.map((end) => end.run(({ kept, readPattern }) => readPattern(kept.socket)));
+  expect(await Promise.all(read)).toEqual([bytes, bytes]);
+}
+
+/** Neither end reads for a while: no CPU, no growth, and then every byte. */
+export async function bothReadersStall(setting, bytes) {
+  const both = Object.values(await connectedEnds(setting));
+  const onBoth = (fn) => Promise.all(both.map((end) => end.run(fn, bytes)));
+  await onBoth(({ kept, writePattern }, bytes) => {
+    writePattern(kept.socket, bytes).then(() => kept.socket.end());
+  });
+  const stalls = await onBoth(async ({ net, kept, activityDuring, sleep, until }) => {
+    const moved = () => net.stats().bytesSent + net.stats().bytesReceived;
+    await until(async () => {
+      const before = moved();
+      await sleep(150);
+      return net.stats().bytesReceived > 0 && moved() === before;
+    });
+    const before = kept.socket.sdpInfo().bufferBytes;
+    const activity = await activityDuring(500);
+    return {
+      ...activity,
+      before,
+      after: kept.socket.sdpInfo().bufferBytes,
+      written: kept.socket.bytesWritten,
+    };
+  });
+  for (const { cpu, wakeUps, before, after, written } of stalls) {
+    expect(written).toBeLessThan(bytes);
+    expect(after).toBeLessThanOrEqual(before);
+    expect(cpu).toBeLessThan(setting.slow ? 100 : 25);
+    expect(wakeUps).toBeLessThan(25);
+  }
+  expect(await onBoth(({ kept, readPattern }) => readPattern(kept.socket))).toEqual([bytes, bytes]);
+}
+
+/** `bytes` cross one connection, in writes of `writeSize`. */
+export async function longStream(setting, bytes, writeSize) {
+  const { server, client } = await connectedEnds(setting);
+  const counts = await Promise.all([
+    server.run(async ({ kept: { socket }, readPattern }) => [await readPattern(socket), socket.bytesRead]),
+    client.run(
+      async ({ net, kept: { socket }, once, writePattern }, ...sizes) => {
+        await writePattern(socket, ...sizes);
+        await once(socket.end(), 'finish');
+        return [socket.bytesWritten, net.stats().bytesSent];
+      },
+      bytes,
+      writeSize,
+    ),
+  ]);
+  expect(counts.flat()).toEqual([bytes, bytes, bytes, bytes]);
+}
+
+const echo = ({ serve }) => serve((socket) => socket.on('error', () => {}).pipe(socket));
+
+/** Opens `count` connections at once, and uses each while all are open. Resolves to what both ends spent. */
+export async function manyAtOnce(setting, count) {
+  const { server, client, host } = ends(setting);
+  const spent = async () => {
+    const [a, b] = await Promise.all(
+      [server, client].map((end) =>
+        end.run(({ cpuMilliseconds, liveBytes, kept }) => {
+          // Leaves out the time of the collections.
+          const cpu = cpuMilliseconds() - (kept.measuring ?? 0);
+          const bytes = liveBytes();
+          kept.measuring = cpuMilliseconds() - cpu;
+          return { cpu, bytes };
+        }),
+      ),
+    );
+    return { cpu: a.cpu + b.cpu, bytes: a.bytes + b.bytes };
+  };
+  const port = await server.run(echo);
+  const before = await spent();
+  const answered = await client.run(
+    async ({ connect, kept, once }, options, count) => {
+      kept.sockets = await Promise.all(Array.from({ length: count }, () => connect(options)));
+      const answers = kept.sockets.map(async (socket, index) => {
+        socket.write(String(index));
+        return String(await once(socket, 'data')) === String(index);
+      });
+      return (await Promise.all(answers)).filter(Boolean).length;
+    },
+    { host, port },
+    count,
+  );
+  const after = await spent();
+  expect(answered).toBe(count);
+  for (const end of [server, client]) {
+    const stats = await end.run(({ net }) => net.stats());
+    expect(stats.established[setting.transport]).toBe(count);
+    expect(stats.bufferBytes).toBeLessThanOrEqual(count * 16 * 1024);
+    end.kill('SIGKILL');
+  }
+  return { cpu: after.cpu - before.cpu, bytes: after.bytes - before.bytes };
+}
+
+/** `count` short connections, `atOnce` at a time, with a third aborted. All that they held comes back. */
+export async function churn(setting, count, atOnce) {
+  const { server, client, host } = ends(setting);
+  const port = await server.run(echo);
+  const round = (total) =>
+    client.run(
+      async ({ net, closed, seeded }, options, total, atOnce) => {
+        const random = seeded(total);
+        const aborts = [
+          (socket) => socket.destroy(),
+          (socket) => setImmediate(() => socket.destroy()),
+          (socket) => socket.on('connect', () => socket.resetAndDestroy()),
+          (socket) => socket.on('connect', () => socket.write('unanswered', () => socket.destroy())),
+        ];
+        let started = 0;
+        let echoed = 0;
+        const one = async (index) => {
+          const socket = net.connect(options);
+          if (index % 3 === 2) random.pick(aborts)(socket);
+          else socket.end(String(index)).on('data', (data) => String(data) === String(index) && echoed++);
+          const error = await closed(socket);
+          if (error) throw new Error(`connection ${index}: ${error}`);
+        };
+        const lane = async () => {
+          while (started < total) await one(started++);
+        };
+        await Promise.all(Array.from({ length: atOnce }, lane));
+        return echoed;
+      },
+      { host, port },
+      total,
+      atOnce,
+    );
+  // An unused link lingers for some seconds.
+  const atRest = (end) =>
+    end.run(async ({ held, liveBytes, until }, transport) => {
+      await until(() => held().connections === 0 && (transport !== 'shm' || held().mappings === 0), 70_000);
+      return { held: held(), bytes: liveBytes(), resident: process.memoryUsage.rss() };
+    }, setting.transport);
+
+  // The first connections load code, open devices and size the heaps.
+  await round(Math.ceil(count / 10));
+  const before = await Promise.all([server, client].map(atRest));
+  expect(await round(count)).toBe(count - Math.floor(count / 3));
+  const after = await Promise.all([server, client].map(atRest));
+  for (const end of [0, 1]) {
+    expect(after[end].held).toEqual({ ...before[end].held, bufferBytes: 0, queuePairs: 0 });
+    expect(after[end].bytes - before[end].bytes).toBeLessThan(2 ** 21);
+    expect(after[end].resident - before[end].resident).toBeLessThan(48 * 2 ** 20);
+  }
+}
