@@ -23,7 +23,8 @@ int main(int count, char** arguments) {
     if (seed % 64 == 0) world.check(World(seed, false).run(replayed) == digest, "a seed replays exactly");
   }
   std::printf("%" PRIu64 " seeds from %" PRIu64 " ran clean:", seeds, first);
-  for (const auto& [name, total] : coverage) std::printf(" %" PRIu64 " %s;", total, name.data());
+  for (const auto& [name, total] : coverage)
+    std::printf(" %" PRIu64 " %s;", total, std::string(name).c_str());
   std::printf("\n");
-  for (const auto& [name, total] : coverage) require(total > 0 || seeds < 2000, name.data());
+  for (const auto& [name, total] : coverage) require(total > 0 || seeds < 2000, std::string(name).c_str());
 }
