@@ -1,5 +1,6 @@
 // What a program can ask about itself.
 import { loadError, native } from './binding.js';
+import type { NodeSocket } from './node-internals.js';
 import { liveSockets, stateOf, totals } from './socket-state.js';
 import type { ConnectionInfo, Device, MessageCounts, NativeStats, Stats, Transport } from './types.js';
 
@@ -70,28 +71,30 @@ export function stats(): Stats {
   };
 }
 
+export function describeConnection(socket: NodeSocket): ConnectionInfo {
+  const { transport, role, fallbackReason, handle } = stateOf(socket);
+  const { localAddress, localPort, remoteAddress, remotePort, readyState } = socket;
+  const { bytesRead, bytesWritten, readableLength, writableLength } = socket;
+  return {
+    transport: transport as Transport,
+    role,
+    localAddress,
+    localPort,
+    remoteAddress,
+    remotePort,
+    readyState,
+    bytesRead,
+    bytesWritten,
+    readableLength,
+    writableLength,
+    fallbackReason,
+    sdp: handle?.info(),
+  };
+}
+
 /** This thread's open connections on rdma, shm and TCP. */
 export function connections(): ConnectionInfo[] {
-  return Array.from(liveSockets, (socket) => {
-    const { transport, role, fallbackReason, handle } = stateOf(socket);
-    const { localAddress, localPort, remoteAddress, remotePort, readyState } = socket;
-    const { bytesRead, bytesWritten, readableLength, writableLength } = socket;
-    return {
-      transport: transport as Transport,
-      role,
-      localAddress,
-      localPort,
-      remoteAddress,
-      remotePort,
-      readyState,
-      bytesRead,
-      bytesWritten,
-      readableLength,
-      writableLength,
-      fallbackReason,
-      sdp: handle?.info(),
-    };
-  });
+  return Array.from(liveSockets, describeConnection);
 }
 
 /** This host's RDMA devices. */

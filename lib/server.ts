@@ -16,6 +16,8 @@ import { explainNextError, reason } from './reasons.js';
 import { type Bound, bind } from './server/bind.js';
 import { Socket, type WithSdp } from './socket.js';
 import { onEstablished, peekState, stateOf } from './socket-state.js';
+import { becomeVisible } from './stat/answer.js';
+import { liveServers } from './stat/snapshot.js';
 import { SdpHandle } from './stream/handle.js';
 import { overlay, subclass } from './subclass.js';
 import type { Transport } from './types.js';
@@ -81,7 +83,10 @@ export function serverOverlay(base: NodeServer): object & ThisType<NodeServer> {
       const socket = args[0] as NodeSocket & { server?: unknown };
       if (event === 'connection' && socket?.server === this && !peekState(socket)?.transport) {
         adoptAccepted(this, socket);
-      }
+      } else if (event === 'listening' && this._handle?.getsockname) {
+        liveServers.add(this as unknown as Server);
+        becomeVisible();
+      } else if (event === 'close' && !this._handle) liveServers.delete(this as unknown as Server);
       return Reflect.apply(base.emit, this, [event, ...args]);
     },
 

@@ -4,6 +4,7 @@ import type { NodeSocket } from './node-internals.js';
 import type { Settings } from './options/configure.js';
 import type { SdpOptions } from './options/table.js';
 import type { FallbackReason } from './reasons.js';
+import { becomeVisible } from './stat/answer.js';
 import type { SdpHandle } from './stream/handle.js';
 import type { Stats, Transport } from './types.js';
 
@@ -48,6 +49,7 @@ export function onEstablished(
   state.handle = handle;
   state.fallbackReason = reason;
   liveSockets.add(socket);
+  becomeVisible();
   totals.established[transport]++;
   if (debug.enabled) debug('%s established on %s %s', state.role, transport, reason?.message ?? '');
   if (!reason) return;

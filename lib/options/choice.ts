@@ -1,6 +1,6 @@
 // Which transports one address may use: the options, narrowed by a rule file.
 import { debug } from '../channels.js';
-import { loadRules, programNames, type Role, type Rules } from '../rules/index.js';
+import { loadRules, programNames, type Role, type Rules, type Use } from '../rules/index.js';
 import type { Settings } from './configure.js';
 import type { Options } from './table.js';
 
@@ -24,6 +24,11 @@ export function transportsFor(
   if (!rules || !settings.followsRules) return transports;
   const { use, rule } = rulesAt(rules).match({ role, address, port, programs: programNames() });
   debug('%s %s port %d: use %s, by %s', role, address, port, use, rule ? `line ${rule.line}` : 'default');
+  return narrow(transports, use);
+}
+
+/** What a rule leaves of `transports`. */
+export function narrow(transports: Options['transports'], use: Use): Options['transports'] {
   if (use === 'tcp') return ['tcp'];
   if (use === 'both') return transports;
   const sdp = transports.filter((transport) => transport !== 'tcp');

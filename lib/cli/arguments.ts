@@ -1,0 +1,48 @@
+// What the commands share in reading their arguments.
+import { isIPv6 } from 'node:net';
+import { type Options, SPECS } from '../options/table.js';
+
+export const EXIT = { ok: 0, failed: 1, usage: 2 } as const;
+
+export class UsageError extends Error {}
+
+export interface Address {
+  host: string;
+  port: number;
+}
+
+export function parseNumber(name: string, text: string, min: number, max: number): number {
+  if (/^\d*\.?\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+  throw new UsageError(`${name} must be a number from ${min} to ${max}, not "${text}"`);
+}
+
+/** To milliseconds. */
+export const parseSeconds = (name: string, text: string): number =>
+  Math.round(1000 * parseNumber(name, text, 0.01, 3600));
+
+/** HOST:PORT, [IPV6]:PORT, or a PORT alone, whose host is `otherwise`. */
+export function parseAddress(text: string, otherwise = 'localhost'): Address {
+  const [, bracketed, name, port] = /^(?:\[(.+)\]:|([^:[\]]*):)?(\d+)$/.exec(text) ?? [];
+  if (!port || Number(port) > 65535 || (bracketed && !isIPv6(bracketed))) {
+    throw new UsageError(`"${text}" is not an address such as 192.0.2.1:5000, [2001:db8::1]:5000 or 5000`);
+  }
+  return { host: bracketed || name || otherwise, port: Number(port) };
+}
+
+/** A PORT alone is on every interface. */
+export const parseListenAddress = (text: string): Address => parseAddress(text, '');
+
+export function parseTransports(name: string, text?: string): Options['transports'] | undefined {
+  return text === undefined ? undefined : SPECS.transports.check(name, SPECS.transports.fromText(text));
+}
+
+export function atMostOne(positionals: string[]): string | undefined {
+  if (positionals.length > 1) throw new UsageError(`Unexpected argument "${positionals[1]}"`);
+  return positionals[0];
+}
+
+export function exactlyOne(positionals: string[], what: string): string {
+  const only = atMostOne(positionals);
+  if (only === undefined) throw new UsageError(`Expected ${what}`);
+  return only;
+}

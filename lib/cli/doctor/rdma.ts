@@ -1,0 +1,141 @@
+// What RDMA needs of a machine, in the order in which it is set up.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { networkInterfaces } from 'node:os';
+import { Cause, type Failure, native } from '../../binding.js';
+import type { Device } from '../../types.js';
+import { byteSize } from '../output.js';
+import type { Check } from './check.js';
+
+const KERNEL_DEVICES = '/sys/class/infiniband';
+const KERNEL_BACKLOG = '/proc/sys/net/rdma_ucm/max_backlog';
+const USUAL_MEMLOCK = 8 * 1024 * 1024;
+const CAP_IPC_LOCK = 1n << 14n;
+export const REBUILD = '  npm explore sdp-net -- npm run compile';
+
+const INSTALL = [
+  '  sudo apt install rdma-core ibverbs-providers librdmacm1   # Debian, Ubuntu',
+  '  sudo dnf install rdma-core libibverbs librdmacm           # RHEL, Fedora',
+];
+
+function checkLibraries(failure: Failure | undefined): Check {
+  const name = 'RDMA libraries';
+  if (failure?.cause === Cause.NotBuilt) {
+    const fix = ['Install libibverbs-dev and librdmacm-dev (or rdma-core-devel), then:', REBUILD];
+    return { name, status: 'absent', detail: 'this copy of sdp-net was built without RDMA', fix };
+  }
+  if (failure?.cause === Cause.NoLibrary) {
+    return {
+      name,
+      status: 'absent',
+      detail: failure.detail,
+      fix: ['To use RDMA, install them:', ...INSTALL],
+    };
+  }
+  return { name, status: 'ok', detail: 'libibverbs and librdmacm' };
+}
+
+function explainNoDevice(failure: Failure | undefined): Check {
+  const name = 'RDMA device';
+  const known = existsSync(KERNEL_DEVICES) ? readdirSync(KERNEL_DEVICES).join(', ') : '';
+  if (failure?.cause === Cause.System) {
+    const fix = ['Check that this user may open the files in /dev/infiniband.'];
+    return { name, status: 'warning', detail: failure.detail, fix };
+  }
+  if (known) {
+    const fix = existsSync('/dev/infiniband/rdma_cm')
+      ? ["Install the adapter's user-space driver:", ...INSTALL]
+      : [
+          '/dev/infiniband/rdma_cm is missing. In a container, pass /dev/infiniband in. On a host:',
+          '  sudo modprobe -a rdma_ucm ib_uverbs',
+        ];
+    return { name, status: 'warning', detail: `the kernel has ${known}, but programs can't use it`, fix };
+  }
+  const interfaces = Object.entries(networkInterfaces());
+  const [netdev = 'eth0'] =
+    interfaces.find(([, addresses]) => addresses?.some((each) => !each.internal)) ?? [];
+  const fix = [
+    'To try RDMA with no adapter, Soft-RoCE imitates one (for testing: it is no faster than TCP):',
+    '  sudo modprobe -a rdma_rxe rdma_ucm',
+    `  sudo rdma link add rxe0 type rxe netdev ${netdev}`,
+  ];
+  return { name, status: 'absent', detail: 'none', fix };
+}
+
+/** A link-local address needs a zone, and other hosts' programs seldom dial one. */
+export const usableAddresses = (port: Device['ports'][number]): string[] =>
+  port.addresses.filter((address) => !address.startsWith('fe80:'));
+
+function checkPort(device: Device, port: Device['ports'][number]): Check {
+  const name = 'RDMA device';
+  const title = `${device.name} port ${port.number} (${device.kind})`;
+  const infiniBand = port.linkLayer === 'InfiniBand';
+  if (port.state !== 'active') {
+    const fix =
+      infiniBand && port.state !== 'down'
+        ? [
+            'The cable is in, but no subnet manager has set the port up. Run one, on the switch or a host:',
+            '  sudo opensm -B',
+          ]
+        : [
+            'Check its cable, and bring up its interface, which `rdma link` names:',
+            '  sudo ip link set INTERFACE up',
+          ];
+    return { name, status: 'warning', detail: `${title} is ${port.state}`, fix };
+  }
+  const addresses = usableAddresses(port);
+  if (addresses.length === 0) {
+    const fix = [
+      `SDP finds its peers by IP address. Give one to the port's ${infiniBand ? 'IPoIB ' : ''}interface:`,
+      ...(infiniBand ? ['  sudo modprobe ib_ipoib'] : []),
+      '  sudo ip address add ADDRESS/PREFIX dev INTERFACE',
+    ];
+    return { name, status: 'warning', detail: `${title} is active, but has no IP address`, fix };
+  }
+  return { name, status: 'ok', detail: `${title} is active, MTU ${port.mtu}, at ${addresses.join(', ')}` };
+}
+
+function checkLockedMemory(): Check {
+  const name = 'locked memory';
+  const own = (file: string, field: RegExp) => field.exec(readFileSync(`/proc/self/${file}`, 'utf8'))?.[1];
+  const limit = Number(own('limits', /^Max locked memory +(\d+)/m) ?? Number.POSITIVE_INFINITY);
+  if (!Number.isFinite(limit)) return { name, status: 'ok', detail: 'unlimited' };
+  if (BigInt(`0x${own('status', /^CapEff:\s+(\w+)/m)}`) & CAP_IPC_LOCK) {
+    return { name, status: 'ok', detail: `${byteSize(limit)}, which CAP_IPC_LOCK lifts for this user` };
+  }
+  if (limit > USUAL_MEMLOCK) return { name, status: 'ok', detail: `${byteSize(limit)} for each process` };
+  const fix = [
+    'RDMA pins its buffers in memory. To allow more, use one of:',
+    '  * - memlock unlimited      # /etc/security/limits.conf, then log in again',
+    '  LimitMEMLOCK=infinity      # a systemd unit',
+    '  --ulimit memlock=-1        # docker run',
+  ];
+  return limit === USUAL_MEMLOCK
+    ? { name, status: 'ok', detail: '8 MiB for each process: enough for about 300 connections', fix }
+    : { name, status: 'warning', detail: `only ${byteSize(limit)} for each process`, fix };
+}
+
+function checkBacklog(): Check[] {
+  // Only the first network namespace has the file.
+  if (!existsSync(KERNEL_BACKLOG)) return [];
+  const name = 'RDMA backlog';
+  const kernel = Number(readFileSync(KERNEL_BACKLOG, 'utf8'));
+  const { maxBacklog } = native.getLimits();
+  const detail = `the kernel queues up to ${kernel} connection requests for each listener`;
+  if (kernel >= maxBacklog) return [{ name, status: 'ok', detail }];
+  const fix = [
+    `That is less than maxBacklog, so a burst of clients may wait for seconds. To raise it:`,
+    `  sudo sysctl net.rdma_ucm.max_backlog=${maxBacklog}`,
+  ];
+  return [{ name, status: 'warning', detail, fix }];
+}
+
+/** Stops at the first thing that is missing, since the rest depends on it. */
+export function checkRdmaSetup(): Check[] {
+  const found = native.devices();
+  const [devices, failure] = Array.isArray(found) ? [found, undefined] : [[], found];
+  const libraries = checkLibraries(failure);
+  if (libraries.status !== 'ok') return [libraries];
+  const ports = devices.flatMap((device) => device.ports.map((port) => checkPort(device, port)));
+  if (ports.length === 0) return [libraries, explainNoDevice(failure)];
+  return [libraries, ...ports, checkLockedMemory(), ...checkBacklog()];
+}

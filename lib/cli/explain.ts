@@ -1,0 +1,50 @@
+// sdp-net explain: which rule fits an address.
+import { lookup } from 'node:dns/promises';
+import { basename } from 'node:path';
+import { parseArgs } from 'node:util';
+import { configure } from '../api.js';
+import { narrow, rulesAt } from '../options/choice.js';
+import type { Decision, Role } from '../rules/index.js';
+import { EXIT, exactlyOne, parseAddress } from './arguments.js';
+import { endpoint, paint, print, printable, printJson } from './output.js';
+
+function describeRule(file: string | null, { use, rule }: Decision): string {
+  if (!file) return 'none: there is no rule file (--rules, SDP_RULES or LIBSDP_CONFIG_FILE)';
+  return rule ? `${file}, line ${rule.line}: ${rule.text}` : `none in ${file} fits, which means "${use}"`;
+}
+
+export async function main(args: string[]): Promise<number> {
+  const { values, positionals } = parseArgs({
+    args,
+    allowPositionals: true,
+    options: {
+      rules: { type: 'string' },
+      server: { type: 'boolean' },
+      program: { type: 'string' },
+      json: { type: 'boolean' },
+    },
+  });
+  const role: Role = values.server ? 'server' : 'client';
+  const { host, port } = parseAddress(
+    exactlyOne(positionals, 'HOST:PORT'),
+    values.server ? '::' : 'localhost',
+  );
+  const { rules: file, transports } = configure(values.rules ? { rules: values.rules } : {});
+  const programs = ['node', basename(values.program ?? 'node')];
+
+  const matches = (await lookup(host, { all: true })).map(({ address }) => {
+    const decision: Decision = file
+      ? rulesAt(file).match({ role, address, port, programs })
+      : { use: 'both' };
+    return { address, ...decision, transports: narrow(transports, decision.use) };
+  });
+  if (values.json) printJson({ role, port, file, matches });
+  else {
+    for (const match of matches) {
+      print(paint('bold', `A ${role} ${values.server ? 'on' : 'of'} ${endpoint(match.address, port)}`));
+      print(`  rule        ${printable(describeRule(file, match))}`);
+      print(`  transports  ${match.transports.join(values.server ? ', ' : ', then ')}`);
+    }
+  }
+  return EXIT.ok;
+}

@@ -1,0 +1,78 @@
+// The text of --help.
+
+export const OVERVIEW = `sdp-net: node:net over the Sockets Direct Protocol (RDMA between hosts, shared memory on one)
+
+Usage: sdp-net COMMAND [OPTIONS]
+
+  doctor    what this machine can use, and how to mend what it can't
+  bench     throughput and latency, beside TCP's
+  cat       netcat over SDP, and a relay to and from TCP
+  stat      the live connections of your processes
+  run       run an unchanged Node program on SDP
+  explain   which line of a rule file fits an address
+
+  -h, --help      this text, or after a command, that command's
+  -v, --version   the version
+
+Exit status: 0 success, 1 failure, 2 a mistake in the arguments or settings.`;
+
+export const HELP = {
+  doctor: `Usage: sdp-net doctor [OPTIONS]             check this machine, with a real connection on each transport
+       sdp-net doctor [OPTIONS] HOST:PORT   connect once, and say which transport a client gets, and why
+
+  -t, --transports LIST   fail unless each of these works; with an address, allow only these
+      --timeout SECONDS   for each connection (10)
+      --json
+
+A machine with only shared memory is healthy. To insist on RDMA: sdp-net doctor -t rdma`,
+
+  bench: `Usage: sdp-net bench [OPTIONS]                 both ends on this machine
+       sdp-net bench --listen [[HOST:]PORT]    serve until interrupted (port 5301)
+       sdp-net bench [OPTIONS] HOST[:PORT]     measure against that server
+
+  -t, --transports LIST   the SDP transports to try (shm,rdma)
+      --time SECONDS      for each measurement (1)
+      --size BYTES        of each write in the throughput test (65536)
+      --json`,
+
+  cat: `Usage: sdp-net cat HOST:PORT                            join standard input and output to a connection
+       sdp-net cat --listen [HOST:]PORT                 the same, for the first client
+       sdp-net cat --listen [HOST:]PORT --to HOST:PORT  relay every client, until interrupted
+
+  -t, --transports LIST     what the connection or listener may use (shm,rdma,tcp)
+      --to-transports LIST  what a relay's onward connections may use (shm,rdma,tcp)
+  -q, --quiet               print only errors
+
+The end of input closes one direction; the command ends when both have closed.
+A PORT alone listens on every interface. To reach a Redis server across the fabric:
+
+  server$ sdp-net cat --listen 7000 --to 127.0.0.1:6379
+  client$ sdp-net cat --listen 127.0.0.1:6379 --to server:7000`,
+
+  stat: `Usage: sdp-net stat [OPTIONS] [PID...]   list the listeners and connections of your processes that use sdp-net
+
+  -w, --watch              repeat until interrupted
+      --interval SECONDS   between repeats (1)
+      --timeout SECONDS    how long a process may stay silent (2)
+      --json               every field, one line for each snapshot
+
+RECV-Q, SEND-Q   bytes that the program has not read, and bytes not yet sent
+CREDITS          messages that this end / its peer may send now; 0 or 1 means that the reader is behind
+BUFFERS          the largest message out / in`,
+
+  run: `Usage: sdp-net run [OPTIONS] -- COMMAND [ARGUMENT...]
+
+Runs COMMAND with sdp-net/register preloaded into every Node process that it starts, and exits as it does.
+
+  -t, --transports LIST   sets SDP_TRANSPORTS
+      --rules FILE        sets SDP_RULES
+
+Example: sdp-net run -- npm start`,
+
+  explain: `Usage: sdp-net explain [OPTIONS] HOST:PORT   show which rule fits, without connecting
+
+      --rules FILE     the rule file (SDP_RULES, else LIBSDP_CONFIG_FILE)
+      --server         for a server that binds the address, not a client that dials it
+      --program NAME   the script's name, for rules that name one
+      --json`,
+};

@@ -1,0 +1,103 @@
+// sdp-net stat: the listeners and connections of this user's processes.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
+import { askThreads, type ThreadReport } from '../stat/ask.js';
+import { statDirectory } from '../stat/directory.js';
+import type { ListenerInfo } from '../stat/snapshot.js';
+import type { ConnectionInfo } from '../types.js';
+import { EXIT, parseNumber, parseSeconds } from './arguments.js';
+import { byteSize, endpoint, paint, print, printable, printJson, table, tell } from './output.js';
+
+const HEADING = 'PID PROGRAM TRANSPORT STATE LOCAL PEER RECV-Q SEND-Q CREDITS BUFFERS FALLBACK'.split(' ');
+const NUMERIC = [6, 7];
+const TCP_STATES = new Map([
+  ['open', 'established'],
+  ['readOnly', 'sentEnd'],
+  ['writeOnly', 'receivedEnd'],
+  ['closed', 'closing'],
+]);
+const MAX_PID = 2 ** 22;
+const CLEAR_SCREEN = '\x1b[H\x1b[2J';
+
+// Any field may hold anything.
+const count = (value: unknown): number => (typeof value === 'number' ? value : 0);
+const text = (value: unknown, most = 64): string =>
+  typeof value === 'string' ? printable(value.slice(0, most)) : '?';
+const place = (address: unknown, port: unknown): string => endpoint(text(address), count(port));
+
+function listenerCells({ address, port, transports }: ListenerInfo): string[] {
+  const names = Array.isArray(transports) ? transports.slice(0, 3).map((name) => text(name)) : [];
+  return [names.join(), 'listening', place(address, port)];
+}
+
+function connectionCells(connection: ConnectionInfo): string[] {
+  const { sdp, fallbackReason } = connection;
+  return [
+    text(connection.transport),
+    text(sdp ? sdp.state : TCP_STATES.get(connection.readyState)),
+    place(connection.localAddress, connection.localPort),
+    place(connection.remoteAddress, connection.remotePort),
+    String(count(connection.readableLength) + count(sdp?.unreadBytes)),
+    String(count(connection.writableLength) + count(sdp?.unsentBytes)),
+    sdp ? `${count(sdp.sendCredits)}/${count(sdp.recvCredits)}` : '',
+    sdp ? `${byteSize(count(sdp.sendSize))}/${byteSize(count(sdp.recvSize))}`.replace(/ |iB/g, '') : '',
+    fallbackReason ? text(fallbackReason.code) : '',
+  ];
+}
+
+const nameOf = ({ pid, thread }: ThreadReport): string => (thread === 0 ? `${pid}` : `${pid}/${thread}`);
+
+function show(reports: ThreadReport[]): void {
+  const rows = reports.flatMap((report) =>
+    [...report.listeners.map(listenerCells), ...report.connections.map(connectionCells)].map((cells) => [
+      nameOf(report),
+      text(report.program, 24),
+      ...cells,
+    ]),
+  );
+  if (rows.length > 0) print(table([HEADING, ...rows], NUMERIC));
+  else if (!reports.some(({ error }) => error))
+    print('No process of yours has an sdp-net listener or connection.');
+
+  const reasons = reports.flatMap(({ connections }) =>
+    connections.flatMap((each) => each.fallbackReason || []),
+  );
+  const legend = new Map(reasons.map(({ code, message }) => [text(code), text(message, 400)]));
+  if (legend.size > 0) print();
+  for (const [code, message] of legend) print(`${paint('yellow', code)}: ${message}`);
+  for (const report of reports) if (report.error) tell(`process ${nameOf(report)}: ${report.error}`);
+}
+
+export async function main(args: string[]): Promise<number> {
+  const { values, positionals } = parseArgs({
+    args,
+    allowPositionals: true,
+    options: {
+      watch: { type: 'boolean', short: 'w' },
+      interval: { type: 'string', default: '1' },
+      timeout: { type: 'string', default: '2' },
+      json: { type: 'boolean' },
+    },
+  });
+  const pids = positionals.map((pid) => parseNumber('A PID', pid, 1, MAX_PID));
+  const interval = parseSeconds('--interval', values.interval);
+  const timeout = parseSeconds('--timeout', values.timeout);
+  const directory = statDirectory();
+  if (!directory) {
+    tell(process.platform === 'linux' ? 'SDP_STAT_DIR is "off"' : 'stat needs Linux');
+    return EXIT.failed;
+  }
+
+  for (; ; await sleep(interval)) {
+    const reports = await askThreads(directory, pids, timeout);
+    if (values.json) printJson(reports);
+    else {
+      if (values.watch) print(`${process.stdout.isTTY ? CLEAR_SCREEN : '\n'}${new Date().toTimeString()}`);
+      show(reports);
+    }
+    if (values.watch) continue;
+    const unseen = pids.filter((pid) => !reports.some((report) => report.pid === pid));
+    for (const pid of unseen) tell(`process ${pid} is not one of yours that has used sdp-net`);
+    return unseen.length > 0 || reports.some(({ error }) => error) ? EXIT.failed : EXIT.ok;
+  }
+}
