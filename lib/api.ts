@@ -1,10 +1,22 @@
 // All of node:net, with sockets and servers that use SDP where they can.
-import type net from 'node:net';
+import { channel } from 'node:diagnostics_channel';
+import net from 'node:net';
+import type { NetConnectOpts, SdpServer, SdpSocket, ServerOpts } from './net-types.js';
 import { normalizeArgs } from './node-internals.js';
 import { Server } from './server.js';
-import { Socket, type WithSdp } from './socket.js';
+import { Socket } from './socket.js';
 
 export * from 'node:net';
+export type {
+  NetConnectOpts,
+  SdpServer,
+  SdpSocket,
+  ServerOpts,
+  SocketConnectOpts,
+  SocketConstructorOpts,
+  TcpNetConnectOpts,
+  TcpSocketConnectOpts,
+} from './net-types.js';
 export { configure } from './options/configure.js';
 export type { Options, SdpOptions } from './options/table.js';
 export type { FallbackCode, FallbackReason } from './reasons.js';
@@ -12,19 +24,26 @@ export { connections, devices, stats } from './reports.js';
 export type { ConnectionInfo, Device, SdpInfo, Stats, Transport } from './types.js';
 export { connect as createConnection, Server, Socket, Socket as Stream };
 
-export function connect(options: net.NetConnectOpts & WithSdp, listener?: () => void): Socket;
-export function connect(port: number, host?: string, listener?: () => void): Socket;
-export function connect(portOrPath: number | string, listener?: () => void): Socket;
-export function connect(...args: unknown[]): Socket {
+// Node 20 announces a client here. Later versions do it in Socket's connect().
+const clientChannel = String(net.connect).includes('.publish(') ? channel('net.client.socket') : undefined;
+
+export function connect(options: NetConnectOpts, connectionListener?: () => void): SdpSocket;
+export function connect(port: number, host?: string, connectionListener?: () => void): SdpSocket;
+export function connect(portOrPath: number | string, connectionListener?: () => void): SdpSocket;
+export function connect(...args: unknown[]): SdpSocket {
   const normalized = normalizeArgs(args);
   const [options] = normalized;
   const socket = new Socket(options);
+  if (clientChannel?.hasSubscribers) clientChannel.publish({ socket });
   if (options.timeout) socket.setTimeout(options.timeout as number);
   return socket.connect(normalized as never);
 }
 
-export function createServer(listener?: (socket: Socket) => void): Server;
-export function createServer(options?: net.ServerOpts & WithSdp, listener?: (socket: Socket) => void): Server;
-export function createServer(options?: object, listener?: (socket: Socket) => void): Server {
-  return new Server(options, listener);
+export function createServer(connectionListener?: (socket: SdpSocket) => void): SdpServer;
+export function createServer(
+  options?: ServerOpts,
+  connectionListener?: (socket: SdpSocket) => void,
+): SdpServer;
+export function createServer(options?: object, connectionListener?: (socket: SdpSocket) => void): SdpServer {
+  return new Server(options, connectionListener);
 }

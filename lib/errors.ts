@@ -27,3 +27,10 @@ export function misplacedOption(name: string, where: string): TypeError {
   const message = `The sdp-net option ${name} can only be set ${where}`;
   return Object.assign(new TypeError(message), { code: 'ERR_INVALID_ARG_VALUE' });
 }
+
+export function cannotLeaveProcess(): TypeError {
+  const message =
+    'An SDP connection cannot be passed to another process. Pipe it to the child, or give its ' +
+    "server or connect() the option sdp: { transports: ['tcp'] }";
+  return Object.assign(new TypeError(message), { code: 'ERR_INVALID_HANDLE_TYPE' });
+}

@@ -1,5 +1,5 @@
 // One instance serves both `import` and `require`, so that they share options, counters and buffers.
-import api from './api.js';
+import api from './index.js';
 
 export * from 'node:net';
 export type {
@@ -7,10 +7,18 @@ export type {
   Device,
   FallbackCode,
   FallbackReason,
+  NetConnectOpts,
   Options,
   SdpInfo,
   SdpOptions,
+  SdpServer,
+  SdpSocket,
+  ServerOpts,
+  SocketConnectOpts,
+  SocketConstructorOpts,
   Stats,
+  TcpNetConnectOpts,
+  TcpSocketConnectOpts,
   Transport,
 } from './api.js';
 export {

@@ -101,6 +101,16 @@ export interface JSStream {
   finishShutdown(request: object, status: number): void;
 }
 
+/** `process` or a child. It has `_send` if it has an IPC channel, and a child gets that from its spawn(). */
+export interface NodeProcess {
+  _send?(message: unknown, handle: unknown, ...rest: unknown[]): boolean;
+  spawn?(options: { stdio?: unknown }): unknown;
+}
+
+/** Among them are the children that keep this process alive. */
+export const activeHandles = (): object[] =>
+  (process as { _getActiveHandles?(): object[] })._getActiveHandles?.() ?? [];
+
 export const LISTEN_IPV6_ONLY = 1;
 export const LISTEN_REUSE_PORT = 2;
 
@@ -110,7 +120,7 @@ const privateNet = net as unknown as {
     address: string,
     port: number,
     type: number,
-    fd: undefined,
+    fd: number | undefined,
     flags?: number,
   ): TcpHandle | number;
 };
@@ -146,6 +156,10 @@ export const kAsyncId = symbolOn(sampleSocket, 'async_id_symbol');
 export const kBuffer = symbolOn(sampleSocket, 'kBuffer');
 export const kBufferCb = symbolOn(sampleSocket, 'kBufferCb');
 export const kBufferGen = symbolOn(sampleSocket, 'kBufferGen');
+/** Only where a server can be moved to another thread. */
+export const kTransfer = Object.getOwnPropertySymbols(net.Server.prototype).find(
+  (symbol) => symbol.description === 'messaging_transfer_symbol',
+);
 export const JSStream = need('JSStream', findJSStream()) ?? (Object as unknown as new () => JSStream);
 
 for (const [object, names] of [

@@ -1,7 +1,10 @@
 // What sdp-net adds to a net.Server. The plain import puts it on a subclass, and the preload on net.Server itself.
 import net from 'node:net';
 import { errno } from './errors.js';
+import type { AnyServer, ServerClass, WithSdp } from './net-types.js';
 import {
+  createServerHandle,
+  kTransfer,
   LISTEN_REUSE_PORT,
   type ListenArguments,
   type NodeServer,
@@ -14,7 +17,7 @@ import { checkSdpOptions, settingsFor } from './options/configure.js';
 import type { SdpOptions } from './options/table.js';
 import { explainNextError, reason } from './reasons.js';
 import { type Bound, bind } from './server/bind.js';
-import { Socket, type WithSdp } from './socket.js';
+import { Socket } from './socket.js';
 import { onEstablished, peekState, stateOf } from './socket-state.js';
 import { becomeVisible } from './stat/answer.js';
 import { liveServers } from './stat/snapshot.js';
@@ -22,28 +25,54 @@ import { SdpHandle } from './stream/handle.js';
 import { overlay, subclass } from './subclass.js';
 import type { Transport } from './types.js';
 
-export interface Server extends net.Server {
-  /** Those that it listens on now. */
-  readonly transports: Transport[];
-}
-
 const kOwn = Symbol('sdp-net options');
-const kBound = Symbol('sdp-net listeners');
+
+// By TCP handle, which one server can take over from another.
+const bindings = new WeakMap<TcpHandle, Bound>();
+const boundOf = (server: NodeServer): Bound | undefined => bindings.get(server._handle as TcpHandle);
 
 /** For a listener that SDP can have no part in. */
 function withoutSdp(server: NodeServer, args: ListenArguments): Bound | undefined {
-  const [address, port, , , fd, flags = 0] = args;
-  const shared = server._handle || typeof fd === 'number' || flags & LISTEN_REUSE_PORT;
-  if (!shared && !unavailable) return undefined;
+  const [address, port, , , , flags = 0] = args;
+  if (!server._handle && !(flags & LISTEN_REUSE_PORT) && !unavailable) return undefined;
+  const where = { address: address ?? '::', port };
+  server._handle?.getsockname(where);
   const transports = transportsFor(
     settingsFor(server[kOwn] as SdpOptions),
     'server',
-    address ?? '::',
-    port ?? 0,
+    where.address,
+    where.port,
   );
   const why = transports[0] === 'tcp' ? undefined : (unavailable ?? reason('SDP_SHARED_PORT'));
   const acceptsTcp = transports.includes('tcp');
-  return { address: address ?? '::', status: acceptsTcp ? 0 : errno('ENOTSUP'), acceptsTcp, reason: why };
+  return { address: where.address, status: acceptsTcp ? 0 : errno('ENOTSUP'), acceptsTcp, reason: why };
+}
+
+/** Opens the descriptor, if one is given, since nothing else tells a Unix socket from a TCP one. */
+function isForIp(server: NodeServer, [address, port, addressType, , fd]: ListenArguments): boolean {
+  if (server._handle) return 'getsockname' in server._handle;
+  if (typeof fd !== 'number') return port !== -1;
+  const opened = createServerHandle(address as string, port, addressType, fd);
+  if (typeof opened === 'number') return false;
+  server._handle = opened;
+  return 'getsockname' in opened;
+}
+
+/** Gives the server a handle that listens on each allowed transport, or one whose listen() says why not. */
+function prepareHandle(server: NodeServer, args: ListenArguments): Bound {
+  const bound = withoutSdp(server, args) ?? bind(settingsFor(server[kOwn] as SdpOptions), args);
+  if (bound.status !== 0) {
+    bound.tcp ??= server._handle ?? ({ close() {} } as TcpHandle);
+    if (bound.reason) explainNextError(server, bound.reason);
+  }
+  if (bound.tcp) {
+    bound.tcp.listen = () => bound.status;
+    if (!args[0] && !server._handle)
+      args.splice(0, 3, bound.address, args[1], bound.address === '::' ? 6 : 4);
+    server._handle = bound.tcp;
+  }
+  if (server._handle) bindings.set(server._handle, bound);
+  return bound;
 }
 
 function adoptAccepted(server: NodeServer, socket: NodeSocket): void {
@@ -51,8 +80,12 @@ function adoptAccepted(server: NodeServer, socket: NodeSocket): void {
   stateOf(socket).role = 'server';
   const handle = socket._handle;
   if (handle instanceof SdpHandle) onEstablished(socket, handle);
-  else if (handle?.getsockname)
-    onEstablished(socket, undefined, (server[kBound] as Bound | undefined)?.reason);
+  else if (handle?.getsockname) onEstablished(socket, undefined, boundOf(server)?.reason);
+}
+
+/** A cluster's primary listens with a hidden server, and at 'listening' takes its handle to feed the workers. */
+function leaveSdpIfTaken(tcp: TcpHandle, onconnection: unknown): void {
+  if (tcp.onconnection !== onconnection) bindings.get(tcp)?.listeners?.close();
 }
 
 /** `base` has the methods that these stand in front of. */
@@ -60,24 +93,23 @@ export function serverOverlay(base: NodeServer): object & ThisType<NodeServer> {
   return {
     // The handle is ready before Node sees it. Node's own code then reports success or failure.
     _listen2(...args: ListenArguments) {
-      const isPath = args[1] === -1 && args[0] !== null;
-      // Under the preload, a subclass's overlay has been here first.
-      if (isPath || (this._handle && this._handle === (this[kBound] as Bound | undefined)?.tcp)) {
-        return base._listen2.apply(this, args);
-      }
-      const bound = withoutSdp(this, args) ?? bind(settingsFor(this[kOwn] as SdpOptions), args);
-      this[kBound] = bound;
-      if (bound.status !== 0) {
-        bound.tcp ??= this._handle ?? ({ close() {} } as TcpHandle);
-        if (bound.reason) explainNextError(this, bound.reason);
-      }
-      if (bound.tcp) {
-        bound.tcp.listen = () => bound.status;
-        this._handle = bound.tcp;
-        if (!args[0]) args.splice(0, 3, bound.address, args[1], bound.address === '::' ? 6 : 4);
-      }
-      return base._listen2.apply(this, args);
+      // A known handle is another server's, or under the preload a subclass's overlay has been here first.
+      if (boundOf(this) || !isForIp(this, args)) return base._listen2.apply(this, args);
+      const bound = prepareHandle(this, args);
+      base._listen2.apply(this, args);
+      const tcp = this._handle;
+      if (!tcp) return;
+      bindings.set(tcp, bound);
+      process.nextTick(leaveSdpIfTaken, tcp, tcp.onconnection);
     },
+
+    // Node 26 can move a server to another thread. Only its TCP handle goes.
+    ...(kTransfer && {
+      [kTransfer as symbol](this: NodeServer) {
+        boundOf(this)?.listeners?.close();
+        return (base[kTransfer as symbol] as () => unknown).call(this);
+      },
+    }),
 
     emit(event: string, ...args: unknown[]) {
       const socket = args[0] as NodeSocket & { server?: unknown };
@@ -93,18 +125,18 @@ export function serverOverlay(base: NodeServer): object & ThisType<NodeServer> {
     get transports(): Transport[] {
       if (!this._handle) return [];
       if (!this._handle.getsockname) return ['ipc'];
-      const bound = this[kBound] as Bound | undefined;
+      const bound = boundOf(this);
       const sdp = [...(bound?.listeners?.ids.keys() ?? [])];
       return bound?.acceptsTcp === false ? sdp : [...sdp, 'tcp'];
     },
   };
 }
 
-export const Server: {
-  new (listener?: (socket: Socket) => void): Server;
-  new (options?: net.ServerOpts & WithSdp, listener?: (socket: Socket) => void): Server;
-  prototype: Server;
-} = subclass(net.Server, (server: NodeServer, options: WithSdp | undefined) => {
-  server[kOwn] = checkSdpOptions(options?.sdp);
-});
+export type Server = AnyServer;
+export const Server: ServerClass = subclass(
+  net.Server,
+  (server: NodeServer, options: WithSdp | undefined) => {
+    server[kOwn] = checkSdpOptions(options?.sdp);
+  },
+);
 overlay(Server.prototype, serverOverlay(net.Server.prototype as NodeServer));

@@ -1,30 +1,15 @@
 // What sdp-net adds to a net.Socket. The plain import puts it on a subclass, and the preload on net.Socket itself.
 import net from 'node:net';
+import { guardChildProcesses } from './children.js';
 import { onConnectionAttempt, watchForConsumer } from './client/attempt.js';
+import type { AnySocket, SocketClass, WithSdp } from './net-types.js';
 import type { NodeSocket, WriteCallback, WritevChunks } from './node-internals.js';
 import { checkSdpOptions, settingsFor } from './options/configure.js';
-import type { SdpOptions } from './options/table.js';
 import type { FallbackReason } from './reasons.js';
 import { liveSockets, peekState, type SocketState, stateOf } from './socket-state.js';
 import { SdpHandle } from './stream/handle.js';
 import { overlay, subclass } from './subclass.js';
 import type { SdpInfo, Transport } from './types.js';
-
-export interface WithSdp {
-  sdp?: SdpOptions | undefined;
-}
-
-export interface Socket extends net.Socket {
-  /** What carries it, once it has connected. */
-  readonly transport: Transport | undefined;
-  /** Why it uses TCP, if SDP was allowed. */
-  readonly fallbackReason: FallbackReason | undefined;
-  /** The state of its SDP connection, while it has one. */
-  sdpInfo(): SdpInfo | undefined;
-  connect(options: net.SocketConnectOpts & WithSdp, listener?: () => void): this;
-  connect(port: number, host: string, listener?: () => void): this;
-  connect(portOrPath: number | string, listener?: () => void): this;
-}
 
 const NO_BYTES = Buffer.alloc(0);
 
@@ -86,7 +71,8 @@ export function socketOverlay(base: NodeSocket): object & ThisType<NodeSocket> {
 
     _destroy(error: Error | null, callback: WriteCallback) {
       const state = peekState(this);
-      if (state) state.transport ??= (this as unknown as Socket).transport;
+      const neverConnected = (error as NodeJS.ErrnoException | null)?.syscall === 'connect';
+      if (state && !neverConnected) state.transport ??= (this as Socket).transport;
       liveSockets.delete(this);
       base._destroy.call(this, error, callback);
     },
@@ -107,8 +93,12 @@ export function socketOverlay(base: NodeSocket): object & ThisType<NodeSocket> {
   };
 }
 
-export const Socket: { new (options?: net.SocketConstructorOpts & WithSdp): Socket; prototype: Socket } =
-  subclass(net.Socket, (socket: NodeSocket, options: WithSdp | undefined) => {
+export type Socket = AnySocket;
+export const Socket: SocketClass = subclass(
+  net.Socket,
+  (socket: NodeSocket, options: WithSdp | undefined) => {
     stateOf(socket).own = checkSdpOptions(options?.sdp);
-  });
+  },
+);
 overlay(Socket.prototype, socketOverlay(net.Socket.prototype as NodeSocket));
+guardChildProcesses();

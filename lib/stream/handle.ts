@@ -220,6 +220,23 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
     return 0;
   }
 
+  /** For a program that calls connect() on a socket that has connected. */
+  connect(): number {
+    return errno('EISCONN');
+  }
+
+  connect6(): number {
+    return errno('EISCONN');
+  }
+
+  bind(): number {
+    return errno('EINVAL');
+  }
+
+  bind6(): number {
+    return errno('EINVAL');
+  }
+
   /** SDP never delays a write to wait for an acknowledgement. */
   setNoDelay(): number {
     return 0;

@@ -1,0 +1,26 @@
+// Around a reset, TCP's own outcome depends on the network's timing, and loopback shows only one of those that
+// are possible. A script stops at such a point. docs/differences.md lists them, and closing.test.mjs pins ours.
+
+const unreadBy = (reader, writer) => (writer?._bytesDispatched ?? 0) - (reader?.bytesRead ?? 0);
+
+export function watchForRaces(end) {
+  const { socket } = end;
+  const { _destroy, _writeGeneric } = socket;
+
+  socket._destroy = (...args) => {
+    const peer = end.peer.socket;
+    if (socket.resetAndClosing || unreadBy(socket, peer) > 0) {
+      const followsData = unreadBy(peer, socket) > 0;
+      const followsEndAtOnce = socket.writableEnded && !socket.writableFinished;
+      end.raced ||= followsData || followsEndAtOnce;
+      end.resetAfterEnd = socket.writableEnded;
+    }
+    _destroy.apply(socket, args);
+  };
+
+  socket._writeGeneric = (...args) => {
+    // The first write to a closed socket draws a reset, which the second may or may not have seen.
+    if (end.peer.socket?.destroyed) end.raced ||= ++end.writesThisStep > 1 || end.peer.resetAfterEnd;
+    _writeGeneric.apply(socket, args);
+  };
+}

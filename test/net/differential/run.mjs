@@ -1,0 +1,181 @@
+// Runs a script over one implementation of net, and returns all that its two ends could observe.
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import { setTimeout as sleep, setImmediate as turn } from 'node:timers/promises';
+import { pattern } from '../../support/data.cjs';
+import { watchForRaces } from './races.mjs';
+
+const EVENTS = ['connect', 'ready', 'end', 'finish', 'drain', 'error', 'close'];
+const STATE = [
+  'readyState',
+  'pending',
+  'destroyed',
+  'bytesRead',
+  'readableLength',
+  'readableEnded',
+  'writableLength',
+  'writableFinished',
+  'localFamily',
+];
+
+const show = (value) =>
+  value instanceof Error ? `${value.name} ${value.code} ${value.errno} ${value.message}` : String(value);
+
+function writeArguments({ kind, size, offset }) {
+  const bytes = pattern(size, offset);
+  if (kind === 'buffer') return [bytes];
+  if (kind === 'view') return [new Uint8Array(bytes.buffer, bytes.byteOffset, size)];
+  return [bytes.toString(kind), kind];
+}
+
+class End {
+  log = [];
+  /** How much of the log is of steps that ended without a race. */
+  settled = 0;
+  raced = false;
+  writesThisStep = 0;
+  activity = 0;
+  aborter = new AbortController();
+  #run;
+
+  constructor(plan) {
+    this.plan = plan;
+    this.reactions = new Map(plan.reactions);
+  }
+
+  note(...words) {
+    this.#endRun();
+    this.activity++;
+    this.log.push(words.map(show).join(' '));
+  }
+
+  // A stream keeps no boundaries, so chunks with nothing between them count as one.
+  receive(chunk) {
+    this.activity++;
+    this.#run ??= { length: 0, hash: createHash('md5') };
+    this.#run.length += chunk.length;
+    this.#run.hash.update(chunk);
+    this.react('data');
+  }
+
+  #endRun() {
+    if (this.#run) this.log.push(`data ${this.#run.length} ${this.#run.hash.digest('hex').slice(0, 8)}`);
+    this.#run = undefined;
+  }
+
+  react(event) {
+    const call = this.reactions.get(event);
+    if (this.reactions.delete(event)) this.call(call);
+  }
+
+  attach(socket) {
+    this.socket = socket;
+    for (const event of EVENTS) {
+      socket.on(event, (...args) => {
+        this.note(event, ...args);
+        this.react(event);
+      });
+    }
+    watchForRaces(this);
+    if (!this.plan.flowing) socket.pause();
+    socket.on('data', (chunk) => this.receive(chunk));
+  }
+
+  call([method, argument]) {
+    const { socket } = this;
+    let result;
+    if (method === 'write' || method === 'end') {
+      const args = argument ? writeArguments(argument) : [];
+      result = socket[method](...args, (error) => this.note(`${method} callback`, error));
+    } else if (method === 'destroyWithError') socket.destroy(new Error('given up'));
+    else if (method === 'abort') this.aborter.abort();
+    else result = socket[method](argument);
+    this.note(`${method}()`, typeof result === 'boolean' ? result : '');
+  }
+
+  /** Whether it will take any amount, and do nothing about it. */
+  get isSink() {
+    const { socket, reactions } = this;
+    return socket?.readable && socket.readableFlowing && reactions.size === 0;
+  }
+
+  snapshot() {
+    const names = this.socket?.errored?.syscall === 'write' ? STATE : [...STATE, 'bytesWritten'];
+    this.note('state', ...names.map((name) => `${name}=${this.socket?.[name]}`));
+    this.settled = this.log.length;
+    this.writesThisStep = 0;
+  }
+}
+
+/** Waits until neither end has seen anything for a few turns of the loop, each `patience` ms long. */
+async function settle(ends, patience) {
+  const progress = () => ends.reduce((sum, end) => sum + end.activity + (end.socket?.bytesRead ?? 0), 0);
+  for (let quiet = 0; quiet < 5; ) {
+    const before = progress();
+    await (patience ? sleep(patience) : turn());
+    quiet = progress() === before ? quiet + 1 : 0;
+  }
+}
+
+// How much of a large write is taken at once is the transport's affair. Only its arrival is compared.
+async function flood(from, to, size) {
+  const { socket } = from;
+  const idle = socket?.writable && !socket.writableCorked && from.reactions.size === 0;
+  if (!idle || !to.isSink || to.plan.onread === 10) return;
+  const total = to.socket.bytesRead + size;
+  const drain = socket.listeners('drain');
+  socket.removeAllListeners('drain');
+  await new Promise((resolve) => socket.write(pattern(size), resolve));
+  for (const listener of drain) socket.on('drain', listener);
+  for (let waited = 0; to.socket.bytesRead < total && waited < 2000; waited++) await sleep(1);
+}
+
+export async function runScript(net, script, patience = 0) {
+  const client = new End(script.client);
+  const server = new End(script.server);
+  const ends = [client, server];
+  client.peer = server;
+  server.peer = client;
+  const transports = new Set();
+  const sdp = { transports: ['shm'] };
+  const { allowHalfOpen, highWaterMark, pauseOnConnect } = script.server;
+  const listener = net.createServer({ allowHalfOpen, highWaterMark, pauseOnConnect, noDelay: true, sdp });
+  listener.on('connection', (socket) => {
+    transports.add(socket.transport);
+    server.attach(socket);
+  });
+  await once(listener.listen(0, '127.0.0.1'), 'listening');
+
+  const socket = net.connect({
+    host: '127.0.0.1',
+    port: listener.address().port,
+    allowHalfOpen: script.client.allowHalfOpen,
+    highWaterMark: script.client.highWaterMark,
+    noDelay: true,
+    signal: client.aborter.signal,
+    onread: script.client.onread && {
+      buffer: Buffer.alloc(script.client.onread),
+      callback: (size, buffer) => client.receive(buffer.subarray(0, size)),
+    },
+    sdp,
+  });
+  client.attach(socket);
+  for (const call of script.whileConnecting) client.call(call);
+  while (socket.connecting) await turn();
+  await settle(ends, patience);
+
+  for (const step of [{ side: 'client', calls: [] }, ...script.steps]) {
+    const [from, to] = step.side === 'client' ? ends : ends.toReversed();
+    if (step.flood) await flood(from, to, step.flood);
+    else if (from.socket) for (const call of step.calls) from.call(call);
+    await settle(ends, patience);
+    if (client.raced || server.raced) break;
+    for (const end of ends) end.snapshot();
+  }
+
+  const [seenByClient, seenByServer] = ends.map((end) => end.log.slice(0, end.settled));
+  const raced = client.raced || server.raced;
+  for (const end of ends) end.socket?.destroy();
+  await once(listener.close(), 'close');
+  return { observed: { client: seenByClient, server: seenByServer }, raced, transports: [...transports] };
+}
