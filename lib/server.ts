@@ -1,7 +1,7 @@
 // What sdp-net adds to a net.Server. The plain import puts it on a subclass, and the preload on net.Server itself.
 import net from 'node:net';
 import { errno } from './errors.js';
-import type { AnyServer, ServerClass, WithSdp } from './net-types.js';
+import type { AnyServer, SdpServer, ServerClass, WithSdp } from './net-types.js';
 import {
   createServerHandle,
   kTransfer,
@@ -116,9 +116,9 @@ export function serverOverlay(base: NodeServer): object & ThisType<NodeServer> {
       if (event === 'connection' && socket?.server === this && !peekState(socket)?.transport) {
         adoptAccepted(this, socket);
       } else if (event === 'listening' && this._handle?.getsockname) {
-        liveServers.add(this as unknown as Server);
+        liveServers.add(this as unknown as SdpServer);
         becomeVisible();
-      } else if (event === 'close' && !this._handle) liveServers.delete(this as unknown as Server);
+      } else if (event === 'close' && !this._handle) liveServers.delete(this as unknown as SdpServer);
       return Reflect.apply(base.emit, this, [event, ...args]);
     },
 

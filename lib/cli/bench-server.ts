@@ -1,10 +1,10 @@
 // The far end of sdp-net bench. Run as a program, it serves on loopback for the parent that forked it.
-import { createServer, type Options, type Server } from '../api.js';
+import { createServer, type Options, type SdpServer } from '../api.js';
 import { serveWorkloads } from '../workloads/server.js';
 import { listen } from './sockets.js';
 
 /** TCP is always allowed, since it is what SDP is compared with. */
-export function createBenchServer(transports: Options['transports']): Server {
+export function createBenchServer(transports: Options['transports']): SdpServer {
   const options = { noDelay: true, sdp: { transports: [...transports, 'tcp' as const] } };
   return createServer(options, (socket) => serveWorkloads(socket));
 }

@@ -1,16 +1,16 @@
 // What the commands share in connecting and listening.
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
-import type { Server, Socket } from '../api.js';
+import type { SdpServer, Socket } from '../api.js';
 import type { Address } from './arguments.js';
 import { endpoint } from './output.js';
 
-export async function listen(server: Server, { host, port }: Address): Promise<number> {
+export async function listen(server: SdpServer, { host, port }: Address): Promise<number> {
   await once(server.listen(host ? { host, port } : { port }), 'listening');
   return (server.address() as AddressInfo).port;
 }
 
-export function describeListener(server: Server): string {
+export function describeListener(server: SdpServer): string {
   const { address, port } = server.address() as AddressInfo;
   const where =
     address === '::' || address === '0.0.0.0' ? `port ${port} of every interface` : endpoint(address, port);

@@ -17,7 +17,7 @@ import {
 } from '../node-internals.js';
 import { transportsFor } from '../options/choice.js';
 import type { Settings } from '../options/configure.js';
-import { explainNextError, type FallbackReason, reasonFor } from '../reasons.js';
+import { explainNextError, type FallbackReason, reason, reasonFor } from '../reasons.js';
 import { onEstablished, stateOf } from '../socket-state.js';
 import { SdpHandle } from '../stream/handle.js';
 import { canMoveTls, followTls, moveTls, moveTlsAbove } from '../tls.js';
@@ -26,6 +26,8 @@ import { Dial, type DialClient } from './dial.js';
 type ConnectMethod = 'connect' | 'connect6';
 
 const kConsumed = Symbol('sdp-net consumed');
+
+const attempts = new WeakMap<TcpHandle, Attempt>();
 
 class Attempt implements DialClient {
   private readonly scope = new AsyncResource('SDPCONNECTWRAP');
@@ -49,7 +51,12 @@ class Attempt implements DialClient {
 
   start(): number {
     const { address, port, settings, transports, request } = this;
+    if (attempts.get(this.tcp)?.dial) return errno('EALREADY');
+    attempts.set(this.tcp, this);
+    // A socket that was given a descriptor must connect from that descriptor's address.
+    const inherited = this.tcp.fd >= 0 && !request.localAddress && !request.localPort;
     if (transports[0] === 'tcp') this.useTcp(undefined);
+    else if (inherited) this.giveUp(reason('SDP_SHARED_PORT'), errno('ENOTSUP'));
     else if (unavailable) this.giveUp(unavailable, errno('ENOTSUP'));
     else {
       const localAddress = request.localAddress || '0.0.0.0';

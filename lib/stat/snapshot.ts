@@ -1,7 +1,7 @@
 // What one thread tells `sdp-net stat`.
 import type { AddressInfo } from 'node:net';
+import type { SdpServer } from '../net-types.js';
 import { describeConnection } from '../reports.js';
-import type { Server } from '../server.js';
 import { liveSockets } from '../socket-state.js';
 import type { ConnectionInfo, Transport } from '../types.js';
 
@@ -14,7 +14,7 @@ export interface ListenerInfo {
 /** `program` comes last, and so shows that the snapshot is whole. */
 export type Line = { listener: ListenerInfo } | { connection: ConnectionInfo } | { program: string };
 
-export const liveServers = new Set<Server>();
+export const liveServers = new Set<SdpServer>();
 
 const encode = (line: Line): string => `${JSON.stringify(line)}\n`;
 
