@@ -80,13 +80,15 @@ void Actor::readSome() {
 void Actor::writeSome() {
   while (written_ < produced_ && connection->writeError() == 0) {
     const bool resuming = offered_ > written_;
-    if (resuming ? !connection->writable() : pushes_ && connection->full()) return;
+    if (resuming && !connection->writable()) return;
+    if (pushes_ && connection->full()) return connection->setHolding(holding_ = true);
     if (!resuming) offered_ = std::min(produced_, written_ + world_.random.between(1, largestWrite_));
     const Bytes bytes = pattern(written_, offered_ - written_);
     if (pushes_) connection->push(bytes);
     written_ += pushes_ ? bytes.size() : connection->write(bytes);
     if (written_ < offered_) return;
   }
+  if (std::exchange(holding_, false)) connection->setHolding(false);
   if (written_ < total_ || ended_ || (endsAfterPeer_ && !sawEnd_)) return;
   ended_ = true;
   connection->end();
@@ -104,7 +106,7 @@ void Actor::checkMemory() const {
 
 void Actor::close() {
   if (connection == nullptr) return;
-  cutShort_ = !ended_ && (offered_ > written_ || connection->unread() > 0);
+  cutShort_ = !ended_ && (offered_ > written_ || holding_ || connection->unread() > 0);
   leave(Exit::kClosed);
 }
 
@@ -116,7 +118,7 @@ void Actor::abort() {
 
 void Actor::die() {
   if (exit != Exit::kNone) return;
-  cutShort_ = !ended_ && offered_ > written_;
+  cutShort_ = !ended_ && (offered_ > written_ || holding_);
   exit = Exit::kDied;
   connection = nullptr;
   dialer = nullptr;

@@ -57,6 +57,7 @@ class Actor final : public Connection::Owner, public Dialer::Client {
   uint64_t offered_ = 0;   // the end of the write under way
   uint64_t read_ = 0;
   bool stalled_ = false;
+  bool holding_ = false;  // it has promised bytes that it has yet to push
   bool ended_ = false;
   bool sawEnd_ = false;
   bool sawError_ = false;

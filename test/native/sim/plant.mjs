@@ -28,7 +28,12 @@ const BUGS = [
   ['DisConn ahead of data', 'connection_send.cc', '!endSent_ && queue_.empty() &&', '!endSent_ &&'],
   ['a write that overtakes the queue', 'connection_send.cc', 'if (!queue_.empty()) return 0;', ''],
   ['a disconnect with sends in flight', 'connection_close.cc', 'if (!pair_->drained()) {', 'if (false) {'],
-  ['half a write passing for a whole stream', 'connection_close.cc', 'lostBytes_ = writerWaiting_;', ''],
+  [
+    'half a write passing for a whole stream',
+    'connection_close.cc',
+    'lostBytes_ = writerWaiting_ || holding_;',
+    '',
+  ],
   [
     'a will that forgets unsent bytes',
     'connection_close.cc',
