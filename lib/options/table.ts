@@ -121,7 +121,7 @@ export const SPECS: { [Name in keyof Options]: Spec<Options[Name]> } = {
   allowUsers,
   rules,
   exitLinger: integer(1000, 0, DAY, 'thread'),
-  spinMicroseconds: integer(50, 0, 1_000_000, 'thread'),
+  spinMicroseconds: integer(200, 0, 1_000_000, 'thread'),
   maxBacklog: integer(1024, 1, 65535, 'process'),
   maxLargeSockets: integer(1000, 0, 2 ** 32 - 1, 'process'),
   memoryLimit: integer(1024 * MiB, 0, Number.MAX_SAFE_INTEGER, 'process'),

@@ -50,6 +50,7 @@ class Blocks {
     void* memory = mmap(nullptr, kBlockSize * kBlockCount, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return;
+    madvise(memory, kBlockSize * kBlockCount, MADV_HUGEPAGE);
     for (size_t i = kBlockCount; i > 0; i--)
       free_.push_back(static_cast<std::byte*>(memory) + (i - 1) * kBlockSize);
     clean_ = untouched_ = free_.size();

@@ -1,8 +1,10 @@
 #include "addon/driver.h"
 
 #include <poll.h>
+#include <sched.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "addon/delivery.h"
 #include "fabric/shm/shm.h"
@@ -16,6 +18,8 @@ using namespace std::chrono_literals;
 constexpr Time kSlice = 100us;
 // A spin looks at the loop's other descriptors this often.
 constexpr Time kGlanceInterval = 10us;
+// A yield that takes this long has let another process run.
+constexpr Time kShortestSwitch = 3us;
 constexpr Time kTidyInterval = 1s;
 
 int ceilMilliseconds(Time time) {
@@ -129,7 +133,7 @@ bool Driver::loopHasWork() const { return uv_backend_timeout(loop_) == 0; }
 Driver::Spin Driver::spin() {
   Time now = stack_.now();
   if (spinUntil_ == Time::zero()) {
-    if (spin_ == Time::zero() || !policy_.shouldSpin()) return Spin::kMissed;
+    if (spin_ == Time::zero() || !policy_.shouldSpin(now)) return Spin::kMissed;
     spinUntil_ = now + spin_;
   }
   for (Time glanceAt = now + kGlanceInterval; now < spinUntil_; now = updateTime()) {
@@ -141,17 +145,30 @@ Driver::Spin Driver::spin() {
       return Spin::kHit;
     }
     if (now >= glanceAt) {
-      pollfd others{uv_backend_fd(loop_), POLLIN, 0};
-      uv_update_time(loop_);
-      if (::poll(&others, 1, 0) != 0 || loopHasWork()) return Spin::kInterrupted;
-      glanceAt = now + kGlanceInterval;
+      if (loopHasNews()) return Spin::kInterrupted;
+      giveWay();
+      glanceAt = stack_.now() + kGlanceInterval;
+    } else {
+      sharesCore_ ? giveWay() : relax();
     }
-    relax();
   }
-  spinUntil_ = {};
   counters_.spinMisses++;
-  policy_.onMiss();
+  policy_.onMiss(now, now - (std::exchange(spinUntil_, {}) - spin_), spin_);
   return Spin::kMissed;
+}
+
+bool Driver::loopHasNews() {
+  pollfd others{uv_backend_fd(loop_), POLLIN, 0};
+  uv_update_time(loop_);
+  return ::poll(&others, 1, 0) != 0 || loopHasWork();
+}
+
+// The kernel often wakes a peer on the waker's own core, where spinning would only keep it from answering.
+// Yielding lets it run, and with both runnable the scheduler soon moves one to an idle core.
+void Driver::giveWay() {
+  const Time before = updateTime();
+  sched_yield();
+  sharesCore_ = updateTime() - before >= kShortestSwitch;
 }
 
 bool Driver::arm() {

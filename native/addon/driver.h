@@ -56,6 +56,8 @@ class Driver {
   bool pollFabrics();
   Spin spin();
   bool loopHasWork() const;
+  bool loopHasNews();
+  void giveWay();
   bool arm();
   void stayAwake();
   void setTimer();
@@ -75,6 +77,7 @@ class Driver {
   uint32_t* turn_ = nullptr;
   int holds_ = 0;
   bool active_ = false;
+  bool sharesCore_ = false;
   bool mayBeUntidy_ = false;
 };
 
