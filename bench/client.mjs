@@ -1,9 +1,10 @@
 // One contender's client: `node client.mjs MODULE`. Runs each job on its input, and prints the result.
 import { createInterface } from 'node:readline';
-import * as workloads from '../dist/workloads/client.js';
+import { openEcho, roundTrips, serverUsage, shortConnections, stream } from '../dist/workloads/client.js';
 import { cpuMicroseconds } from '../dist/workloads/server.js';
 import { webWorkloads } from './web.mjs';
 
+const workloads = { roundTrips, shortConnections, stream };
 const net = await import(process.argv[2]);
 
 /** `after` less `before`, through nested objects of counters. */
@@ -16,13 +17,13 @@ async function run(job) {
   const { host, places, transport, sdp } = job.target;
   const connect = (options) => net.connect({ host, ...places.net, sdp, ...options });
   const idle = [];
-  while (idle.length < (job.idle ?? 0)) idle.push(await workloads.openEcho(connect));
+  while (idle.length < (job.idle ?? 0)) idle.push(await openEcho(connect));
 
   const ownUsage = () => ({ cpuMicroseconds: cpuMicroseconds(), ...(net.stats && { stats: net.stats() }) });
-  const before = { server: await workloads.serverUsage(connect), client: ownUsage() };
+  const before = { server: await serverUsage(connect), client: ownUsage() };
   const work = await (webWorkloads[job.workload]?.(host, places, job) ??
     workloads[job.workload](connect, job));
-  const used = difference({ client: ownUsage(), server: await workloads.serverUsage(connect) }, before);
+  const used = difference({ client: ownUsage(), server: await serverUsage(connect) }, before);
   for (const socket of idle) socket.destroy();
 
   const carriers = Object.entries(used.client.stats?.established ?? {}).filter(([, count]) => count > 0);

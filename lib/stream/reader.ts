@@ -12,11 +12,19 @@ const SMALLEST_BLOCK = 32 * 1024;
 const LARGEST_BLOCK = 256 * 1024;
 const LARGEST_PLAIN = 64 * 1024;
 
+// V8 paces its cheap young collections by heap allocation, which a block hardly causes. Left alone, dead blocks pile
+// up to 64 MiB, go cold, and force a full collection. Some garbage with each block brings them back early instead.
+const BYTES_PER_BALLAST_SLOT = 64;
+const ballast: unknown[] = [];
+
 // As on TCP, each chunk has an ArrayBuffer of its own, of exactly its size.
 function takeChunk(id: number, unread: number): Buffer {
   if (unread >= SMALLEST_BLOCK) {
     const block = native.readBlock(id, Math.min(unread, LARGEST_BLOCK));
-    if (block) return Buffer.from(block);
+    if (block) {
+      ballast[0] = new Array((block.byteLength / BYTES_PER_BALLAST_SLOT) | 0);
+      return Buffer.from(block);
+    }
   }
   const chunk = Buffer.allocUnsafeSlow(Math.min(unread, LARGEST_PLAIN));
   if (unread > LARGEST_ON_HEAP) {

@@ -34,6 +34,7 @@ class Driver {
   Time updateTime();
   // The program has just sent something, so an answer may be near.
   void expectAnswer() { active_ = true; }
+  void tidyLater() { mayBeUntidy_ = true; }
   // Counts the reasons for which the process should not exit.
   void holdLoop(int change);
   // Changes whenever the program may have been away from its last write.

@@ -7,8 +7,9 @@
 
 namespace sdp::addon {
 
-// Decides whether to spin before sleeping. Spinning goes on while most spins catch something. Otherwise it is tried
-// ever more rarely, until the tries waste under one part in kLongestPause of both the messages and the time.
+// Decides whether to spin before sleeping. Spinning goes on while most spins catch something. Otherwise it is
+// tried ever more rarely, until the tries waste under one part in kLongestPause of both the messages and the
+// time.
 class SpinPolicy {
  public:
   bool shouldSpin(Time now) {
@@ -21,7 +22,8 @@ class SpinPolicy {
     if (score_ == kTopScore) pause_ = 1;
   }
 
-  // `spent` far exceeds the spin's `limit` if another process took the core, which counts as that many misses.
+  // `spent` far exceeds the spin's `limit` if another process took the core, which counts as that many
+  // misses.
   void onMiss(Time now, Time spent, Time limit) {
     score_ = std::max<int64_t>(score_ - kMissCost * std::max<int64_t>(spent / limit, 1), 0);
     if (score_ > 0) return;

@@ -1,0 +1,113 @@
+// sdp-net against perftest and rsockets, between two Soft-RoCE hosts in one boot.
+import { whyUnavailable, withHosts } from '../test/rxe/hosts.mjs';
+import { compare } from './measure.mjs';
+import { METRICS } from './rows.mjs';
+
+const KiB = 1024;
+// Emulated hosts are slow, and V8 needs seconds there to compile the hot paths.
+const SLOWDOWN = 6;
+
+/** The numbers on the last line of `output` that matches `pattern`. */
+function numbersIn(output, pattern) {
+  const line = output.split('\n').findLast((each) => pattern.test(each));
+  if (!line) throw new Error(`No result in:\n${output}`);
+  return line.trim().split(/\s+/).map(Number.parseFloat);
+}
+
+function peers({ a, b }) {
+  let port = 20000;
+  // Neither program says when it listens, so the client tries until it does.
+  async function pair(serverCommand, clientCommand) {
+    const server = a.spawn(serverCommand);
+    const output = await b.run(`for try in $(seq 50); do ${clientCommand} && exit; sleep 0.2; done; exit 1`);
+    await server.exit();
+    return output;
+  }
+  const perftest = (command) => {
+    const both = `${command} -F -d rxe0 -x 1 -p ${++port}`;
+    return pair(both, `${both} ${a.address}`);
+  };
+  return {
+    async sendBandwidth(size, count) {
+      const [, , , , millionsPerSecond] = numbersIn(
+        await perftest(`ib_send_bw -s ${size} -n ${count}`),
+        /^ *\d+ +\d+ /,
+      );
+      return { bytes: millionsPerSecond * 1e6 * size, seconds: 1 };
+    },
+    async sendLatency(size, count) {
+      const [, , , , oneWay] = numbersIn(
+        await perftest(`ib_send_lat -s ${size} -n ${count}`),
+        /^ *\d+ +\d+ /,
+      );
+      return { median: 2 * oneWay };
+    },
+    // It sends `count` messages one way and then as many back, and reports the time of both.
+    async rstream(size, count) {
+      const both = `rstream -T b -S ${size} -C ${count} -I 1 -p ${++port}`;
+      const [, , , , , seconds] = numbersIn(await pair(both, `${both} -s ${a.address}`), /^custom/);
+      return { bytes: 2 * size * count, seconds };
+    },
+  };
+}
+
+/** What the adapter was asked to do for each Data message, at both ends together. */
+function countsOf({ sender, receiver }) {
+  const both = (of) => (of(sender) + of(receiver)) / (sender.sent.data + receiver.sent.data);
+  const names = {
+    'Sends inline': 'inlineSends',
+    'Sends signaled': 'signaledSends',
+    'ibv_post_send calls': 'sendPosts',
+    'ibv_post_recv calls': 'receivePosts',
+    'ibv_poll_cq calls that found work': 'completionBatches',
+    'Completion interrupts': 'interrupts',
+    Registrations: 'registrations',
+  };
+  return {
+    'Payload bytes': both((stats) => stats.bytesSent),
+    'Credit updates': both((stats) => stats.sent.creditUpdate),
+    ...Object.fromEntries(
+      Object.entries(names).map(([name, key]) => [name, both((stats) => stats.verbs[key])]),
+    ),
+  };
+}
+
+async function measure(hosts, { rounds, milliseconds, wanted }) {
+  const { a, b } = hosts;
+  const server = a.node('bench/server.mjs', { args: ['sdp-net', a.address] });
+  const client = b.node('bench/client.mjs', { args: ['sdp-net'] });
+  const target = {
+    host: a.address,
+    places: await server.next(),
+    transport: 'rdma',
+    sdp: { transports: ['rdma'] },
+  };
+  const ours = (job) => () => {
+    client.send({ ...job, milliseconds: SLOWDOWN * milliseconds, target });
+    return client.next();
+  };
+  const peer = peers(hosts);
+  const bulk = ours({ workload: 'stream', size: 64 * KiB });
+  const small = ours({ workload: 'stream', size: 64 });
+  const echo = ours({ workload: 'roundTrips', size: 64 });
+  const rows = [
+    ['64 KiB writes', 0.9, 'throughput', bulk, { ib_send_bw: () => peer.sendBandwidth(64 * KiB, 1000) }],
+    ['64 B round trip', 1 / 1.25, 'latency', echo, { ib_send_lat: () => peer.sendLatency(64, 2000) }],
+    ['64 B writes', 1, 'throughput', small, { rstream: () => peer.rstream(64, 5000) }],
+    ['64 KiB writes', 1, 'throughput', bulk, { rstream: () => peer.rstream(64 * KiB, 400) }],
+  ];
+
+  const results = [];
+  for (const [name, target, metric, run, other] of rows) {
+    if (!wanted({ name: `${name}, ${Object.keys(other)}` })) continue;
+    const result = await compare({ 'sdp-net': run, ...other }, METRICS[metric], rounds);
+    results.push({ name, target, metric, ...result, counts: countsOf(result.lastRun) });
+  }
+  return results;
+}
+
+export async function measureRdma(plan) {
+  const why = whyUnavailable();
+  if (why) console.error(`Skipped Soft-RoCE: ${why}`);
+  return why ? [] : withHosts((hosts) => measure(hosts, plan));
+}
