@@ -5,9 +5,17 @@ export default defineConfig({
     projects: [
       {
         test: {
+          name: 'native',
+          include: ['test/native.test.mjs'],
+          testTimeout: 900_000,
+          sequence: { groupOrder: -1 },
+        },
+      },
+      {
+        test: {
           name: 'local',
           include: ['test/**/*.test.mjs'],
-          exclude: ['test/rdma/**', 'test/heavy/**', '**/node_modules/**'],
+          exclude: ['test/native.test.mjs', 'test/rdma/**', 'test/heavy/**', '**/node_modules/**'],
           testTimeout: 30_000,
           hookTimeout: 30_000,
           sequence: { groupOrder: 0 },
