@@ -78,13 +78,15 @@ Napi::Value dial(Environment& environment, Call call) {
   if (fabric == nullptr) return toValue(call.Env(), failure);
 
   auto& stream = environment.add<Stream>();
-  stream.dial(*fabric, {.options = {*peer, *local, profile.tuning, profile.allowUsers},
-                        .settings = profile.settings,
-                        .attemptTimeout = profile.attemptTimeout,
-                        .retries = profile.retries,
-                        .limit = toDouble(call[6]) < 0 ? kNever : toTime(call[6]),
-                        .probe = toBool(call[7])});
-  return number(call, stream.id());
+  failure = stream.dial(*fabric, {.options = {*peer, *local, profile.tuning, profile.allowUsers},
+                                  .settings = profile.settings,
+                                  .attemptTimeout = profile.attemptTimeout,
+                                  .retries = profile.retries,
+                                  .limit = toDouble(call[6]) < 0 ? kNever : toTime(call[6]),
+                                  .probe = toBool(call[7])});
+  if (!failure) return number(call, stream.id());
+  environment.remove(stream.id());
+  return toValue(call.Env(), failure);
 }
 
 Napi::Value listen(Environment& environment, Call call) {
@@ -99,7 +101,7 @@ Napi::Value listen(Environment& environment, Call call) {
       port.listen(*fabric, {*local, toBool(call[4]), toUint32(call[5]), profile.tuning, profile.allowUsers},
                   profile.settings, profile.acceptTimeout);
   if (!failure) return number(call, port.id());
-  environment.close(port.id(), false);
+  environment.remove(port.id());
   return toValue(call.Env(), failure);
 }
 

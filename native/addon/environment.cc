@@ -88,12 +88,16 @@ uint32_t Environment::takeId() {
   return id;
 }
 
+void Environment::remove(uint32_t id) {
+  resources_[id].reset();
+  freeIds_.push_back(id);
+}
+
 void Environment::close(uint32_t id, bool reset) {
   resources_[id]->close(reset);
   inClosingPhase(loop_, [this, id] {
     emit(id, Event::kClosed);
-    resources_[id].reset();
-    freeIds_.push_back(id);
+    remove(id);
   });
 }
 

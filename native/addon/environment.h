@@ -66,6 +66,7 @@ class Environment {
     return added;
   }
   Resource* find(uint32_t id) const { return id < resources_.size() ? resources_[id].get() : nullptr; }
+  void remove(uint32_t id);
   // Closes it now, and frees it and its id after kClosed.
   void close(uint32_t id, bool reset);
 

@@ -18,8 +18,9 @@ class Port final : public Resource, private Acceptor::Client {
   Failure listen(Fabric& fabric, const ListenOptions& options, const Settings& settings, Time acceptTimeout) {
     acceptor_.emplace(environment_.driver().stack(), settings, acceptTimeout,
                       static_cast<Acceptor::Client&>(*this));
-    setReferenced(true);
-    return acceptor_->listen(fabric, options);
+    Failure failure = acceptor_->listen(fabric, options);
+    setReferenced(!failure);
+    return failure;
   }
 
   void setReferenced(bool referenced) override {

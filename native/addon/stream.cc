@@ -5,11 +5,13 @@
 
 namespace sdp::addon {
 
-void Stream::dial(Fabric& fabric, Dialer::Plan plan) {
+Failure Stream::dial(Fabric& fabric, Dialer::Plan plan) {
   probing_ = plan.probe;
   Stack& stack = environment_.driver().stack();
   dialer_ = &stack.create<Dialer>(fabric, std::move(plan), static_cast<Dialer::Client&>(*this));
-  updateHold();
+  Failure failure = dialer_->earlyFailure();
+  failure ? close(false) : updateHold();
+  return failure;
 }
 
 void Stream::adopt(Connection& connection) {

@@ -15,7 +15,8 @@ class Stream final : public Resource, private Dialer::Client, private Connection
   // Null before kConnected, and after close().
   Connection* connection() const { return connection_; }
 
-  void dial(Fabric& fabric, Dialer::Plan plan);
+  // Gives a failure that is known at once, and then the stream is closed.
+  Failure dial(Fabric& fabric, Dialer::Plan plan);
   void adopt(Connection& connection);
 
   void setReferenced(bool referenced) override;

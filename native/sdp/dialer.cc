@@ -28,6 +28,10 @@ void Dialer::dial() {
   connection_->dial(fabric_, plan_.options);
 }
 
+Failure Dialer::earlyFailure() const {
+  return worthRedialing(connection_->failure().cause) ? Failure{} : connection_->failure();
+}
+
 void Dialer::hangUp() {
   if (connection_ != nullptr) std::exchange(connection_, nullptr)->close();
 }

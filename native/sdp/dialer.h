@@ -31,6 +31,9 @@ class Dialer final : public Task, private Connection::Owner {
 
   Dialer(Stack& stack, Fabric& fabric, Plan plan, Client& client);
 
+  // Straight after its creation: a final failure that needed no waiting. The caller may cancel, and not wait
+  // for it.
+  Failure earlyFailure() const;
   void cancel();
 
  private:
