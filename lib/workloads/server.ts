@@ -23,7 +23,7 @@ function stream(socket: Socket, { size, milliseconds }: Request): void {
   const end = performance.now() + milliseconds;
   let count = 0;
   const writeOn = (): void => {
-    while (count % writesPerLook !== 0 || performance.now() < end) {
+    while (count === 0 || count % writesPerLook !== 0 || performance.now() < end) {
       if (!socket.write(writes[count++ % writes.length] as Buffer)) return;
     }
     socket.off('drain', writeOn).end();
