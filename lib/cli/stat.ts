@@ -60,7 +60,7 @@ function show(reports: ThreadReport[]): void {
     print('No process of yours has an sdp-net listener or connection.');
 
   const reasons = reports.flatMap(({ connections }) =>
-    connections.flatMap((each) => each.fallbackReason || []),
+    connections.map((each) => each.fallbackReason).filter((each) => !!each),
   );
   const legend = new Map(reasons.map(({ code, message }) => [text(code), text(message, 400)]));
   if (legend.size > 0) print();

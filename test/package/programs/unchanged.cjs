@@ -1,0 +1,1 @@
+require('./greet.cjs')(require('node:net'));
