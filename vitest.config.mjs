@@ -15,7 +15,13 @@ export default defineConfig({
         test: {
           name: 'local',
           include: ['test/**/*.test.mjs'],
-          exclude: ['test/native.test.mjs', 'test/rdma/**', 'test/heavy/**', '**/node_modules/**'],
+          exclude: [
+            'test/native.test.mjs',
+            'test/rdma/**',
+            'test/heavy/**',
+            'test/package/**',
+            '**/node_modules/**',
+          ],
           testTimeout: 30_000,
           hookTimeout: 30_000,
           sequence: { groupOrder: 0 },
@@ -28,6 +34,17 @@ export default defineConfig({
           fileParallelism: false,
           testTimeout: 120_000,
           sequence: { groupOrder: 1 },
+        },
+      },
+      {
+        test: {
+          name: 'package',
+          include: ['test/package/**/*.test.mjs'],
+          // One build fills the compiler's cache for the next.
+          fileParallelism: false,
+          testTimeout: 300_000,
+          hookTimeout: 300_000,
+          sequence: { groupOrder: 3 },
         },
       },
       {

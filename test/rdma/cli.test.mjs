@@ -1,0 +1,71 @@
+import { cli, portOf, start } from '../cli/cli.mjs';
+import { expect, test } from '../rxe/index.mjs';
+
+// An emulated host can take longer than the default to answer.
+const env = { SDP_FALLBACK_DELAY: '30000' };
+const checksOf = ({ messages }, name) => messages[0].checks.filter((check) => check.name === name);
+
+test('doctor proves RDMA for an ordinary user, and names too little locked memory', async ({ a, b }) => {
+  const doctor = ['doctor', '-t', 'rdma', '--timeout', '60'];
+  const [usual, tight] = await Promise.all([
+    cli(doctor, { user: true, memlock: 8 << 20 }, a),
+    cli([...doctor, '--json'], { user: true, memlock: 0 }, b),
+  ]);
+  expect(usual.stdout).toMatch(
+    new RegExp(`^ok +RDMA device +rxe0 port 1 \\(RoCE\\) is active.* ${a.address}`, 'm'),
+  );
+  expect(usual.stdout).toMatch(/^ok +locked memory +8 MiB/m);
+  expect(usual.stdout).toMatch(/^ok +RDMA backlog .* 1024 /m);
+  expect(usual).toMatchObject({
+    status: 0,
+    stdout: expect.stringMatching(/^ok +rdma +sent.*RDMA to other hosts/ms),
+  });
+  expect(tight).toMatchObject({ status: 1, messages: [{ transports: ['shm', 'tcp'] }] });
+  expect(checksOf(tight, 'locked memory')).toMatchObject([{ status: 'warning' }]);
+  expect(checksOf(tight, 'rdma')).toMatchObject([
+    { status: 'failed', detail: expect.stringContaining('ulimit -l') },
+  ]);
+});
+
+test("doctor's advice sets up Soft-RoCE, and it sees a port that is down", async ({ a, b, network: _ }) => {
+  await Promise.all([a.run('rdma link delete rxe0'), b.run('ip link set eth0 down')]);
+  const [none, down] = await Promise.all(
+    [a, b].map((host) => cli(['doctor', '--json', '-t', 'rdma'], {}, host)),
+  );
+  expect([none.status, down.status]).toEqual([1, 1]);
+  expect(checksOf(down, 'RDMA device')).toMatchObject([
+    { status: 'warning', detail: expect.stringContaining('is down') },
+  ]);
+  const [{ status, fix }] = checksOf(none, 'RDMA device');
+  expect(status).toBe('absent');
+  await a.run(
+    fix
+      .filter((line) => line.startsWith('  sudo '))
+      .join(' &&')
+      .replaceAll('sudo', ''),
+  );
+  expect(await a.run('rdma link')).toMatch(/rxe0.* ACTIVE .*netdev eth0/);
+});
+
+test('bench, doctor, cat and stat work between hosts', async ({ a, b }) => {
+  const cat = start(['cat', '--listen', '0'], {}, b);
+  const address = `${a.address}:${await portOf(start(['bench', '--listen', '0'], {}, a))}`;
+  const talker = start(['cat', `${b.address}:${await portOf(cat)}`], { env }, a);
+  const { stdout } = await cli(['doctor', address, '--timeout', '60'], { env }, b);
+  expect(stdout).toContain(`A client of ${address} gets rdma.`);
+
+  talker.end('question');
+  await cat.printed(/question/);
+  const [stat, bench] = await Promise.all([
+    cli(['stat', '--timeout', '30'], {}, a),
+    cli(['bench', address, '--time', '0.2', '--json'], {}, b),
+  ]);
+  expect(stat.stdout).toMatch(new RegExp(`rdma +sentEnd +${a.address}:\\d+ +${b.address}:`));
+  expect(bench.messages).toMatchObject([{ results: [{ transport: 'rdma' }, { transport: 'tcp' }] }]);
+  cat.end('answer');
+  expect(await talker.exit()).toMatchObject({
+    status: 0,
+    stdout: 'answer',
+    stderr: expect.stringContaining('over rdma'),
+  });
+});
