@@ -45,7 +45,15 @@ struct PostedBuffer {
   }
 };
 
-enum class Refusal : uint8_t { kNone, kNoListener, kBusy, kMemoryLimit, kLockedMemory, kListenerGone };
+enum class Refusal : uint8_t {
+  kNone,
+  kNoListener,
+  kBusy,
+  kMemoryLimit,
+  kLockedMemory,
+  kListenerGone,
+  kPortTaken
+};
 
 // How far one end has come. Flags only ever get set, until the client reuses the slot with a new generation.
 struct Progress {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "fabric/os/system_failure.h"
 #include "fabric/shm/service.h"
@@ -24,6 +25,7 @@ Failure failureOf(Refusal refusal) {
     case Refusal::kListenerGone: return {Cause::kBusy, ECONNREFUSED};
     case Refusal::kMemoryLimit: return {Cause::kMemoryLimit, ECONNREFUSED, "at the server"};
     case Refusal::kLockedMemory: return {Cause::kLockedMemory, ECONNREFUSED, "at the server"};
+    case Refusal::kPortTaken: return {Cause::kSystem, EADDRNOTAVAIL, "another connection has that localPort"};
     default: return {Cause::kNoListener, ECONNREFUSED};
   }
 }
@@ -222,6 +224,8 @@ void Pair::breakOff(Failure failure) {
 
 void Pair::close(const Failure& failure, std::optional<uint32_t> will) {
   state_ = State::kClosed;
+  // The next request in this same poll may ask for the port again.
+  if (std::exchange(admitted_, false)) link_->service()->releasePeer(peer_);
   if (progress_.has(Progress::kOpened)) publish(Progress::kClosed);
   events_->onClosed(failure, will);
 }

@@ -21,7 +21,7 @@ void Service::takeRequest(std::unique_ptr<Pair> pair) {
   const bool plausible = local.port == options_.local.port && options_.covers(local) &&
                          isLocalAddress(local) && peer.family == local.family && isLocalAddress(peer);
   if (!plausible) return pair->refuse(Refusal::kNoListener);
-  if (!claimPeer(peer)) return pair->refuse(Refusal::kBusy);
+  if (!claimPeer(peer)) return pair->refuse(peers_.contains(peer) ? Refusal::kPortTaken : Refusal::kBusy);
   pair->admit(local, peer);
   events_->onRequest(std::move(pair), std::span(request.privateData).first(kMaxRequestData));
 }

@@ -27,6 +27,8 @@ class ShmFabric final : public Fabric {
  public:
   Opened<QueuePair> dial(const DialOptions& options, QueuePairEvents& events) override {
     Address peer = options.peer;
+    // As in the kernel, 0.0.0.0 stands for the source address if there is one.
+    if (peer.isWildcard() && peer.family == Family::kIpv4) peer.ip = options.local.ip;
     if (peer.isWildcard()) peer.ip = Address::loopback(peer.family).ip;
     if (!isLocalAddress(peer)) return {.failure = {Cause::kNoRoute, EHOSTUNREACH, "it is not on this host"}};
 
