@@ -26,6 +26,10 @@ const ADVICE = {
     'The other end belongs to another user',
     'If you trust that user, list each in the allowUsers of the other',
   ],
+  SDP_NAME_TAKEN: [
+    "Another process holds this server's name for shared memory",
+    'Find it with `ss -xlp` under @sdp-net/, or use another port',
+  ],
   SDP_LOCKED_MEMORY: ['There is too little lockable memory for RDMA', 'Raise `ulimit -l` (LimitMEMLOCK)'],
   SDP_MEMORY_LIMIT: [
     "SDP's buffers have reached memoryLimit",

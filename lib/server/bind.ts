@@ -9,7 +9,7 @@ import {
 } from '../node-internals.js';
 import { transportsFor } from '../options/choice.js';
 import type { Settings } from '../options/configure.js';
-import { type FallbackReason, reason, reasonFor } from '../reasons.js';
+import { type FallbackReason, reason } from '../reasons.js';
 import { Listeners } from './listeners.js';
 
 // Port 0 is tried again while the port that TCP picks is taken on RDMA.
@@ -58,15 +58,17 @@ function bindOnce(settings: Settings, args: ListenArguments): Bound {
   });
   listeners.followTcpHandle();
   if (!listeners.open(transports)) return { address, status: errno('EADDRINUSE'), tcp, listeners };
-  const why = listeners.ids.size === 0 ? listeners.failure : undefined;
-  if (why && !acceptsTcp) return { address, status: why.errno, tcp, reason: reasonFor(why) };
+  const { whyNone } = listeners;
+  if (whyNone && !acceptsTcp) return { address, tcp, ...whyNone };
   return {
     address,
     status,
     tcp,
     listeners,
     acceptsTcp,
-    reason: why ? reasonFor(why) : reason('SDP_CLIENT_USED_TCP'),
+    get reason() {
+      return listeners.whyNone?.reason ?? reason('SDP_CLIENT_USED_TCP');
+    },
   };
 }
 

@@ -1,5 +1,7 @@
 // A server's SDP listeners, which live and die with its TCP handle and feed the same accept callback.
 import { AsyncResource } from 'node:async_hooks';
+// Not the global ones, which a program's tests may fake and then run until none is left.
+import { clearTimeout, setTimeout } from 'node:timers';
 import {
   Cause,
   type Endpoint,
@@ -14,9 +16,11 @@ import { debug } from '../channels.js';
 import { errno } from '../errors.js';
 import type { TcpHandle } from '../node-internals.js';
 import type { Settings } from '../options/configure.js';
+import { type FallbackReason, reason, reasonFor } from '../reasons.js';
 import { SdpHandle } from '../stream/handle.js';
 
-const LOOK_FOR_DEVICE_MS = 2000;
+const SDP_TRANSPORTS = ['shm', 'rdma'] as const;
+const RETRY_MS = 2000;
 
 export interface ListenPlan extends Endpoint {
   ipv6Only: boolean;
@@ -26,8 +30,7 @@ export interface ListenPlan extends Endpoint {
 
 export class Listeners {
   readonly ids = new Map<SdpTransport, number>();
-  /** Why the first transport that is missing could not be had. */
-  failure: Failure | undefined;
+  private readonly failures = new Map<SdpTransport, Failure>();
   private readonly scope = new AsyncResource('SDPSERVERWRAP');
   private referenced = true;
   private retry: NodeJS.Timeout | undefined;
@@ -39,24 +42,33 @@ export class Listeners {
 
   /** False if another RDMA program has the port. Whoever squats on the shm name only keeps this server off shm. */
   open(transports: readonly string[]): boolean {
-    const shm = transports.includes('shm') ? this.listen('shm') : undefined;
-    const rdma = transports.includes('rdma') ? this.listenOnRdma() : undefined;
-    this.failure = shm ?? rdma;
-    return rdma?.errno !== errno('EADDRINUSE');
+    this.listenOn(SDP_TRANSPORTS.filter((transport) => transports.includes(transport)));
+    return this.failures.get('rdma')?.errno !== errno('EADDRINUSE');
   }
 
-  private listenOnRdma(): Failure | undefined {
-    const failure = this.listen('rdma');
-    if (failure?.cause === Cause.NoDevice || failure?.cause === Cause.NoRoute) {
-      this.retry = setTimeout(() => this.listenOnRdma(), LOOK_FOR_DEVICE_MS).unref();
-    }
-    return failure;
+  /** Set while there is no listener at all: the errno, and the reason, of the first that failed. */
+  get whyNone(): { status: number; reason: FallbackReason } | undefined {
+    const [first] = this.failures;
+    if (this.ids.size > 0 || !first) return undefined;
+    const [transport, failure] = first;
+    const squatted = transport === 'shm' && failure.errno === errno('EADDRINUSE');
+    return { status: failure.errno, reason: squatted ? reason('SDP_NAME_TAKEN') : reasonFor(failure) };
+  }
+
+  /** A device may yet appear, a squatter leave, or a descriptor come free. */
+  private listenOn(transports: SdpTransport[]): void {
+    const again = transports.filter((transport) => {
+      const failure = this.listen(transport);
+      if (failure) this.failures.set(transport, failure);
+      return failure && failure.cause !== Cause.NotBuilt && failure.cause !== Cause.NoLibrary;
+    });
+    if (again.length > 0) this.retry = setTimeout(() => this.listenOn(again), RETRY_MS).unref();
   }
 
   private listen(transport: SdpTransport): Failure | undefined {
     const { settings, address, port, ipv6Only, backlog } = this.plan;
     const id = native.listen(FABRIC[transport], settings.profile, address, port, ipv6Only, backlog);
-    if (debug.enabled && !(this.retry && typeof id !== 'number')) {
+    if (debug.enabled && (typeof id === 'number' || id.cause !== this.failures.get(transport)?.cause)) {
       const outcome = typeof id === 'number' ? 'listening' : `${Cause[id.cause]} ${id.detail}`;
       debug('%s on %s port %d: %s', transport, address, port, outcome);
     }
