@@ -59,7 +59,7 @@ function isForIp(server: NodeServer, [address, port, addressType, , fd]: ListenA
 }
 
 /** Gives the server a handle that listens on each allowed transport, or one whose listen() says why not. */
-function prepareHandle(server: NodeServer, args: ListenArguments): Bound {
+function prepareHandle(server: NodeServer, args: ListenArguments): void {
   const bound = withoutSdp(server, args) ?? bind(settingsFor(server[kOwn] as SdpOptions), args);
   if (bound.status !== 0) {
     bound.tcp ??= server._handle ?? ({ close() {} } as TcpHandle);
@@ -72,7 +72,6 @@ function prepareHandle(server: NodeServer, args: ListenArguments): Bound {
     server._handle = bound.tcp;
   }
   if (server._handle) bindings.set(server._handle, bound);
-  return bound;
 }
 
 function adoptAccepted(server: NodeServer, socket: NodeSocket): void {
@@ -83,9 +82,14 @@ function adoptAccepted(server: NodeServer, socket: NodeSocket): void {
   else if (handle?.getsockname) onEstablished(socket, undefined, boundOf(server)?.reason);
 }
 
+function leaveSdp(server: NodeServer, tcp: TcpHandle): void {
+  bindings.get(tcp)?.listeners?.close();
+  liveServers.delete(server as unknown as SdpServer);
+}
+
 /** A cluster's primary listens with a hidden server, and at 'listening' takes its handle to feed the workers. */
-function leaveSdpIfTaken(tcp: TcpHandle, onconnection: unknown): void {
-  if (tcp.onconnection !== onconnection) bindings.get(tcp)?.listeners?.close();
+function leaveSdpIfTaken(server: NodeServer, tcp: TcpHandle): void {
+  if (!server._handle) leaveSdp(server, tcp);
 }
 
 /** `base` has the methods that these stand in front of. */
@@ -95,18 +99,15 @@ export function serverOverlay(base: NodeServer): object & ThisType<NodeServer> {
     _listen2(...args: ListenArguments) {
       // A known handle is another server's, or under the preload a subclass's overlay has been here first.
       if (boundOf(this) || !isForIp(this, args)) return base._listen2.apply(this, args);
-      const bound = prepareHandle(this, args);
+      prepareHandle(this, args);
       base._listen2.apply(this, args);
-      const tcp = this._handle;
-      if (!tcp) return;
-      bindings.set(tcp, bound);
-      process.nextTick(leaveSdpIfTaken, tcp, tcp.onconnection);
+      if (this._handle) process.nextTick(leaveSdpIfTaken, this, this._handle);
     },
 
     // Node 26 can move a server to another thread. Only its TCP handle goes.
     ...(kTransfer && {
       [kTransfer as symbol](this: NodeServer) {
-        boundOf(this)?.listeners?.close();
+        leaveSdp(this, this._handle as TcpHandle);
         return (base[kTransfer as symbol] as () => unknown).call(this);
       },
     }),

@@ -136,12 +136,11 @@ export async function runScript(net, script, patience = 0) {
   const ends = [client, server];
   client.peer = server;
   server.peer = client;
-  const transports = new Set();
+
   const sdp = { transports: ['shm'] };
   const { allowHalfOpen, highWaterMark, pauseOnConnect } = script.server;
   const listener = net.createServer({ allowHalfOpen, highWaterMark, pauseOnConnect, noDelay: true, sdp });
   listener.on('connection', (socket) => {
-    transports.add(socket.transport);
     server.attach(socket);
   });
   await once(listener.listen(0, '127.0.0.1'), 'listening');
@@ -177,5 +176,9 @@ export async function runScript(net, script, patience = 0) {
   const raced = client.raced || server.raced;
   for (const end of ends) end.socket?.destroy();
   await once(listener.close(), 'close');
-  return { observed: { client: seenByClient, server: seenByServer }, raced, transports: [...transports] };
+  return {
+    observed: { client: seenByClient, server: seenByServer },
+    raced,
+    transport: server.socket?.transport,
+  };
 }
