@@ -23,7 +23,6 @@ Environment::Environment(Napi::Function callback, uv_loop_t* loop)
       loop_(loop),
       callback_(Napi::Persistent(callback)),
       receiver_(Napi::Persistent(Napi::Object::New(env_))),
-      context_(env_, "SDPDRIVER", receiver_.Value()),
       driver_(loop, limits().budget) {}
 
 void Environment::start(Napi::Function callback, Napi::Uint32Array turn, Napi::Uint8Array scratch,
@@ -118,7 +117,8 @@ void Environment::call(uint32_t id, Event event, napi_value value) {
   const std::array<napi_value, 3> arguments{Napi::Number::New(env_, id),
                                             Napi::Number::New(env_, static_cast<int>(event)), value};
   // Not Napi::Function::MakeCallback, which would throw again where there is no caller to catch it.
-  if (napi_make_callback(env_, context_, receiver_.Value(), callback_.Value(), arguments.size(),
+  // No async context: each socket enters its own, and that of whoever loaded the addon must reach none.
+  if (napi_make_callback(env_, nullptr, receiver_.Value(), callback_.Value(), arguments.size(),
                          arguments.data(), nullptr) != napi_ok) {
     napi_value error = nullptr;
     if (env_.IsExceptionPending() && napi_get_and_clear_last_exception(env_, &error) == napi_ok) {

@@ -86,7 +86,6 @@ class Environment {
   uv_loop_t* loop_;
   Napi::FunctionReference callback_;
   Napi::ObjectReference receiver_;
-  Napi::AsyncContext context_;
   MutableBytes scratch_;
   Bytes stage_;
   Time exitLinger_{};
