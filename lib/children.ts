@@ -1,14 +1,15 @@
 // An SDP connection has no descriptor to give to another process. Node's send() does not look: it detaches the
 // socket and hands native code a handle of the wrong kind. So each IPC channel checks first.
 import { subscribe } from 'node:diagnostics_channel';
+import net from 'node:net';
 import { cannotLeaveProcess } from './errors.js';
-import { activeHandles, type NodeProcess, type NodeSocket } from './node-internals.js';
-import { liveSockets, peekState } from './socket-state.js';
+import { activeHandles, type NodeProcess, type NodeSocket, streamBeneath } from './node-internals.js';
+import { liveSockets } from './socket-state.js';
+import { SdpHandle } from './stream/handle.js';
 
 function refuseIfSdp(value: unknown): void {
-  for (let socket = value as NodeSocket | null; socket; socket = socket._parent) {
-    if (socket._handle && peekState(socket)?.handle) throw cannotLeaveProcess();
-  }
+  const handle = value instanceof net.Socket && (value as NodeSocket)._handle;
+  if (handle && streamBeneath(handle) instanceof SdpHandle) throw cannotLeaveProcess();
 }
 
 function guardSend(target: NodeProcess): void {
@@ -18,7 +19,8 @@ function guardSend(target: NodeProcess): void {
     refuseIfSdp(handle);
     const result = send.call(this, message, handle, ...rest);
     // A TCP socket that has gone to the other process is never destroyed here.
-    if (handle && !(handle as NodeSocket)._handle) liveSockets.delete(handle as NodeSocket);
+    if (handle instanceof net.Socket && !(handle as NodeSocket)._handle)
+      liveSockets.delete(handle as NodeSocket);
     return result;
   };
 }

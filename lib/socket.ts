@@ -80,6 +80,7 @@ export function socketOverlay(base: NodeSocket): object & ThisType<NodeSocket> {
     get transport(): Transport | undefined {
       const known = connectedState(this)?.transport;
       if (known || !this._handle || this.connecting) return known;
+      if (this._handle instanceof SdpHandle) return this._handle.transport;
       return this.localPort === undefined ? 'ipc' : 'tcp';
     },
 

@@ -128,20 +128,10 @@ test('end() takes effect at once, even if a reset follows in the same tick', asy
 });
 
 test("'finish' waits until the peer has room for what was accepted", async () => {
-  const { client, peer } = await pair({ server: paused });
-  let sent = 0;
-  for (; client.sdpInfo().unsentBytes === 0; await sleep(1)) {
-    client.write(pattern(4096, sent));
-    sent += 4096;
-  }
-  await until(async () => {
-    await sleep(10);
-    if (client.sdpInfo().unsentBytes > 0) return true;
-    client.write(pattern(32_768, sent));
-    sent += 32_768;
-  });
+  const { client, peer } = await pair({ server: { ...paused, sdp: { recvWindow: 1, rcvbufScale: 1 } } });
+  await new Promise((resolve) => client.write(pattern(48_000), resolve));
   client.end();
   await sleep(20);
   expect(client.writableFinished).toBe(false);
-  expect(await Promise.all([readPattern(peer), once(client, 'finish')])).toEqual([sent, []]);
+  expect(await Promise.all([readPattern(peer), once(client, 'finish')])).toEqual([48_000, []]);
 });

@@ -5,7 +5,7 @@ const ADDED = ['configure', 'connections', 'devices', 'stats'];
 const REPLACED = ['Server', 'Socket', 'Stream', 'connect', 'createConnection', 'createServer'];
 
 test('import and require give all of node:net, and four names more', async () => {
-  const { required, imported, same } = await local.call(async ({ require }) => {
+  const { required, imported, same } = await local.call(async ({ require }, specifier) => {
     const compare = (ours, theirs) => {
       const [names, theirNames] = [ours, theirs].map((each) => Object.getOwnPropertyNames(each).sort());
       return {
@@ -14,13 +14,13 @@ test('import and require give all of node:net, and four names more', async () =>
         replaced: theirNames.filter((name) => name !== 'default' && ours[name] !== theirs[name]),
       };
     };
-    const [module, object] = [await import('sdp-net'), require('sdp-net')];
+    const [module, object] = [await import(specifier), require(specifier)];
     return {
       required: compare(object, require('node:net')),
       imported: compare(module, await import('node:net')),
       same: module.default === object && Object.keys(object).every((name) => module[name] === object[name]),
     };
-  });
+  }, 'sdp-net');
   const expected = { added: ADDED, missing: [], replaced: REPLACED };
   expect({ required, imported, same }).toEqual({ required: expected, imported: expected, same: true });
 });

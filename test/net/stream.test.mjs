@@ -167,7 +167,7 @@ onEachTransport((transport) => {
   test('reads and writes put a timeout off', async () => {
     const { client, peer } = await pair({ transport });
     const quietFor = (socket) =>
-      once(socket.setTimeout(120), 'timeout').then(() => performance.now() - lastAt);
+      once(socket.setTimeout(300), 'timeout').then(() => performance.now() - lastAt);
     let lastAt = performance.now();
     const timeouts = Promise.all([quietFor(client), quietFor(peer.resume())]);
     await sleep(40);
@@ -175,7 +175,7 @@ onEachTransport((transport) => {
     client.write('x');
     await once(peer, 'data');
     // Timers count whole milliseconds from the start of the loop's turn.
-    for (const quiet of await timeouts) expect(quiet).toBeGreaterThan(100);
+    for (const quiet of await timeouts) expect(quiet).toBeGreaterThan(290);
   });
 
   test('a stalled write times out', async () => {

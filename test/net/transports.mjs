@@ -1,4 +1,5 @@
 import { describe } from 'vitest';
+import { sleep } from '../support/index.mjs';
 
 /** Runs a suite on shm, and on Node's own TCP handles to show that what it expects is what node:net does. */
 export const onEachTransport = (suite) => describe.each(['tcp', 'shm'])('on %s', suite);
@@ -8,10 +9,11 @@ export const nodeMajor = Number.parseInt(process.versions.node, 10);
 /** Writes until a write stays unfinished. Resolves to the bytes of those that did finish. */
 export async function fill(socket, chunk = Buffer.alloc(65_536)) {
   for (let accepted = 0; accepted < 2 ** 26; accepted += chunk.length) {
-    const finished = await new Promise((resolve) => {
-      socket.write(chunk, () => resolve(true));
-      setTimeout(setImmediate, 60, () => resolve(false));
+    let finished = false;
+    socket.write(chunk, () => {
+      finished = true;
     });
+    for (let waits = 0; waits < 8 && !finished; waits++) await sleep(waits * 3);
     if (!finished) return accepted;
   }
   throw new Error('the writer was never stopped');

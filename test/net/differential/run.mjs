@@ -173,7 +173,7 @@ export async function runScript(net, script, patience = 0) {
   }
 
   const [seenByClient, seenByServer] = ends.map((end) => end.log.slice(0, end.settled));
-  const raced = client.raced || server.raced;
+  const raced = Boolean(client.raced || server.raced);
   for (const end of ends) end.socket?.destroy();
   await once(listener.close(), 'close');
   return {
