@@ -54,7 +54,7 @@ function explainNoDevice(failure: Failure | undefined): Check {
   const [netdev = 'eth0'] =
     interfaces.find(([, addresses]) => addresses?.some((each) => !each.internal)) ?? [];
   const fix = [
-    'To try RDMA with no adapter, Soft-RoCE imitates one (for testing: it is no faster than TCP):',
+    'To try RDMA with no adapter, Soft-RoCE imitates one (for tests, not for speed):',
     '  sudo modprobe -a rdma_rxe rdma_ucm',
     `  sudo rdma link add rxe0 type rxe netdev ${netdev}`,
   ];

@@ -1,0 +1,72 @@
+// The manual against the code.
+import { existsSync } from 'node:fs';
+import nodeNet from 'node:net';
+import path from 'node:path';
+import net from 'sdp-net';
+import { expect, test } from 'vitest';
+import { environmentName, SPECS } from '../../dist/options/table.js';
+import { pair, project } from '../support/index.mjs';
+import { pages, prose, read } from './pages.mjs';
+
+const api = read('docs/api.md');
+const UNITS = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, ms: 1, day: 86_400_000 };
+
+function quantity(text) {
+  const [, power] = /^2\^(\d+)-1$/.exec(text) ?? [];
+  const [number, unit] = text.split(' ');
+  return power ? 2 ** power - 1 : Number(number) * (unit ? UNITS[unit] : 1);
+}
+
+test.for(Object.entries(SPECS))('api.md has the default, range, scope and variable of %s', ([name, spec]) => {
+  const row = api.split('\n').find((line) => line.startsWith(`| \`${name}\` |`)) ?? '';
+  const [, , initial, range, scope, variable] = row.split(/ *\| */);
+  expect([scope, variable]).toEqual([spec.scope, `\`${environmentName(name)}\``]);
+  if (typeof spec.initial !== 'number') return expect(initial).toBe(spec.initial?.join(', ') || 'none');
+  expect(quantity(initial)).toBe(spec.initial);
+  expect(() => spec.check(name, -1)).toThrow(`from ${range.split(' to ').map(quantity).join(' to ')}.`);
+});
+
+test('api.md names every export, reported field and channel', async () => {
+  const fieldsOf = (object) =>
+    Object.entries(object).flatMap(([key, value]) => [
+      key,
+      ...(value instanceof Object ? fieldsOf(value) : []),
+    ]);
+  await pair();
+  const names = [
+    ...Object.keys(net).filter((name) => name !== 'default' && net[name] !== nodeNet[name]),
+    ...fieldsOf({ ...net.stats(), fallbacks: 0 }),
+    ...fieldsOf(net.connections()[0]),
+    ...read('lib/channels.ts').match(/sdp-net:\w+/g),
+  ];
+  expect(names).toEqual(expect.arrayContaining(['configure', 'spinHits', 'sendCredits']));
+  expect(names.filter((name) => !api.includes(`\`${name}\``))).toEqual([]);
+});
+
+test('troubleshooting.md has every reason code', () => {
+  const codes = read('lib/reasons.ts').match(/(?<=^ {2})SDP_\w+(?=:)/gm);
+  const page = read('docs/troubleshooting.md');
+  expect(codes).toContain('SDP_NO_LISTENER');
+  expect(codes.filter((code) => !new RegExp(`\\b${code}\\b`).test(page))).toEqual([]);
+});
+
+/** As GitHub names them. */
+const anchorsOf = (page) =>
+  (prose(page).match(/(?<=^#+ ).*/gm) ?? []).map((title) =>
+    title
+      .toLowerCase()
+      .replace(/[^\p{L}\p{N}_ -]/gu, '')
+      .replaceAll(' ', '-'),
+  );
+
+test.for(pages)('the links of %s resolve', (page) => {
+  const broken = (prose(page).match(/(?<=\]\()(?!\w+:)[^)\s]+|(?<=src(set)?=")(?!\w+:)[^"]+/g) ?? []).filter(
+    (link) => {
+      const [file, anchor] = link.split('#');
+      const target = file ? path.join(path.dirname(page), file) : page;
+      if (!existsSync(path.join(project, target))) return true;
+      return anchor && target.endsWith('.md') && !anchorsOf(target).includes(anchor);
+    },
+  );
+  expect(broken).toEqual([]);
+});
