@@ -9,7 +9,7 @@ import { pair, project } from '../support/index.mjs';
 import { pages, prose, read } from './pages.mjs';
 
 const api = read('docs/api.md');
-const UNITS = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, ms: 1, day: 86_400_000 };
+const UNITS = { B: 1, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, ms: 1, day: 86_400_000 };
 
 function quantity(text) {
   const [, power] = /^2\^(\d+)-1$/.exec(text) ?? [];
