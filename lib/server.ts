@@ -59,7 +59,7 @@ function isForIp(server: NodeServer, [address, port, addressType, , fd]: ListenA
 }
 
 /** Gives the server a handle that listens on each allowed transport, or one whose listen() says why not. */
-function prepareHandle(server: NodeServer, args: ListenArguments): void {
+function prepareHandle(server: NodeServer, args: ListenArguments): Bound {
   const bound = withoutSdp(server, args) ?? bind(settingsFor(server[kOwn] as SdpOptions), args);
   if (bound.status !== 0) {
     bound.tcp ??= server._handle ?? ({ close() {} } as TcpHandle);
@@ -72,6 +72,7 @@ function prepareHandle(server: NodeServer, args: ListenArguments): void {
     server._handle = bound.tcp;
   }
   if (server._handle) bindings.set(server._handle, bound);
+  return bound;
 }
 
 function adoptAccepted(server: NodeServer, socket: NodeSocket): void {
@@ -99,9 +100,12 @@ export function serverOverlay(base: NodeServer): object & ThisType<NodeServer> {
     _listen2(...args: ListenArguments) {
       // A known handle is another server's, or under the preload a subclass's overlay has been here first.
       if (boundOf(this) || !isForIp(this, args)) return base._listen2.apply(this, args);
-      prepareHandle(this, args);
+      const bound = prepareHandle(this, args);
       base._listen2.apply(this, args);
-      if (this._handle) process.nextTick(leaveSdpIfTaken, this, this._handle);
+      if (!this._handle) return;
+      // Node makes the handle itself where SDP has no part.
+      bindings.set(this._handle, bound);
+      process.nextTick(leaveSdpIfTaken, this, this._handle);
     },
 
     // Node 26 can move a server to another thread. Only its TCP handle goes.
