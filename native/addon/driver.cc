@@ -186,6 +186,7 @@ void Driver::stayAwake() {
 void Driver::setTimer() {
   const Time now = stack_.now();
   if (now >= tidyAt_) {
+    trimmer_.observe(stack_.budget().bytes);
     bool untidy = tidyDeliveryBlocks();
     for (Attached& attached : attached_) {
       if (attached.fabric && attached.fabric->untidy()) attached.fabric->tidy();

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "addon/heap_trimmer.h"
 #include "addon/spin_policy.h"
 #include "addon/uv_handle.h"
 #include "fabric/verbs/verbs.h"
@@ -74,6 +75,7 @@ class Driver {
   Time spin_{};
   Time spinUntil_{};  // zero unless a spin is under way
   Time timerAt_ = kNever;
+  HeapTrimmer trimmer_;
   Time tidyAt_ = kNever;
   uint32_t* turn_ = nullptr;
   int holds_ = 0;
