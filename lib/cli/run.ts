@@ -20,7 +20,7 @@ function environmentFor(args: string[]): NodeJS.ProcessEnv {
   const { values } = parseArgs({ args, options });
   const preload = `--require "${require.resolve('../register.js').replace(/["\\]/g, '\\$&')}"`;
   const env: NodeJS.ProcessEnv = { ...process.env };
-  env.NODE_OPTIONS = `${preload} ${env.NODE_OPTIONS ?? ''}`.trim();
+  env.NODE_OPTIONS = `${env.NODE_OPTIONS ?? ''} ${preload}`.trim();
   const transports = parseTransports('--transports', values.transports);
   if (transports) env.SDP_TRANSPORTS = transports.join();
   if (values.rules !== undefined) {
