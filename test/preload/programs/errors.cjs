@@ -1,0 +1,109 @@
+// The errors that Node's HTTP clients and servers report.
+const { once } = require('node:events');
+const http = require('node:http');
+const http2 = require('node:http2');
+const https = require('node:https');
+const net = require('node:net');
+const { text } = require('node:stream/consumers');
+const { ignore, trace, using } = require('./common.cjs');
+
+const endings = {
+  destroys: (socket) => socket.destroy(),
+  ends: (socket) => socket.end(),
+  resets: (socket) => socket.resetAndDestroy(),
+};
+
+for (const [scheme, module] of Object.entries({ http, https })) {
+  for (const [how, end] of Object.entries(endings)) {
+    if (scheme === 'https' && how === 'ends') continue;
+    const run = (keys, handle, observe) => {
+      const server = module.createServer(keys);
+      server.on('connection', (raw) => server.on('request', (_, response) => handle(response, () => end(raw))));
+      return using(server, (port) => observe(module.get({ ...keys, port, agent: false })));
+    };
+
+    exports[`${scheme}: the server ${how} before its response`] = (keys) =>
+      run(keys, (_response, stop) => stop(), trace);
+
+    exports[`${scheme}: the server ${how} within its response`] = (keys) => {
+      let stopServer;
+      const handle = (response, stop) => {
+        stopServer = stop;
+        response.write('part');
+      };
+      return run(keys, handle, async (request) => {
+        const events = trace(request);
+        const [response] = await once(request, 'response');
+        return Promise.all([events, trace(response.once('data', stopServer), 'aborted', 'end')]);
+      });
+    };
+  }
+
+  exports[`${scheme}: a signal aborts a request`] = (keys) => {
+    const server = module.createServer(keys);
+    return using(server, async (port) => {
+      const controller = new AbortController();
+      const client = trace(module.get({ ...keys, port, signal: controller.signal }));
+      const [request] = await once(server, 'request');
+      controller.abort();
+      return Promise.all([client, trace(request, 'aborted')]);
+    });
+  };
+
+  exports[`${scheme}: an agent reuses its socket`] = (keys) =>
+    using(
+      module.createServer(keys, (_request, response) => response.end('x')),
+      async (port) => {
+        const seen = [];
+        for (let i = 0; i < 3; i++) {
+          const request = module.get({ ...keys, port });
+          seen.push(await text((await once(request, 'response'))[0]), request.reusedSocket);
+        }
+        return seen;
+      },
+    );
+}
+
+exports['http: a malformed request'] = ({ host }) =>
+  using(http.createServer(), (port) => text(net.connect(port, host).end('NONSENSE\r\n\r\n')));
+
+exports['http: an upgrade keeps the bytes after the head'] = ({ host }) =>
+  using(
+    http.createServer().on('upgrade', (_request, socket, head) => {
+      socket.write(head);
+      socket.pipe(socket);
+    }),
+    async (port) => {
+      const socket = net.connect(port, host);
+      socket.write('GET / HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: echo\r\n\r\nearly');
+      return [String(await once(socket, 'data')), await text(socket.end('late'))];
+    },
+  );
+
+exports['h2c: the server resets'] = ({ host }) => {
+  const server = http2.createServer();
+  server.on('connection', (socket) => server.on('stream', () => socket.resetAndDestroy()));
+  return using(server, (port) => {
+    const session = http2.connect(`http://${host}:${port}`);
+    return Promise.all([trace(session), trace(session.request())]);
+  });
+};
+
+exports['h2c: the server speaks HTTP/1'] = ({ host }) =>
+  using(
+    net.createServer((socket) => socket.on('error', ignore).resume().write('HTTP/1.1 400 Bad Request\r\n\r\n')),
+    (port) => trace(http2.connect(`http://${host}:${port}`)),
+  );
+
+exports['fetch: an abort within the response'] = ({ host }) => {
+  const server = http.createServer((_request, response) => response.write('part'));
+  return using(server, async (port) => {
+    const controller = new AbortController();
+    const arrived = once(server, 'request');
+    const response = await fetch(`http://${host}:${port}`, { signal: controller.signal });
+    const gone = trace((await arrived)[1]);
+    const body = response.text().catch((error) => error.name);
+    controller.abort();
+    return Promise.all([body, gone]).finally(() => server.closeAllConnections());
+  });
+};

@@ -1,0 +1,153 @@
+import { cpSync, symlinkSync } from 'node:fs';
+import path from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { local, project } from '../support/index.mjs';
+import { certificate, preloaded, scratch, scratchFile } from './support.mjs';
+
+const { pem } = certificate();
+const IMPORT = ['--import', 'sdp-net/register'];
+const REQUIRE = ['--require', 'sdp-net/register'];
+
+/** Echoes over TLS on a socket of the named module, and tells what carried it and how often that was counted. */
+async function echoOnce({ require }, pem, module = 'node:net') {
+  const { once } = require('node:events');
+  const tls = require('node:tls');
+  const secure = tls.createServer({ key: pem, cert: pem }, (socket) => socket.pipe(socket));
+  const server = require(module).createServer((socket) => secure.emit('connection', socket));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const target = { port: server.address().port, host: '127.0.0.1', ca: pem };
+  const raw = module === 'node:net' ? undefined : require(module).connect(target);
+  const socket = tls.connect({ ...target, socket: raw });
+  const reply = String(await socket.end('hello').toArray());
+  server.close();
+  const { transport, fallbackReason } = raw ?? socket;
+  const { shm, tcp } = require('sdp-net').stats().established;
+  return { reply, transport, reason: fallbackReason?.code, shm, tcp };
+}
+
+const ON_SDP = { reply: 'hello', transport: 'shm', shm: 2, tcp: 0 };
+
+describe('loading', () => {
+  test.for([
+    ['--require', { nodeArgs: REQUIRE }],
+    ['NODE_OPTIONS', { nodeArgs: [], env: { NODE_OPTIONS: IMPORT.join(' ') } }],
+    ['every way at once', { nodeArgs: [...IMPORT, ...REQUIRE], env: { NODE_OPTIONS: REQUIRE.join(' ') } }],
+    ['the plain import too', { args: [pem, 'sdp-net'] }],
+    ['--throw-deprecation', { nodeArgs: [...IMPORT, '--throw-deprecation'] }],
+  ])('with %s', async ([, options]) => {
+    const child = preloaded(echoOnce, { args: [pem], ...options });
+    expect(await child.result()).toEqual(ON_SDP);
+    expect(child.stderr).toBe('');
+  });
+
+  test('a second copy of the package leaves the first in charge', async () => {
+    const copy = path.join(scratch, 'copy');
+    cpSync(path.join(project, 'dist'), path.join(copy, 'dist'), { recursive: true });
+    for (const name of ['build', 'node_modules', 'package.json']) {
+      symlinkSync(path.join(project, name), path.join(copy, name));
+    }
+    const nodeArgs = [...REQUIRE, '--require', path.join(copy, 'dist/register.js')];
+    expect(await preloaded(echoOnce, { args: [pem], nodeArgs }).result()).toEqual(ON_SDP);
+  });
+
+  test.for([[IMPORT], [REQUIRE]])('a worker inherits %j', async ([nodeArgs]) => {
+    const file = scratchFile(
+      'worker.cjs',
+      `const { parentPort, workerData } = require('node:worker_threads');
+      const tools = { require: require('node:module').createRequire(process.cwd() + '/') };
+      (${echoOnce})(tools, workerData).then((result) => parentPort.postMessage(result));`,
+    );
+    async function main({ require }, file, workerData) {
+      const worker = new (require('node:worker_threads').Worker)(file, { workerData });
+      return (await require('node:events').once(worker, 'message'))[0];
+    }
+    expect(await preloaded(main, { args: [file, pem], nodeArgs }).result()).toEqual(ON_SDP);
+  });
+
+  test('a TLS socket that was unreferenced while connecting lets the process end', async () => {
+    async function main({ require }, pem) {
+      const { once } = require('node:events');
+      const tls = require('node:tls');
+      const server = tls.createServer({ key: pem, cert: pem }, (socket) => socket.unref());
+      await once(server.listen(0, '127.0.0.1'), 'listening');
+      const socket = tls.connect({ port: server.address().port, host: '127.0.0.1', ca: pem }).unref();
+      await once(server, 'secureConnection');
+      server.close();
+      return socket.transport;
+    }
+    expect(await preloaded(main, { args: [pem] }).result()).toBe('shm');
+  });
+});
+
+describe('a Node that lacks a private name', () => {
+  const withoutBinding = "process.binding = () => { throw new Error('No such module') }";
+  const withoutHelpers = "const net = require('node:net'); delete net._normalizeArgs; delete net._createServerHandle";
+  // Node's own code still finds it on each socket.
+  const withoutWrapHandle = `const { prototype } = require('node:tls').TLSSocket;
+    const { _wrapHandle } = prototype;
+    Object.defineProperty(prototype, '_wrapHandle', { get() { return this === prototype ? undefined : _wrapHandle; } });`;
+
+  test.for([
+    ['JSStream', withoutBinding, 'node:net'],
+    ['_wrapHandle', withoutWrapHandle, 'node:net'],
+    ['_createServerHandle', withoutHelpers, 'sdp-net'],
+  ])('runs on TCP with one warning that names %s', async ([name, source, module]) => {
+    const nodeArgs = ['--require', scratchFile(`${name}.cjs`, source), ...IMPORT];
+    const child = preloaded(echoOnce, { args: [pem, module], nodeArgs });
+    const reason = 'SDP_UNSUPPORTED_NODE';
+    expect(await child.result()).toEqual({ reply: 'hello', transport: 'tcp', reason, shm: 0, tcp: 2 });
+    expect(child.stderr.match(/.*Warning.*/g)).toEqual([expect.stringMatching(`${reason}.*${name}`)]);
+  });
+});
+
+describe('rule files', () => {
+  const run = (env) => preloaded(echoOnce, { args: [pem], env }).result();
+  const ON_TCP = { reply: 'hello', transport: 'tcp', shm: 0, tcp: 2 };
+
+  test('SDP_RULES names one, and wins over LIBSDP_CONFIG_FILE', async () => {
+    const tcp = scratchFile('tcp.conf', 'use tcp client * 127.0.0.0/8:*\n');
+    const sdp = scratchFile('sdp.conf', 'bind 127.0.0.1 *\r\nconnect 127.0.0.0/8 1024-*\r\n');
+    expect(await run({ LIBSDP_CONFIG_FILE: tcp })).toEqual(ON_TCP);
+    expect(await run({ LIBSDP_CONFIG_FILE: tcp, SDP_RULES: sdp })).toEqual(ON_SDP);
+  });
+
+  test('a client held to SDP is refused by a server held to TCP', async () => {
+    const SDP_RULES = scratchFile('apart.conf', 'use tcp server * *:*\nuse sdp client * *:*\n');
+    await expect(run({ SDP_RULES })).rejects.toThrow(/ECONNREFUSED.*SDP_NO_LISTENER/s);
+  });
+
+  test.for([
+    ['SDP_RULES', scratchFile('bad.conf', '# fine\nuse sdp client * *:99999\n'), /bad\.conf.*2.*99999/],
+    ['LIBSDP_CONFIG_FILE', path.join(scratch, 'absent.conf'), /absent\.conf/],
+  ])('a bad one in %s stops the program before it starts', async ([variable, file, message]) => {
+    const child = preloaded(() => console.log('started'), { env: { [variable]: file } });
+    const { status, stdout, stderr } = await child.exit();
+    expect({ status, stdout }).toEqual({ status: 1, stdout: '' });
+    expect(stderr).toMatch(message);
+    expect(stderr).toContain('ERR_SDP_RULES');
+  });
+});
+
+describe('the plain import', () => {
+  test('does not load node:tls, and leaves other sockets alone', async () => {
+    function load({ require }) {
+      const net = require('node:net');
+      const members = () =>
+        [net, net.Socket.prototype, net.Server.prototype].map(Object.getOwnPropertyDescriptors);
+      const before = members();
+      require('sdp-net');
+      require('node:assert').deepStrictEqual(members(), before);
+      return process.moduleLoadList.filter((name) => /^NativeModule (net|tls|http2?)$/.test(name));
+    }
+    expect(await local.call(load)).toEqual(['NativeModule net']);
+  });
+
+  test("keeps node:tls's own sockets on TCP, after TLS has run over one of its own", async () => {
+    async function main(tools, source, pem) {
+      const echo = new Function(`return ${source}`)();
+      return [await echo(tools, pem, 'sdp-net'), await echo(tools, pem)];
+    }
+    const child = preloaded(main, { args: [String(echoOnce), pem], nodeArgs: [] });
+    expect(await child.result()).toEqual([ON_SDP, { reply: 'hello', shm: 2, tcp: 0 }]);
+  });
+});
