@@ -47,9 +47,15 @@ test('pg reaches PostgreSQL', { timeout: 90_000 }, async (context) => {
   if (uid) chownSync(data, uid, uid);
   chmodSync(scratch, 0o711);
   const options = { uid, cwd: data };
-  await local.run([`${bin}/initdb`, '-D', data, '-U', 'test', '-A', 'trust', '--no-sync', '--no-locale'], options);
+  await local.run(
+    [`${bin}/initdb`, '-D', data, '-U', 'test', '-A', 'trust', '--no-sync', '--no-locale'],
+    options,
+  );
   const port = await freePort();
-  const server = local.spawn([`${bin}/postgres`, '-D', data, '-h', '127.0.0.1', '-p', port, '-k', '', '-F'], options);
+  const server = local.spawn(
+    [`${bin}/postgres`, '-D', data, '-h', '127.0.0.1', '-p', port, '-k', '', '-F'],
+    options,
+  );
   // Killed outright, it would leave its shared memory behind.
   context.onTestFinished(async () => {
     server.kill('SIGQUIT');

@@ -28,7 +28,9 @@ test('express answers fetch', async () => {
   async function serve(require) {
     const express = require('express');
     const app = express().use(express.json({ limit: '2mb' }));
-    app.post('/:name', ({ params, body, ip }, response) => response.json([params.name, body.text.length, ip]));
+    app.post('/:name', ({ params, body, ip }, response) =>
+      response.json([params.name, body.text.length, ip]),
+    );
     const server = app.listen(0, '127.0.0.1');
     await require('node:events').once(server, 'listening');
     return server.address().port;
@@ -103,11 +105,19 @@ test('grpc-js calls, streams and cancels, with and without TLS', async () => {
     const { Server, ServerCredentials } = require('@grpc/grpc-js');
     const server = new Server();
     const same = (bytes) => bytes;
-    server.register('/test/Peer', (call, reply) => reply(null, Buffer.from(call.getPeer())), same, same, 'unary');
+    server.register(
+      '/test/Peer',
+      (call, reply) => reply(null, Buffer.from(call.getPeer())),
+      same,
+      same,
+      'unary',
+    );
     server.register('/test/Echo', (call) => call.pipe(call), same, same, 'bidi');
     const keys = [{ private_key: Buffer.from(pem), cert_chain: Buffer.from(pem) }];
     const bind = require('node:util').promisify(server.bindAsync).bind(server, '127.0.0.1:0');
-    return Promise.all([ServerCredentials.createInsecure(), ServerCredentials.createSsl(null, keys)].map((c) => bind(c)));
+    return Promise.all(
+      [ServerCredentials.createInsecure(), ServerCredentials.createSsl(null, keys)].map((c) => bind(c)),
+    );
   }
   function call(require, ports, pem) {
     const { once } = require('node:events');

@@ -50,7 +50,9 @@ describe.for([
     const server = createServer();
     const sdp = { transports: [transport] };
     const { port } = await serve((socket) => server.emit('connection', socket), { sdp });
-    const socket = owned(net.connect({ host: keys.host, port, localAddress, sdp: { fallbackDelay: 20_000 } }));
+    const socket = owned(
+      net.connect({ host: keys.host, port, localAddress, sdp: { fallbackDelay: 20_000 } }),
+    );
     const address = once(socket, 'connect').then(() => `${localAddress}:${socket.localPort}`);
     if (state === 'connected') await address;
     const received = await request(socket);

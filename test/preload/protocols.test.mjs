@@ -29,7 +29,12 @@ async function clients({ require }, ports) {
 const stock = { remoteAddress: '127.0.0.1' };
 const shm = { ...stock, transport: 'shm', info: 'shm' };
 const tcp = (reason) => ({ ...stock, transport: 'tcp', reason });
-const counted = ({ transport }) => ({ rdma: 0, shm: 0, tcp: 0, ...(transport && { [transport]: names.length }) });
+const counted = ({ transport }) => ({
+  rdma: 0,
+  shm: 0,
+  tcp: 0,
+  ...(transport && { [transport]: names.length }),
+});
 
 test.for([
   ['runs on SDP when both ends are preloaded', shm, shm],
@@ -38,7 +43,10 @@ test.for([
 ])('every protocol %s', async ([, client, server]) => {
   const start = (end) => (end === stock ? local.node : preloaded);
   const serving = start(server)(servers, { args: [pem] });
-  const { results, established } = await start(client)(clients, { args: [await serving.next()], env }).result();
+  const { results, established } = await start(client)(clients, {
+    args: [await serving.next()],
+    env,
+  }).result();
   expect(results).toEqual(Object.fromEntries(names.map((name) => [name, { client, server, intact: true }])));
   expect(established).toEqual(counted(client));
   serving.send();

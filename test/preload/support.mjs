@@ -18,7 +18,9 @@ export function certificate() {
   const file = path.join(scratch, 'localhost.pem');
   const request = 'req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=localhost';
   const names = ['-addext', 'subjectAltName=DNS:localhost,IP:127.0.0.1'];
-  execFileSync('openssl', [...request.split(' '), ...names, '-keyout', file, '-out', file], { stdio: 'pipe' });
+  execFileSync('openssl', [...request.split(' '), ...names, '-keyout', file, '-out', file], {
+    stdio: 'pipe',
+  });
   return { pem: readFileSync(file, 'utf8'), env: { NODE_EXTRA_CA_CERTS: file } };
 }
 

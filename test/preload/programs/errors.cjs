@@ -18,7 +18,9 @@ for (const [scheme, module] of Object.entries({ http, https })) {
     if (scheme === 'https' && how === 'ends') continue;
     const run = (keys, handle, observe) => {
       const server = module.createServer(keys);
-      server.on('connection', (raw) => server.on('request', (_, response) => handle(response, () => end(raw))));
+      server.on('connection', (raw) =>
+        server.on('request', (_, response) => handle(response, () => end(raw))),
+      );
       return using(server, (port) => observe(module.get({ ...keys, port, agent: false })));
     };
 
@@ -91,7 +93,9 @@ exports['h2c: the server resets'] = ({ host }) => {
 
 exports['h2c: the server speaks HTTP/1'] = ({ host }) =>
   using(
-    net.createServer((socket) => socket.on('error', ignore).resume().write('HTTP/1.1 400 Bad Request\r\n\r\n')),
+    net.createServer((socket) =>
+      socket.on('error', ignore).resume().write('HTTP/1.1 400 Bad Request\r\n\r\n'),
+    ),
     (port) => trace(http2.connect(`http://${host}:${port}`)),
   );
 
