@@ -2,7 +2,6 @@
 import { channel } from 'node:diagnostics_channel';
 import net from 'node:net';
 import type { NetConnectOpts, SdpServer, SdpSocket, ServerOpts } from './net-types.js';
-import { normalizeArgs } from './node-internals.js';
 import { Server } from './server.js';
 import { Socket } from './socket.js';
 
@@ -31,12 +30,11 @@ export function connect(options: NetConnectOpts, connectionListener?: () => void
 export function connect(port: number, host?: string, connectionListener?: () => void): SdpSocket;
 export function connect(portOrPath: number | string, connectionListener?: () => void): SdpSocket;
 export function connect(...args: unknown[]): SdpSocket {
-  const normalized = normalizeArgs(args);
-  const [options] = normalized;
+  const options = (typeof args[0] === 'object' && args[0] ? args[0] : {}) as NetConnectOpts;
   const socket = new Socket(options);
   if (clientChannel?.hasSubscribers) clientChannel.publish({ socket });
-  if (options.timeout) socket.setTimeout(options.timeout as number);
-  return socket.connect(normalized as never);
+  if (options.timeout) socket.setTimeout(options.timeout);
+  return socket.connect(...(args as [NetConnectOpts]));
 }
 
 export function createServer(connectionListener?: (socket: SdpSocket) => void): SdpServer;

@@ -111,11 +111,19 @@ export interface NodeProcess {
 export const activeHandles = (): object[] =>
   (process as { _getActiveHandles?(): object[] })._getActiveHandles?.() ?? [];
 
+/**
+ * A JSStream has no way to say that a write is already done, but any status other than 0 ends it there and then.
+ * HTTP/2 takes one that is not negative for success. TLS would not.
+ */
+export const HTTP2_WRITE_DONE = 1;
+
+/** Whether a write comes from TLS or HTTP/2, and not from a socket's JavaScript. */
+export const isNativeWrite = (request: object): boolean => !('oncomplete' in request);
+
 export const LISTEN_IPV6_ONLY = 1;
 export const LISTEN_REUSE_PORT = 2;
 
 const privateNet = net as unknown as {
-  _normalizeArgs(args: unknown[]): [options: Record<string, unknown>, callback: unknown];
   _createServerHandle(
     address: string,
     port: number,
@@ -124,7 +132,7 @@ const privateNet = net as unknown as {
     flags?: number,
   ): TcpHandle | number;
 };
-export const { _normalizeArgs: normalizeArgs, _createServerHandle: createServerHandle } = privateNet;
+export const { _createServerHandle: createServerHandle } = privateNet;
 
 const missing: string[] = [];
 
@@ -163,7 +171,7 @@ export const kTransfer = Object.getOwnPropertySymbols(net.Server.prototype).find
 export const JSStream = need('JSStream', findJSStream()) ?? (Object as unknown as new () => JSStream);
 
 for (const [object, names] of [
-  [net, ['_normalizeArgs', '_createServerHandle']],
+  [net, ['_createServerHandle']],
   [net.Socket.prototype, ['_writeGeneric', '_unrefTimer', '_reset']],
   [net.Server.prototype, ['_listen2']],
   [JSStream.prototype, ['readBuffer', 'emitEOF', 'finishWrite', 'finishShutdown', 'asyncReset']],

@@ -174,8 +174,8 @@ export function watchForConsumer(socket: NodeSocket): void {
 /** The socket's 'connectionAttempt' listener. */
 export function onConnectionAttempt(this: NodeSocket, _address: string, _port: number, family: number): void {
   const tcp = tcpOf(this);
-  if (!tcp || tcp instanceof SdpHandle || (family !== 4 && family !== 6)) return;
-  if (tcp !== this._handle && !canMoveTls(this)) return;
+  if (!tcp?.connect || tcp instanceof SdpHandle || (family !== 4 && family !== 6)) return;
+  if (tcp !== this._handle && !canMoveTls(this) && !unavailable) return;
   // Each further address gets a new handle.
   if (!this[kConsumed] && !Object.hasOwn(this._handle as object, 'isStreamBase')) watchForConsumer(this);
   const method = family === 4 ? 'connect' : 'connect6';

@@ -12,7 +12,15 @@ import {
 } from '../binding.js';
 import { debug, resizeChannel } from '../channels.js';
 import { errno, errnoError } from '../errors.js';
-import { type Handle, JSStream, kOwner, type NodeSocket } from '../node-internals.js';
+import {
+  type Handle,
+  HTTP2_WRITE_DONE,
+  isNativeWrite,
+  JSStream,
+  kOwner,
+  type NodeSocket,
+  unavailable,
+} from '../node-internals.js';
 import type { Settings } from '../options/configure.js';
 import { followTls } from '../tls.js';
 import type { SdpInfo } from '../types.js';
@@ -158,7 +166,9 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
     for (const buffer of buffers) {
       if (buffer.length > 0) this.writer.append(buffer, 'buffer');
     }
-    this.writer.commit();
+    // While a write is pending, an HTTP/2 session reads nothing, and if it is destroyed sends no GOAWAY.
+    const fromHttp2 = !this.secured && !unavailable && isNativeWrite(request);
+    if (this.writer.commit() && fromHttp2) return HTTP2_WRITE_DONE;
     return this.writer.enqueue(request, false);
   }
 

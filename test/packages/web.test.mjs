@@ -50,7 +50,7 @@ test('fastify answers undici, pipelined and over HTTP/2', async () => {
     for (const options of [{}, { http2: true, https: { key: pem, cert: pem } }]) {
       const app = require('fastify')(options);
       app.get('/:n', async ({ params, raw }) => `${params.n} ${raw.httpVersion}`);
-      origins.push(await app.listen({ host: '127.0.0.1' }));
+      origins.push(await app.listen({ host: '127.0.0.1', port: 0 }));
     }
     return origins;
   }

@@ -81,8 +81,7 @@ describe('loading', () => {
 
 describe('a Node that lacks a private name', () => {
   const withoutBinding = "process.binding = () => { throw new Error('No such module') }";
-  const withoutHelpers =
-    "const net = require('node:net'); delete net._normalizeArgs; delete net._createServerHandle";
+  const withoutHelpers = "delete require('node:net')._createServerHandle";
   // Node's own code still finds it on each socket.
   const withoutWrapHandle = `const { prototype } = require('node:tls').TLSSocket;
     const { _wrapHandle } = prototype;

@@ -91,6 +91,18 @@ exports['h2c: the server resets'] = ({ host }) => {
   });
 };
 
+exports['h2c: a session destroyed just after it has written still sends its code'] = ({ host }) =>
+  using(
+    http2.createServer().on('stream', (stream) => {
+      stream.session.on('error', ignore);
+      stream.on('error', ignore).session.destroy(http2.constants.NGHTTP2_ENHANCE_YOUR_CALM);
+    }),
+    (port) => {
+      const session = http2.connect(`http://${host}:${port}`);
+      return Promise.all([trace(session, 'goaway'), trace(session.request())]);
+    },
+  );
+
 exports['h2c: the server speaks HTTP/1'] = ({ host }) =>
   using(
     net.createServer((socket) =>
