@@ -86,6 +86,7 @@ export interface Binding {
   close(id: number, reset: boolean): void;
   setReferenced(id: number, referenced: boolean): void;
 
+  setConsumed(id: number): void;
   setReading(id: number, reading: boolean): void;
   read(id: number, into: Uint8Array): number;
   readToScratch(id: number): void;

@@ -108,7 +108,7 @@ class Attempt implements DialClient {
     if (!tcp.hasRef()) handle.unref();
     if (socket._handle === tcp) {
       handle.onread = tcp.onread;
-      handle.consumed = socket[kConsumed] === true;
+      if (socket[kConsumed]) handle.markConsumed();
       socket._handle = handle;
       socket[kAsyncId] = handle.getAsyncId();
       moveTlsAbove(socket);

@@ -34,7 +34,7 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
   readonly writer: Writer;
   received = 0;
   /** Whether native code of Node's may be reading this stream. */
-  consumed = false;
+  private consumed = false;
   /** Whether IPv4 addresses show as ::ffff:a.b.c.d, as they do on an IPv6 socket. */
   mapsIpv4 = false;
   /** The TLS socket over this stream, which is told of a failed read in place of the owner. */
@@ -111,6 +111,11 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
     resizeChannel.publish({ socket: this.socket, sendSize, recvSize });
   }
 
+  markConsumed(): void {
+    if (!this.closed) native.setConsumed(this.id);
+    this.consumed = true;
+  }
+
   info(): SdpInfo | undefined {
     if (this.closed) return undefined;
     const { cmResponseTimeout, maxCmRetries, cmAcceptTimeout } = this.settings.options;
@@ -127,7 +132,7 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
 
   /** Node asks this before it attaches a native reader, and there is no other sign that it has. */
   get isStreamBase(): boolean {
-    this.consumed = true;
+    this.markConsumed();
     followTls();
     return true;
   }

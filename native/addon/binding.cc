@@ -115,6 +115,11 @@ Napi::Value setReferenced(Environment& environment, Call call) {
   return {};
 }
 
+Napi::Value setConsumed(Environment&, Stream& stream, Call) {
+  stream.setConsumed();
+  return {};
+}
+
 Napi::Value setReading(Environment&, Stream& stream, Call call) {
   stream.setReading(toBool(call[1]));
   return {};
@@ -203,6 +208,7 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define<withEnvironment<listen>>(exports, "listen");
   define<withEnvironment<close>>(exports, "close");
   define<withEnvironment<setReferenced>>(exports, "setReferenced");
+  define<withStream<setConsumed>>(exports, "setConsumed");
   define<withStream<setReading>>(exports, "setReading");
   define<withStream<read>>(exports, "read");
   define<withStream<readToScratch>>(exports, "readToScratch");

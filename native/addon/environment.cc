@@ -112,14 +112,23 @@ void Environment::emit(uint32_t id, Event event, const Failure& failure) {
   call(id, event, toValue(env_, failure));
 }
 
-void Environment::call(uint32_t id, Event event, napi_value value) {
+void Environment::emitUnscoped(uint32_t id, Event event, double value) {
+  if (exiting_) return;
+  const Napi::HandleScope scope(env_);
+  call(id, event, Napi::Number::New(env_, value), false);
+}
+
+void Environment::call(uint32_t id, Event event, napi_value value, bool scoped) {
   ++*driver_.turn();
   const std::array<napi_value, 3> arguments{Napi::Number::New(env_, id),
                                             Napi::Number::New(env_, static_cast<int>(event)), value};
   // Not Napi::Function::MakeCallback, which would throw again where there is no caller to catch it.
   // No async context: each socket enters its own, and that of whoever loaded the addon must reach none.
-  if (napi_make_callback(env_, nullptr, receiver_.Value(), callback_.Value(), arguments.size(),
-                         arguments.data(), nullptr) != napi_ok) {
+  const napi_status status = scoped ? napi_make_callback(env_, nullptr, receiver_.Value(), callback_.Value(),
+                                                         arguments.size(), arguments.data(), nullptr)
+                                    : napi_call_function(env_, receiver_.Value(), callback_.Value(),
+                                                         arguments.size(), arguments.data(), nullptr);
+  if (status != napi_ok) {
     napi_value error = nullptr;
     if (env_.IsExceptionPending() && napi_get_and_clear_last_exception(env_, &error) == napi_ok) {
       napi_fatal_exception(env_, error);

@@ -74,11 +74,14 @@ class Environment {
   // other event.
   void emit(uint32_t id, Event event, double value = 0);
   void emit(uint32_t id, Event event, const Failure& failure);
+  // Opens no callback scope. Node runs ticks only after the outermost callback, and TLS, HTTP/2 and the HTTP
+  // parser count on their running after each of theirs.
+  void emitUnscoped(uint32_t id, Event event, double value);
 
  private:
   Environment(Napi::Function callback, uv_loop_t* loop);
   uint32_t takeId();
-  void call(uint32_t id, Event event, napi_value value);
+  void call(uint32_t id, Event event, napi_value value, bool scoped = true);
   void closeAll();
   static void onCleanUp(napi_async_cleanup_hook_handle hook, void* environment);
 

@@ -102,7 +102,11 @@ void Stream::onActivity(Connection& connection) {
 void Stream::deliver() {
   while (connection_ != nullptr && reading_ && !readEnded_) {
     if (const size_t unread = connection_->unread()) {
-      environment_.emit(id_, Event::kReadable, static_cast<double>(unread));
+      if (consumed_) {
+        environment_.emitUnscoped(id_, Event::kReadable, static_cast<double>(unread));
+      } else {
+        environment_.emit(id_, Event::kReadable, static_cast<double>(unread));
+      }
       // A thread that is being terminated reads nothing.
       if (connection_ != nullptr && connection_->unread() == unread) return;
       continue;

@@ -21,6 +21,8 @@ class Stream final : public Resource, private Dialer::Client, private Connection
 
   void setReferenced(bool referenced) override;
   void setReading(bool reading);
+  // From now on, what is read goes to native code of Node's, which makes callbacks of its own.
+  void setConsumed() { consumed_ = true; }
   // The count taken, or a negative errno. If it is short, kWritable follows.
   int64_t write(Bytes bytes);
   // Takes them all. Returns a negative errno, or whether the writer should now wait, by an awaitWritable().
@@ -47,6 +49,7 @@ class Stream final : public Resource, private Dialer::Client, private Connection
   bool probing_ = false;
   bool referenced_ = true;
   bool reading_ = false;
+  bool consumed_ = false;
   bool readEnded_ = false;
   bool awaitsWritable_ = false;
   bool awaitsShutDown_ = false;

@@ -4,6 +4,7 @@ const http = require('node:http');
 const http2 = require('node:http2');
 const https = require('node:https');
 const net = require('node:net');
+const { PassThrough } = require('node:stream');
 const { text } = require('node:stream/consumers');
 const { ignore, trace, using } = require('./common.cjs');
 
@@ -102,6 +103,29 @@ exports['h2c: a session destroyed just after it has written still sends its code
       return Promise.all([trace(session, 'goaway'), trace(session.request())]);
     },
   );
+
+exports['h2c: a stream is announced before a reset that came with it'] = ({ host }) => {
+  const frame = (type, flags, stream, ...body) => Buffer.of(0, 0, body.length, type, flags, 0, 0, 0, stream, ...body);
+  const preface = [Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n'), frame(4, 0, 0)];
+  const get = frame(1, 4, 1, 0x82, 0x84, 0x86, 0x01, 1, 0x61);
+  const cancel = frame(3, 0, 1, 0, 0, 0, 8);
+  const server = http2.createServer();
+  return using(server, (port) => {
+    net.connect(port, host).on('error', ignore).resume().end(Buffer.concat([...preface, get, cancel]));
+    return new Promise((resolve) => server.on('stream', (stream) => resolve(stream.destroyed)));
+  });
+};
+
+exports['http: a connection that is no socket is left as it is'] = ({ host }) => {
+  const server = http.createServer((_request, response) => response.end());
+  const stream = Object.assign(new PassThrough(), { server });
+  server.emit('connection', stream);
+  stream.destroy();
+  return using(server, async (port) => {
+    const [{ statusCode }] = await once(http.get({ host, port, agent: false }), 'response');
+    return [stream instanceof PassThrough, statusCode];
+  });
+};
 
 exports['h2c: the server speaks HTTP/1'] = ({ host }) =>
   using(

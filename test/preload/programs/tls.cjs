@@ -121,6 +121,16 @@ const cases = {
       (port) => trace(connect({ ...keys, port }), 'connect', 'secureConnect'),
     ),
 
+  'a server that closes without a word': (connect, keys) =>
+    using(
+      tls.createServer(keys, (socket) => socket.once('data', () => socket.destroy())),
+      (port) => {
+        const socket = connect({ ...keys, port });
+        socket.resume().write('x');
+        return trace(socket, 'end', 'finish');
+      },
+    ),
+
   'a reset after the handshake'(connect, keys) {
     const server = tls.createServer(keys).on('connection', (raw) => {
       server.once('secureConnection', (socket) => socket.once('data', () => raw.resetAndDestroy()));
