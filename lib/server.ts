@@ -117,8 +117,8 @@ export function serverOverlay(base: NodeServer): object & ThisType<NodeServer> {
     }),
 
     emit(event: string, ...args: unknown[]) {
-      const socket = args[0] as NodeSocket & { server?: unknown };
-      if (event === 'connection' && socket?.server === this && !peekState(socket)?.transport) {
+      const socket = args[0] as NodeSocket & { _server?: unknown };
+      if (event === 'connection' && socket?._server === this && !peekState(socket)?.transport) {
         adoptAccepted(this, socket);
       } else if (event === 'listening' && this._handle?.getsockname) {
         liveServers.add(this as unknown as SdpServer);

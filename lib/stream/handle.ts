@@ -44,6 +44,7 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
   declare reading: boolean;
   private scope = new AsyncResource('SDPWRAP');
   private closed = false;
+  private carriesHttp2 = false;
   private referenced = true;
   private onClose: (() => void) | undefined;
 
@@ -88,7 +89,8 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
         break;
       case Event.ShutDown:
         // node:net ignores this status, but a stream that lost bytes must not seem to have finished.
-        if (value !== 0) this.fail(value as number, 'write');
+        // HTTP/2 hears of no failed write on TCP either: its own framing tells what was cut short.
+        if (value !== 0 && !this.carriesHttp2) this.fail(value as number, 'write');
         this.writer.onShutDown(value as number);
         break;
       case Event.Resized:
@@ -172,8 +174,8 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
       if (buffer.length > 0) this.writer.append(buffer, 'buffer');
     }
     // While a write is pending, an HTTP/2 session reads nothing, and if it is destroyed sends no GOAWAY.
-    const fromHttp2 = !this.secured && !unavailable && isNativeWrite(request);
-    if (this.writer.commit() && fromHttp2) return HTTP2_WRITE_DONE;
+    this.carriesHttp2 = !this.secured && !unavailable && isNativeWrite(request);
+    if (this.writer.commit() && this.carriesHttp2) return HTTP2_WRITE_DONE;
     return this.writer.enqueue(request, false);
   }
 

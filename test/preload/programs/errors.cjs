@@ -105,13 +105,18 @@ exports['h2c: a session destroyed just after it has written still sends its code
   );
 
 exports['h2c: a stream is announced before a reset that came with it'] = ({ host }) => {
-  const frame = (type, flags, stream, ...body) => Buffer.of(0, 0, body.length, type, flags, 0, 0, 0, stream, ...body);
+  const frame = (type, flags, stream, ...body) =>
+    Buffer.of(0, 0, body.length, type, flags, 0, 0, 0, stream, ...body);
   const preface = [Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n'), frame(4, 0, 0)];
   const get = frame(1, 4, 1, 0x82, 0x84, 0x86, 0x01, 1, 0x61);
   const cancel = frame(3, 0, 1, 0, 0, 0, 8);
   const server = http2.createServer();
   return using(server, (port) => {
-    net.connect(port, host).on('error', ignore).resume().end(Buffer.concat([...preface, get, cancel]));
+    net
+      .connect(port, host)
+      .on('error', ignore)
+      .resume()
+      .end(Buffer.concat([...preface, get, cancel]));
     return new Promise((resolve) => server.on('stream', (stream) => resolve(stream.destroyed)));
   });
 };
@@ -124,6 +129,21 @@ exports['http: a connection that is no socket is left as it is'] = ({ host }) =>
   return using(server, async (port) => {
     const [{ statusCode }] = await once(http.get({ host, port, agent: false }), 'response');
     return [stream instanceof PassThrough, statusCode];
+  });
+};
+
+exports['h2c: a client that vanishes during a download causes no write error'] = ({ host }) => {
+  const server = http2.createServer();
+  return using(server, async (port) => {
+    const socket = net.connect(port, host);
+    const session = http2.connect('http://localhost', { createConnection: () => socket }).on('error', ignore);
+    session
+      .request()
+      .on('error', ignore)
+      .once('data', () => socket.destroy());
+    const [stream] = await once(server, 'stream');
+    stream.respondWithFile(process.execPath);
+    return (await trace(stream)).filter((code) => code !== 'ECONNRESET');
   });
 };
 
