@@ -38,6 +38,10 @@ export interface TcpHandle extends Handle {
   onconnection?: (status: number, client: Handle) => void;
 }
 
+/** False for a pipe's handle, and for one that a mock has put in place. */
+export const isTcpHandle = (handle: Handle | null): handle is TcpHandle =>
+  handle?.constructor?.name === 'TCP';
+
 /** OpenSSL's state for one connection, which reads and writes the handle beneath it natively. */
 export interface TlsHandle extends Handle {
   _parent: Handle;

@@ -18,7 +18,8 @@ interface Journal {
   scope: AsyncResource;
   /** Whether the socket beneath had a write under way, which must go before the handshake. */
   followsWrite: boolean;
-  calls: [method: string, args: unknown[]][];
+  /** The latest arguments of each setter. */
+  calls: Map<string, unknown[]>;
 }
 
 const kJournal = Symbol('sdp-net TLS settings');
@@ -33,7 +34,7 @@ function makeNotingPrototype(base: object): object {
   for (const name of Object.getOwnPropertyNames(base).filter((key) => TLS_SETTERS.test(key))) {
     prototype[name] = function (this: TlsHandle, ...args: unknown[]) {
       const result = Reflect.get(base, name).apply(this, args);
-      (this[kJournal] as Journal | undefined)?.calls.push([name, args]);
+      (this[kJournal] as Journal).calls.set(name, args);
       return result;
     };
   }
@@ -46,12 +47,9 @@ function startJournal(socket: NodeTlsSocket, engine: TlsHandle, beneath: NodeSoc
   engine[kJournal] = {
     scope: new AsyncResource('SDPTLSWRAP'),
     followsWrite: (beneath?.writableLength ?? 0) > 0,
-    calls: [],
+    calls: new Map(),
   } satisfies Journal;
   if (beneath) beneath[kAbove] = socket;
-  socket.once('connect', () => {
-    engine[kJournal] = undefined;
-  });
 }
 
 function reportErrorsTo(socket: NodeTlsSocket): void {

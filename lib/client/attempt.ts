@@ -7,6 +7,7 @@ import type { Failure, SdpTransport } from '../binding.js';
 import { errno } from '../errors.js';
 import {
   type ConnectRequest,
+  isTcpHandle,
   kAsyncId,
   kOwner,
   type NodeSocket,
@@ -153,7 +154,7 @@ class Attempt implements DialClient {
   }
 }
 
-const tcpOf = (socket: NodeSocket) => socket._handle && (streamBeneath(socket._handle) as TcpHandle);
+const tcpOf = (socket: NodeSocket) => socket._handle && streamBeneath(socket._handle);
 
 const NOTES_CONSUMER = {
   configurable: true,
@@ -174,7 +175,7 @@ export function watchForConsumer(socket: NodeSocket): void {
 /** The socket's 'connectionAttempt' listener. */
 export function onConnectionAttempt(this: NodeSocket, _address: string, _port: number, family: number): void {
   const tcp = tcpOf(this);
-  if (!tcp?.connect || tcp instanceof SdpHandle || (family !== 4 && family !== 6)) return;
+  if (!isTcpHandle(tcp) || (family !== 4 && family !== 6)) return;
   if (tcp !== this._handle && !canMoveTls(this) && !unavailable) return;
   // Each further address gets a new handle.
   if (!this[kConsumed] && !Object.hasOwn(this._handle as object, 'isStreamBase')) watchForConsumer(this);

@@ -79,6 +79,15 @@ describe('loading', () => {
   });
 });
 
+test("a mock's own handle is left to connect for itself", async () => {
+  async function main({ require }) {
+    const socket = new (require('node:net').Socket)();
+    socket._handle = { connect: () => -require('node:os').constants.errno.ENETUNREACH, close() {} };
+    return (await require('node:events').once(socket.connect(1, '127.0.0.1'), 'error'))[0].code;
+  }
+  expect(await preloaded(main).result()).toBe('ENETUNREACH');
+});
+
 describe('a Node that lacks a private name', () => {
   const withoutBinding = "process.binding = () => { throw new Error('No such module') }";
   const withoutHelpers = "delete require('node:net')._createServerHandle";

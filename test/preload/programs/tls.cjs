@@ -167,14 +167,16 @@ exports.onread = (keys) =>
     return pieces;
   });
 
-exports['a second address, after the first has refused'] = (keys) =>
+exports['a last address, after a dozen have refused'] = (keys) =>
   using(echoServer(keys), async (port) => {
-    const addresses = ['127.0.0.2', '127.0.0.1'].map((address) => ({ address, family: 4 }));
+    const addresses = Array.from({ length: 13 }, (_, i) => ({ address: `127.0.0.${13 - i}`, family: 4 }));
     const lookup = (_name, _options, reply) => setImmediate(reply, null, addresses);
     const options = { host: 'localhost', lookup, autoSelectFamilyAttemptTimeout: 20_000 };
     const socket = tls.connect({ ...keys, port, ...options });
+    const warnings = [];
+    process.on('warning', ({ name }) => warnings.push(name));
     await once(socket, 'secureConnect');
-    return [socket.remoteAddress, await text(socket.end('x'))];
+    return [[...warnings], socket.remoteAddress, await text(socket.end('x'))];
   });
 
 exports['plain text written before TLS takes over a connecting socket'] = (keys) => {
