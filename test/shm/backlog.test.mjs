@@ -142,3 +142,23 @@ test('cmAcceptTimeout drops a half-made accept, and the client loses nothing by 
   expect(await client.run(({ kept }) => kept.answer)).toEqual(['early']);
   expect((await statsOf(server)).established.shm).toBe(1);
 });
+
+test('a server that closes with an accept half made never sees it, and the client is refused', async () => {
+  const client = drive();
+  const { server, port } = await echoProcess({ sdp: { cmAcceptTimeout: 24 } });
+  await server.freeze();
+  await client.run(
+    ({ net, kept, closed, until }, options) => {
+      kept.closed = closed(net.connect(options));
+      return until(() => net.stats().bufferBytes > 0);
+    },
+    { host, port, sdp: patient },
+  );
+  await client.freeze();
+  server.thaw();
+  await until(async () => (await statsOf(server)).connections === 1);
+  await server.run(({ kept, once }) => once(kept.server.close(), 'close'));
+  client.thaw();
+  expect(await client.run(({ kept }) => kept.closed)).toBe('ECONNREFUSED');
+  expect(await statsOf(server)).toMatchObject({ established: { shm: 0 }, connections: 0, bufferBytes: 0 });
+});

@@ -89,6 +89,15 @@ test('RDMA libraries that will not load give SDP_NO_LIBRARY, and shm still works
   expect(seen).toEqual(['SDP_NO_LIBRARY', 'shm', []]);
 });
 
+test('a limit on file size, which shared memory is under too, gives SDP_SYSTEM_ERROR', async () => {
+  const { port } = await serve(echo);
+  const reason = await drive({ under: ['prlimit', '--fsize=1000000000'] }).run(
+    async ({ connect }, options) => (await connect(options)).fallbackReason,
+    { host, port, sdp: patient },
+  );
+  expect(reason).toEqual({ code: 'SDP_SYSTEM_ERROR', message: expect.stringContaining('File too large') });
+});
+
 test('a missing addon gives SDP_NO_ADDON, and all else works on TCP', async () => {
   const copy = scratchDirectory();
   for (const name of ['dist', 'package.json']) {
