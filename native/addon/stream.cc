@@ -112,6 +112,11 @@ void Stream::deliver() {
       continue;
     }
     if (!connection_->peerEnded() && connection_->readError() == 0) return;
+    // As on TCP, an end() called from the last 'data' finishes before 'end'.
+    if (awaitsShutDown_ && connection_->flushed()) {
+      finishWrites();
+      continue;
+    }
     readEnded_ = true;
     if (connection_->peerEnded()) return environment_.emit(id_, Event::kEnd);
     environment_.emit(id_, Event::kReadFailed, connection_->failure());

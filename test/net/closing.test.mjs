@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
-import { closed, pair, pattern, readAll, readPattern, sleep, until } from '../support/index.mjs';
+import { closed, pair, pattern, readAll, readPattern, sleep } from '../support/index.mjs';
 import { fill, onEachTransport } from './transports.mjs';
 
 const RESET = { code: 'ECONNRESET', errno: -104, syscall: 'read' };
@@ -21,6 +21,13 @@ onEachTransport((transport) => {
       ['finish', 'end', false],
       ['data', 'end', 'finish', false],
     ]);
+  });
+
+  test("an end() from the last 'data' finishes before 'end'", async () => {
+    const { client, peer } = await pair({ transport });
+    client.end('request').resume();
+    const events = record(peer.on('data', () => peer.end('answer')));
+    expect(await events).toEqual(['data', 'finish', 'end', false]);
   });
 
   test('allowHalfOpen lets an answer follow the end of a request', async () => {
@@ -85,8 +92,9 @@ onEachTransport((transport) => {
     peer.destroy();
     await once(client.resume(), 'end');
     const failure = closed(client);
-    expect(await new Promise((resolve) => client.write('x', resolve))).toBeFalsy();
-    await until(() => client.destroyed || void client.write('x'));
+    expect(await new Promise((resolve) => client.write(pattern(1), resolve))).toBeFalsy();
+    for (let turns = 0; turns < 5; turns++) await sleep(5);
+    client.write('x');
     expect(await failure).toMatchObject({ code: 'EPIPE', errno: -32, syscall: 'write' });
   });
 
