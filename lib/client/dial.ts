@@ -1,4 +1,5 @@
 // Tries the SDP transports in turn, for one address.
+import { setTimeout } from 'node:timers';
 import {
   Cause,
   Event,
@@ -39,6 +40,15 @@ const LOOPBACK = /^(::ffff:)?(127\.|0\.0\.0\.0$)|^::1?$/;
 // Looking for the libraries and devices costs more than a connection.
 let noRdma: Failure | undefined;
 let recheckRdmaAt = 0;
+
+// Local ports that have just refused both fabrics. Should sdp-net take one over, shm finds it at once.
+const plainServers = new Set<string>();
+const REMEMBER_PLAIN_MS = 1000;
+
+function markPlain(endpoint: string): void {
+  if (plainServers.size === 0) setTimeout(() => plainServers.clear(), REMEMBER_PLAIN_MS).unref();
+  plainServers.add(endpoint);
+}
 
 export class Dial implements Receiver {
   private id = -1;
@@ -94,6 +104,8 @@ export class Dial implements Receiver {
     this.cancel();
     const failure = value as Failure;
     const { address, port, settings, limit } = this.plan;
+    if (limit >= 0 && failure.cause === Cause.NoListener && this.refusedByShm())
+      markPlain(`${address} ${port}`);
     this.note(transport, failure);
     if (transport === 'rdma' && failure.cause === Cause.Timeout && limit >= 0)
       markSilent(address, port, settings);
@@ -103,12 +115,18 @@ export class Dial implements Receiver {
     this.start();
   }
 
+  /** Only a local address gets this answer from the first fabric. */
+  private refusedByShm(): boolean {
+    return this.failure?.cause === Cause.NoListener;
+  }
+
   private whySkipRdma(): Failure | undefined {
     const { address, port, settings, limit } = this.plan;
     if (limit < 0) return undefined;
     // No device lies on the loopback route, and shm has already said why not.
     if (this.failure && LOOPBACK.test(address)) return this.failure;
     if (noRdma && performance.now() < recheckRdmaAt) return noRdma;
+    if (this.refusedByShm() && plainServers.has(`${address} ${port}`)) return this.failure;
     if (!isSilent(address, port, settings)) return undefined;
     return { cause: Cause.Timeout, errno: errno('ETIMEDOUT'), detail: 'this host was silent a moment ago' };
   }

@@ -22,6 +22,7 @@ test('a capture holds the RDMA traffic of an IPv6 rping', async ({ a, b, network
 });
 
 test('the network can be changed, and is restored', async ({ a, b, network }) => {
+  await network.endKeptProcesses();
   await Promise.all([a, b].map((host) => host.run('rdma link add rxe1 type rxe netdev eth1')));
   await a.run('tc qdisc add dev eth0 root netem loss 100% && ip link set eth0 down && rdma link delete rxe0');
   await rping(a, b, a.second.address);

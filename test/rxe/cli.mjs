@@ -1,19 +1,23 @@
 #!/usr/bin/env node
-import { copyFile } from 'node:fs/promises';
+import { copyFile, writeFile } from 'node:fs/promises';
 import { parseArgs } from 'node:util';
+import { boot } from './boot.mjs';
 import { whyUnavailable, withHosts } from './hosts.mjs';
 
 const usage = `Usage: node test/rxe/cli.mjs [--pcap FILE] [--cpus N] COMMAND_A [COMMAND_B]
+       node test/rxe/cli.mjs --stay FILE
        node test/rxe/cli.mjs --prepare
 
 Runs shell commands at once on two Soft-RoCE hosts, in the current directory, and fails if either does.
-They find the addresses in $SELF, $PEER, $SELF6 and $PEER6. --prepare only fetches the guests' kernel.`;
+They find the addresses in $SELF, $PEER, $SELF6 and $PEER6. --prepare only fetches the guests' kernel.
+--stay keeps two hosts up until it is interrupted, for test runs that have SDP_TEST_HOSTS=FILE.`;
 
 const { values, positionals: commands } = parseArgs({
   allowPositionals: true,
   options: {
     pcap: { type: 'string' },
     cpus: { type: 'string' },
+    stay: { type: 'string' },
     prepare: { type: 'boolean' },
     help: { type: 'boolean' },
   },
@@ -40,9 +44,10 @@ async function runCommands({ a, b, network }) {
 }
 
 if (values.help) stop(usage, 0);
-if (!values.prepare && ![1, 2].includes(commands.length)) stop(usage, 2);
+if (!values.prepare && !values.stay && ![1, 2].includes(commands.length)) stop(usage, 2);
 const reason = whyUnavailable();
 if (reason) stop(`No RDMA hosts: ${reason}`, 1);
 // Leaving through exit removes the guests' files.
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
-if (!values.prepare) process.exitCode = await withHosts(runCommands, { cpus: values.cpus });
+if (values.stay) await writeFile(values.stay, JSON.stringify((await boot({ cpus: values.cpus })).layout));
+else if (!values.prepare) process.exitCode = await withHosts(runCommands, { cpus: values.cpus });

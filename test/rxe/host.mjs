@@ -38,24 +38,23 @@ export class Host {
   }
 
   /** Opens an exchange with the agent, and returns the function that sends its requests. */
-  #open(onReply) {
+  #open(onReply, id = randomUUID()) {
     if (this.#death) throw new Error(this.#death);
-    const id = randomUUID();
     this.#pending.set(id, onReply);
     return (request) => this.#socket.write(`${JSON.stringify({ id, ...request })}\n`);
   }
 
-  #start(label, command, messageFd, { env, cwd = project, user = false, memlock, input }) {
+  #start(label, command, messageFd, { env, cwd = project, user = false, memlock, input, keep }) {
     const argv = typeof command === 'string' ? ['/bin/sh', '-c', command] : command.map(String);
     if (user && (this.#guest || process.getuid() === 0)) {
       argv.unshift('setpriv', `--reuid=${NOBODY}`, `--regid=${NOBODY}`, '--clear-groups');
     }
     if (memlock !== undefined) argv.unshift('prlimit', `--memlock=${memlock}`);
 
-    const request = this.#open((reply) => child.handle(reply));
+    const request = this.#open((reply) => child.handle(reply), keep);
     const child = new RemoteProcess(`${this.name}: ${label}`, request, messageFd);
     this.processes.push(child);
-    request({ type: 'spawn', argv, cwd, env: { PATH: searchPath, ...env }, ordinaryUser: user });
+    request({ type: 'spawn', argv, cwd, env: { PATH: searchPath, ...env }, ordinaryUser: user, keep });
     if (input !== undefined) child.end(input);
     return child;
   }
@@ -88,9 +87,9 @@ export class Host {
     if (this.#guest) await this.run('echo 2 >/proc/sys/vm/drop_caches');
   }
 
-  /** Ends all that was started on this host, and waits until it is gone. */
-  async killAll() {
-    const { done } = await new Promise((resolve) => this.#open(resolve)({ type: 'killAll' }));
+  /** Ends all that was started on this host without `keep`, and waits until it is gone. */
+  async killAll({ keptToo = false } = {}) {
+    const { done } = await new Promise((resolve) => this.#open(resolve)({ type: 'killAll', keptToo }));
     this.processes = [];
     if (this.#death) throw new Error(this.#death);
     if (done.survivors) throw new Error(`host ${this.name}: a process outlived SIGKILL`);

@@ -11,7 +11,7 @@ let lastPort = randomInt(10_000, 30_000);
 /** A port that no other test in this file has had. */
 export const nextPort = () => ++lastPort;
 
-function skipUnlessCI(skip, reason) {
+export function skipUnlessCI(skip, reason) {
   if (process.env.CI === 'true') throw new Error(`CI skips nothing: ${reason}`);
   skip(reason);
 }

@@ -37,9 +37,23 @@ export class Network {
     return capture;
   }
 
+  /**
+   * Pulls host a's eth0 cable, or puts it back. `ip link set down` would also take the routes away, and a
+   * Soft-RoCE that has once sent with no route makes no more connections.
+   */
+  async setCable(up) {
+    await monitorCommand(this.#layout.hosts[0].monitor, 'set_link', { name: 'eth0', up });
+  }
+
+  /** Call before adding or removing a device: Soft-RoCE's removal waits for each process that has it open. */
+  async endKeptProcesses() {
+    await Promise.all(this.#hosts.map((host) => host.killAll({ keptToo: true })));
+  }
+
   /** Undoes changes to links, addresses, queueing, nftables and devices. Ends all processes first. */
   async restore() {
     for (const capture of this.#captures) await capture.stop();
+    await this.setCable(true);
     await Promise.all(this.#hosts.map((host) => host.killAll()));
     await Promise.all(this.#hosts.map((host, i) => host.run(['sh', 'test/rxe/guest/network', i + 1])));
   }

@@ -27,17 +27,18 @@ function openDeviceNodes() {
 }
 
 const requests = {
-  spawn({ id, argv, cwd, env, ordinaryUser }) {
+  spawn({ id, argv, cwd, env, ordinaryUser, keep }) {
+    if (children.has(id)) return reply({ id, pid: children.get(id).pid });
     if (cgroup && ordinaryUser) openDeviceNodes();
     // A cgroup also holds the descendants that leave the process group.
-    const join = cgroup ? `echo 0 >${cgroup}/cgroup.procs; ` : '';
+    const join = cgroup && !keep ? `echo 0 >${cgroup}/cgroup.procs; ` : '';
     const child = spawn('/bin/sh', ['-c', `${join}exec "$@"`, 'sh', ...argv], {
       cwd,
       env,
       detached: true,
       stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
     });
-    children.set(id, child);
+    children.set(id, Object.assign(child, { keep }));
     child.on('error', (error) => reply({ id, fd: 2, text: error.message }));
     // A command need not read its input.
     child.stdin.on('error', () => {});
@@ -54,14 +55,15 @@ const requests = {
   end: ({ id }) => children.get(id)?.stdin.end(),
   kill: ({ id, signal }) => signalGroup(children.get(id), signal),
 
-  async killAll({ id }) {
-    for (const child of children.values()) signalGroup(child, 'SIGKILL');
+  async killAll({ id, keptToo }) {
+    const doomed = () => [...children.values()].filter((child) => keptToo || !child.keep);
+    for (const child of doomed()) signalGroup(child, 'SIGKILL');
     if (cgroup) fs.writeFileSync(`${cgroup}/cgroup.kill`, '1');
     const populated = () =>
       cgroup && fs.readFileSync(`${cgroup}/cgroup.events`, 'utf8').includes('populated 1');
     const deadline = Date.now() + 30_000;
-    while ((children.size > 0 || populated()) && Date.now() < deadline) await sleep(10);
-    reply({ id, done: { survivors: children.size > 0 || Boolean(populated()) } });
+    while ((doomed().length > 0 || populated()) && Date.now() < deadline) await sleep(10);
+    reply({ id, done: { survivors: doomed().length > 0 || Boolean(populated()) } });
   },
 };
 

@@ -1,0 +1,118 @@
+// The harness's `test`, with two more fixtures: `A` and `B`, a program on each host (see guest.cjs). Node starts
+// slowly there, so they last for the whole run. A test that harms or restricts one starts its own.
+import { test as base, expect, nextPort } from '../../rxe/index.mjs';
+import { startProgram } from './program.mjs';
+
+export { setTimeout as sleep } from 'node:timers/promises';
+export { expect, nextPort, startProgram };
+
+export const KiB = 1024;
+export const MiB = 1024 * KiB;
+/** No fallback, and a fault in the credits breaks the connection at once. */
+export const RDMA = { transports: ['rdma'], rnrRetryCount: 0 };
+/** Where fallbackDelay is not the subject: an emulated host can take longer than the default. */
+export const PATIENT = { fallbackDelay: 60_000 };
+
+export const eventually = (read, timeout = 30_000) => expect.poll(read, { timeout, interval: 100 });
+
+async function useResident(host, use) {
+  const program = startProgram(host, { keep: 'resident' });
+  await use(program);
+  program.process.kill('SIGCONT');
+  const held = await program.reset();
+  if (Object.values(held).some((amount) => amount !== 0)) {
+    await host.killAll({ keptToo: true });
+    throw new Error(`host ${host.name} still holds ${JSON.stringify(held)} after the test`);
+  }
+}
+
+export const test = base.extend({
+  A: ({ a }, use) => useResident(a, use),
+  B: ({ b }, use) => useResident(b, use),
+});
+
+/** Connects two programs over RDMA. `sdp` and `behaviour` are for both ends, `server` and `client` for one. */
+export async function link(A, B, { sdp, behaviour, server = {}, client = {} } = {}) {
+  const port = nextPort();
+  const options = (own) => ({ port, behaviour, ...own, sdp: { ...RDMA, ...sdp, ...own.sdp } });
+  const listener = await A.listen(options(server));
+  const dialed = await B.connect({ host: A.address, ...options(client) });
+  const { transport, error } = await dialed.ready();
+  expect(transport, error?.fallbackReason?.message).toBe('rdma');
+  return { listener, port, client: dialed, server: await listener.accept() };
+}
+
+/** The state of an end that has received `bytes` and closed in good order. */
+export const complete = (bytes) => ({
+  received: bytes,
+  intact: true,
+  pendingWrites: 0,
+  failedWrites: 0,
+  events: expect.toSatisfy((events) => /^(connect,)?end,close$/.test(events.join())),
+});
+
+/** Sends `bytes` each way at once, ends, and expects all to arrive. Returns both ends' last states. */
+export async function exchange({ client, server }, bytes, options) {
+  const ends = [client, server];
+  const before = await Promise.all(ends.map((end) => end.state()));
+  await Promise.all(ends.map((end) => end.send(bytes, { end: true, ...options })));
+  const states = await Promise.all(ends.map((end) => end.closed()));
+  expect(
+    states
+      .map(({ error }) => error?.message ?? '')
+      .join(' ')
+      .trim(),
+  ).toBe('');
+  expect(states).toMatchObject([complete(before[1].sent + bytes), complete(before[0].sent + bytes)]);
+  return states;
+}
+
+/** Connects to a listener and trades some bytes. Returns the last states of the client and the server. */
+export async function visit(B, listener, options) {
+  const client = await B.connect({ port: (await listener.state()).port, ...options });
+  expect((await client.ready()).error).toBeUndefined();
+  return exchange({ client, server: await listener.accept() }, 5000);
+}
+
+export const ECHO = { echo: true };
+
+/** How many of `states` give each value. */
+export function tally(states, pick) {
+  const counts = {};
+  for (const key of states.map(pick)) counts[key] = (counts[key] ?? 0) + 1;
+  return counts;
+}
+
+/** For tally. */
+export const outcome = ({ error, transport, fallbackReason }) =>
+  error?.code ?? fallbackReason?.code ?? transport;
+
+/** Stops a program's process, until the returned function is called. */
+export async function freeze(host, { process }) {
+  await host.run(`kill -STOP ${process.pid}`);
+  return () => process.kill('SIGCONT');
+}
+
+/** Returns a function that tells how much each of a program's counters has risen since now. */
+export async function meter(program) {
+  const minus = (now, then) =>
+    typeof now === 'number'
+      ? now - (then ?? 0)
+      : Object.fromEntries(Object.entries(now).map(([name, value]) => [name, minus(value, then[name])]));
+  const before = await program.stats();
+  return async () => minus(await program.stats(), before);
+}
+
+/** Makes a host drop the RoCE packets that reach it, or those that also fit an nftables `match`. */
+export async function dropRdma(host, match = '') {
+  const chain = `chain in { type filter hook input priority 0; udp dport 4791 ${match} counter drop; }`;
+  await host.run(['nft', `table inet loss { ${chain}; }`]);
+  return {
+    count: async () => Number((await host.run('nft list table inet loss')).match(/packets (\d+)/)[1]),
+    stop: () => host.run('nft delete table inet loss'),
+  };
+}
+
+/** For dropRdma: connection manager messages, by the attribute in their datagram's header. */
+const cmMessage = (attribute) => `@th,64,8 0x64 @th,352,16 ${attribute}`;
+export const CM = { request: cmMessage(0x10), reply: cmMessage(0x13) };
