@@ -95,6 +95,8 @@ void Stream::onActivity(Connection& connection) {
   }
   if (connection_ != nullptr && awaitsShutDown_) finishWrites();
   deliver();
+  // As on TCP, what TLS wrote in reply is done before the next immediates. HTTP/2's close counts on it.
+  if (connection_ != nullptr && std::exchange(awaitsPing_, false)) environment_.emit(id_, Event::kPinged);
   if (connection_ != nullptr) finishWrites();
   updateHold();
 }

@@ -147,6 +147,21 @@ exports['h2c: a client that vanishes during a download causes no write error'] =
   });
 };
 
+exports['h2: a session and its stream are closed together at the end of the response'] = (keys) =>
+  using(
+    http2.createSecureServer(keys, (_request, response) => response.end()),
+    async (port) => {
+      const session = http2.connect(`https://${keys.host}:${port}`, keys);
+      await once(session, 'remoteSettings');
+      const request = session.request().resume();
+      request.on('end', () => {
+        session.close();
+        request.close();
+      });
+      return trace(session);
+    },
+  );
+
 exports['h2c: the server speaks HTTP/1'] = ({ host }) =>
   using(
     net.createServer((socket) =>
