@@ -106,6 +106,8 @@ const Tuning& Connection::readDepths() {
 
 void Connection::run() {
   runTimers();
+  // Bytes that are thrown away get no acknowledgement, or the peer's next write would seem to succeed too.
+  if (resetWanted_) finishIfDone();
   transmit();
   // Before the owner hears of it, so that a failed write's memory is already out of the peer's reach.
   if (state_ == State::kClosed) dropPair();

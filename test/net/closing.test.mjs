@@ -92,7 +92,7 @@ onEachTransport((transport) => {
     peer.destroy();
     await once(client.resume(), 'end');
     const failure = closed(client);
-    expect(await new Promise((resolve) => client.write(pattern(1), resolve))).toBeFalsy();
+    expect(await new Promise((resolve) => client.write(pattern(1500), resolve))).toBeFalsy();
     for (let turns = 0; turns < 5; turns++) await sleep(5);
     client.write('x');
     expect(await failure).toMatchObject({ code: 'EPIPE', errno: -32, syscall: 'write' });

@@ -87,6 +87,11 @@ class End {
     if (method === 'write' || method === 'end') {
       const args = argument ? writeArguments(argument) : [];
       result = socket[method](...args, (error) => this.note(`${method} callback`, error));
+    } else if (method === 'burst') {
+      // It may arrive in other chunks than on TCP, which shows if the reader stops or acts at the first.
+      if (!this.peer.isSink) return;
+      for (let size = 1; size <= argument; size++)
+        this.call(['write', { kind: 'buffer', size, offset: size }]);
     } else if (method === 'destroyWithError') socket.destroy(new Error('given up'));
     else if (method === 'abort') this.aborter.abort();
     else result = socket[method](argument);

@@ -13,6 +13,7 @@ function payload(random) {
 
 const CALLS = [
   [12, (random) => ['write', payload(random)]],
+  [2, (random) => ['burst', 5 + random(8)]],
   [2, (random) => ['end', payload(random)]],
   [2, () => ['end']],
   [2, () => ['cork']],
