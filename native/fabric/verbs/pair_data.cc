@@ -57,10 +57,11 @@ void Pair::probe() {
 
 std::optional<RemoteRange> Pair::expose(Bytes bytes) {
   if (!maySend() || exposure_ || tuning_.responderResources == 0 || !sends_->hasSendRoom() ||
-      !Exposure::possible(*device_, bytes.size())) {
+      sends_->holding() || !Exposure::possible(*device_, bytes.size())) {
     return std::nullopt;
   }
-  if (!exposure_.emplace(*device_, bytes)) {
+  if (!sends_->empty()) probe();
+  if (!maySend() || !exposure_.emplace(*device_, bytes)) {
     exposure_.reset();
     return std::nullopt;
   }
@@ -91,6 +92,7 @@ void Pair::onCompletion(const ibv_wc& completion, WorkId id) {
   if (completion.status != IBV_WC_SUCCESS) return fail(completionFailure(completion.status));
   if (id.isReceive != 0) return onArrival(completion.byte_len);
   if (const auto buffer = sends_->complete(id)) events_->onRead(*buffer);
+  if (sends_->holding()) flush();
   raiseSendProgress();
 }
 

@@ -88,7 +88,10 @@ void SendQueue::addRead(Buffer into, uint32_t length, RemoteRange from) {
 }
 
 // Later requests start only when a bind is done, so the key works by the time that a send can name it.
+// When Soft-RoCE resends, it runs again each bind behind the lost packet, and that is fatal. So a bind is
+// posted only to an empty queue, at the cost of a round trip for each advert.
 void SendQueue::addBind(const Exposure& exposure) {
+  bindWaits_ = true;
   exposure.describeBind(add(IBV_WR_BIND_MW, {}).request);
   if (unsignaled_ >= kSignalEvery) signalLast();
 }
@@ -134,7 +137,8 @@ void SendQueue::signalLast() {
 }
 
 int SendQueue::post(ibv_qp* qp) {
-  if (added_ == posted_) return 0;
+  if (added_ == posted_ || (bindWaits_ && retired_ != posted_)) return 0;
+  bindWaits_ = false;
   // This may be the last send for hours, and its buffer must come back.
   if (unsignaledBytes_ > 0) signalLast();
   ibv_send_wr* refused = nullptr;

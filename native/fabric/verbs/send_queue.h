@@ -28,12 +28,16 @@ class SendQueue {
   bool hasSendRoom() const { return added_ - retired_ - reads_ < kSendQueueDepth - kMaxReadsInFlight - 1; }
   bool hasReadRoom() const { return reads_ < kMaxReadsInFlight; }
   bool drained() const { return sends_ == 0; }
+  bool empty() const { return added_ == retired_; }
+  // Whether post() is waiting for the work before a bind to complete.
+  bool holding() const { return bindWaits_; }
 
   // At least 64 bytes, or `wanted`. If this gives nothing, a completion is on its way once post() has been
   // called.
   MutableBytes begin(uint32_t wanted);
   void commit();
   void addRead(Buffer into, uint32_t length, RemoteRange from);
+  // All earlier work must have been posted, with a completion requested.
   void addBind(const Exposure& exposure);
   void cancelUnpostedBind();
   // Makes sure that a completion follows all the work so far, which takes an answer from the peer's adapter.
@@ -71,6 +75,7 @@ class SendQueue {
   uint32_t heldBytes_ = 0;
   uint32_t unsignaled_ = 0;  // these two count from the last signaled request
   uint32_t unsignaledBytes_ = 0;
+  bool bindWaits_ = false;
   Buffer begun_{};
   uint32_t begunLength_ = 0;
   Buffer lastResort_{};  // only where the adapter can't send a small message inline
