@@ -11,6 +11,14 @@ export function errnoError(number: number, syscall: string, detail = ''): NodeJS
   return Object.assign(error, { errno: number, code, syscall });
 }
 
+/** libuv has no name for ENETRESET, which a removed RDMA device gives. */
+export function nameUnknownErrno(error: NodeJS.ErrnoException | null): void {
+  if (error?.errno !== errno('ENETRESET') || error.code !== getSystemErrorName(error.errno)) return;
+  error.message = error.message.replace(error.code, 'ENETRESET');
+  error.stack &&= error.stack.replace(error.code, 'ENETRESET');
+  error.code = 'ENETRESET';
+}
+
 export function unknownOption(name: string, known: string[]): TypeError {
   const message = `Unknown sdp-net option ${inspect(name)}. The options here are: ${known.join(', ')}`;
   return Object.assign(new TypeError(message), { code: 'ERR_INVALID_ARG_VALUE' });

@@ -131,7 +131,7 @@ export function serverOverlay(base: NodeServer): object & ThisType<NodeServer> {
       if (!this._handle) return [];
       if (!this._handle.getsockname) return ['ipc'];
       const bound = boundOf(this);
-      const sdp = [...(bound?.listeners?.ids.keys() ?? [])];
+      const sdp = bound?.listeners?.transports ?? [];
       return bound?.acceptsTcp === false ? sdp : [...sdp, 'tcp'];
     },
   };

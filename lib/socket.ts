@@ -2,6 +2,7 @@
 import net from 'node:net';
 import { guardChildProcesses } from './children.js';
 import { onConnectionAttempt, watchForConsumer } from './client/attempt.js';
+import { nameUnknownErrno } from './errors.js';
 import type { AnySocket, SocketClass, WithSdp } from './net-types.js';
 import type { NodeSocket, WriteCallback, WritevChunks } from './node-internals.js';
 import { checkSdpOptions, settingsFor } from './options/configure.js';
@@ -74,6 +75,7 @@ export function socketOverlay(base: NodeSocket): object & ThisType<NodeSocket> {
       const neverConnected = (error as NodeJS.ErrnoException | null)?.syscall === 'connect';
       if (state && !neverConnected) state.transport ??= (this as Socket).transport;
       liveSockets.delete(this);
+      nameUnknownErrno(error);
       base._destroy.call(this, error, callback);
     },
 

@@ -17,6 +17,7 @@ import { errno } from '../errors.js';
 import type { TcpHandle } from '../node-internals.js';
 import type { Settings } from '../options/configure.js';
 import { type FallbackReason, reason, reasonFor } from '../reasons.js';
+import { devices } from '../reports.js';
 import { SdpHandle } from '../stream/handle.js';
 
 const SDP_TRANSPORTS = ['shm', 'rdma'] as const;
@@ -33,6 +34,7 @@ export class Listeners {
   private readonly failures = new Map<SdpTransport, Failure>();
   private readonly scope = new AsyncResource('SDPSERVERWRAP');
   private referenced = true;
+  private readonly missing: SdpTransport[] = [];
   private retry: NodeJS.Timeout | undefined;
 
   constructor(
@@ -62,7 +64,13 @@ export class Listeners {
       if (failure) this.failures.set(transport, failure);
       return failure && failure.cause !== Cause.NotBuilt && failure.cause !== Cause.NoLibrary;
     });
-    if (again.length > 0) this.retry = setTimeout(() => this.listenOn(again), RETRY_MS).unref();
+    if (again.length > 0) this.retryLater(again);
+  }
+
+  private retryLater(transports: SdpTransport[]): void {
+    this.missing.push(...transports);
+    clearTimeout(this.retry);
+    this.retry = setTimeout(() => this.listenOn(this.missing.splice(0)), RETRY_MS).unref();
   }
 
   private listen(transport: SdpTransport): Failure | undefined {
@@ -78,9 +86,22 @@ export class Listeners {
     receivers[id] = {
       onEvent: (event, stream) => {
         if (event === Event.Accepted) this.accept(stream as number, transport);
+        else if (event === Event.End) this.onDeviceRemoved(id);
       },
     };
     return undefined;
+  }
+
+  /** Only a listener on the device's own address ends with it. */
+  private onDeviceRemoved(id: number): void {
+    this.ids.delete('rdma');
+    native.close(id, false);
+    this.retryLater(['rdma']);
+  }
+
+  /** A wildcard listener outlives the last device, but is of no use until there is another. */
+  get transports(): SdpTransport[] {
+    return SDP_TRANSPORTS.filter((name) => this.ids.has(name) && (name !== 'rdma' || devices().length > 0));
   }
 
   private accept(id: number, transport: SdpTransport): void {

@@ -40,6 +40,8 @@ class Port final : public Resource, private Acceptor::Client {
     environment_.emit(id_, Event::kAccepted, stream.id());
   }
 
+  void onListenerLost() override { environment_.emit(id_, Event::kEnd); }
+
   Environment& environment_;
   std::optional<Acceptor> acceptor_;
   uint32_t id_;

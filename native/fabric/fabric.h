@@ -150,6 +150,8 @@ class ListenerEvents {
   // Only requests that ListenOptions::covers, and for a loopback listener only from this host.
   // `request` is the dialler's private data, perhaps zero-padded.
   virtual void onRequest(std::unique_ptr<QueuePair> pair, Bytes request) = 0;
+  // Its device has gone, and no more requests will come. The handler may destroy the listener.
+  virtual void onListenerLost() {}
 
  protected:
   ~ListenerEvents() = default;

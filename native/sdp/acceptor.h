@@ -14,6 +14,7 @@ class Acceptor final : private ListenerEvents, private Connection::Owner {
    public:
     // The client calls setOwner() or close() on it, and may destroy the acceptor.
     virtual void onAccepted(Connection& connection) = 0;
+    virtual void onListenerLost() {}
 
    protected:
     ~Client() = default;
@@ -30,6 +31,7 @@ class Acceptor final : private ListenerEvents, private Connection::Owner {
 
  private:
   void onRequest(std::unique_ptr<QueuePair> pair, Bytes request) override;
+  void onListenerLost() override { client_.onListenerLost(); }
   void onActivity(Connection& connection) override;
 
   Stack& stack_;

@@ -61,7 +61,9 @@ class VerbsFabric final : public Fabric {
   bool untidy() const override { return std::ranges::any_of(host_.devices, &Device::untidy); }
 
   void tidy() override {
-    std::erase_if(host_.devices, [](const auto& device) { return device->tidy(); });
+    if (std::erase_if(host_.devices, [](const auto& device) { return device->tidy(); }) == 0) return;
+    // librdmacm closes a removed device only when it next lists them, and Soft-RoCE's removal waits for that.
+    const ContextList remaining(lib.getDevices(nullptr));
   }
 
  private:

@@ -31,7 +31,10 @@ class CmListener final : public Listener, CmHandler {
  private:
   void onCmEvent(CmEvent& event) override {
     // Only a listener on the device's own address hears of its removal.
-    if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) id_.reset();
+    if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+      id_.reset();
+      return events_.onListenerLost();
+    }
     if (event.type != RDMA_CM_EVENT_CONNECT_REQUEST) return;
     auto pair = std::make_unique<Pair>(host_, options_.tuning, event);
     // The kernel takes a loopback address for a wildcard, so this is all that keeps other hosts out.
