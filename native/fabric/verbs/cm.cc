@@ -3,15 +3,32 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <sys/eventfd.h>
 
 #include <cstring>
 
+#include "fabric/os/descriptor.h"
 #include "fabric/os/socket_address.h"
 #include "fabric/os/system_failure.h"
 
 namespace sdp::verbs {
+namespace {
+
+// Short of descriptors, the libraries seem to be missing or find no device, and they look for drivers only
+// once.
+Failure checkSpareDescriptors() {
+  std::array<Descriptor, 4> spare;
+  for (Descriptor& descriptor : spare) {
+    descriptor = Descriptor(eventfd(0, EFD_CLOEXEC));
+    if (!descriptor) return systemFailure("eventfd");
+  }
+  return {};
+}
+
+}  // namespace
 
 Failure openEventChannel(EventChannel& channel) {
+  if (Failure failure = checkSpareDescriptors()) return failure;
   if (Failure failure = loadLibrary()) return failure;
   channel.reset(lib.createEventChannel());
   if (!channel) {
