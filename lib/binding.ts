@@ -124,7 +124,10 @@ export const stage = Buffer.allocUnsafeSlow(64 * 1024);
 function load(): Binding | Error {
   if (process.platform !== 'linux') return new Error(`SDP needs Linux, and this is ${process.platform}`);
   try {
-    const addon: Binding = require('node-gyp-build')(join(__dirname, '..'));
+    // Not require(): a test runner that resets its modules would hand this copy an addon that another has started.
+    const loading = { exports: {} as Binding };
+    process.dlopen(loading, require('node-gyp-build').path(join(__dirname, '..')));
+    const addon = loading.exports;
     addon.start(dispatch, turn, scratch, stage);
     return addon;
   } catch (error) {

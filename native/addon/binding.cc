@@ -177,7 +177,9 @@ Napi::Value info(Environment&, Stream& stream, Call call) {
 template <Napi::Value (*kFunction)(Environment&, Call)>
 Napi::Value withEnvironment(Call call) {
   Environment* environment = Environment::of(call.Env());
-  return environment == nullptr ? Napi::Value() : kFunction(*environment, call);
+  if (environment == nullptr) return {};
+  environment->driver().lookAgain();
+  return kFunction(*environment, call);
 }
 
 // The first argument is a stream's id. One that is not open gives EBADF.
@@ -187,6 +189,7 @@ Napi::Value withStream(Call call) {
   auto* stream =
       environment == nullptr ? nullptr : static_cast<Stream*>(environment->find(toUint32(call[0])));
   if (stream == nullptr || stream->connection() == nullptr) return number(call, -EBADF);
+  environment->driver().lookAgain();
   return kFunction(*environment, *stream, call);
 }
 

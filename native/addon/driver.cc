@@ -93,7 +93,7 @@ bool Driver::round() {
   }
   const bool polled = pollFabrics();
   const bool worked = stack_.run() || polled;
-  active_ |= worked;
+  if (worked) expectAnswer();
   mayBeUntidy_ |= worked;
   return worked;
 }
@@ -110,8 +110,15 @@ void Driver::onReadable(uv_poll_t* poll) {
 
 void Driver::beforeBlocking() {
   uv_idle_stop(idle_.get());
+  asleep_ = false;
   ++*turn_;
   round();
+  // Other work has kept the loop from spinning for so long that no answer is near.
+  if (workedAt_ == kNever) workedAt_ = stack_.now();
+  if (stack_.now() - workedAt_ > spin_ + kSlice) {
+    active_ = false;
+    spinUntil_ = {};
+  }
   const Time sliceEnd = stack_.now() + kSlice;
   while (active_ || !arm()) {
     if (loopHasWork() || stack_.now() >= sliceEnd) return stayAwake();
@@ -122,8 +129,12 @@ void Driver::beforeBlocking() {
     const Spin outcome = spin();
     if (outcome == Spin::kInterrupted) return stayAwake();
     active_ = outcome == Spin::kHit;
-    if (active_) stack_.run();
+    if (active_) {
+      expectAnswer();
+      stack_.run();
+    }
   }
+  asleep_ = true;
   setTimer();
 }
 
@@ -178,8 +189,12 @@ bool Driver::arm() {
 }
 
 // An active idle handle keeps the loop from blocking, so it comes back after one turn.
-void Driver::stayAwake() {
+void Driver::keepFromBlocking() {
   uv_idle_start(idle_.get(), [](uv_idle_t*) {});
+}
+
+void Driver::stayAwake() {
+  keepFromBlocking();
   if (stack_.now() >= tidyAt_ || tidyAt_ == kNever) setTimer();
 }
 

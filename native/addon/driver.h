@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 
 #include "addon/heap_trimmer.h"
 #include "addon/spin_policy.h"
@@ -34,8 +35,15 @@ class Driver {
   void setSpin(Time spin) { spin_ = spin; }
   Time updateTime();
   // The program has just sent something, so an answer may be near.
-  void expectAnswer() { active_ = true; }
+  void expectAnswer() {
+    active_ = true;
+    workedAt_ = kNever;
+  }
   void tidyLater() { mayBeUntidy_ = true; }
+  // The program has called in. Another prepare handle may have run it, after this one had let the loop sleep.
+  void lookAgain() {
+    if (std::exchange(asleep_, false)) keepFromBlocking();
+  }
   // Counts the reasons for which the process should not exit.
   void holdLoop(int change);
   // Changes whenever the program may have been away from its last write.
@@ -62,6 +70,7 @@ class Driver {
   void giveWay();
   bool arm();
   void stayAwake();
+  void keepFromBlocking();
   void setTimer();
 
   uv_loop_t* loop_;
@@ -74,12 +83,14 @@ class Driver {
   SpinPolicy policy_;
   Time spin_{};
   Time spinUntil_{};  // zero unless a spin is under way
+  Time workedAt_{};   // kNever until the clock is next read
   Time timerAt_ = kNever;
   HeapTrimmer trimmer_;
   Time tidyAt_ = kNever;
   uint32_t* turn_ = nullptr;
   int holds_ = 0;
   bool active_ = false;
+  bool asleep_ = false;
   bool sharesCore_ = false;
   bool mayBeUntidy_ = false;
 };

@@ -93,7 +93,8 @@ void Connection::fail(Failure failure) {
 
 int Connection::writeError() const {
   if (state_ == State::kOpen || forgiveOneWrite_) return 0;
-  return failure_ && !(peerEnded_ && failure_.error == ECONNRESET) ? failure_.error : EPIPE;
+  const bool resetAfterEnd = peerEnded_ && failure_.error == ECONNRESET;
+  return failure_ && !resetAfterEnd ? failure_.error : EPIPE;
 }
 
 void Connection::dropPair() {

@@ -42,7 +42,8 @@ void Dialer::cancel() {
   retire();
 }
 
-void Dialer::fail(Failure failure) {
+// A closed connection lives until the next round, so `failure` may be its own.
+void Dialer::fail(const Failure& failure) {
   cancel();
   client_.onDialFailed(failure);
 }

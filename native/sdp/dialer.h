@@ -44,7 +44,7 @@ class Dialer final : public Task, private Connection::Owner {
   void keepTrying();
   void dial();
   void hangUp();
-  void fail(Failure failure);
+  void fail(const Failure& failure);
 
   Fabric& fabric_;
   Plan plan_;
