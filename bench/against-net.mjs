@@ -31,10 +31,12 @@ export async function measureRow(row, { rounds, milliseconds, remote }) {
   };
   if (!remote && !cpus && !plainServer) contenders.Unix = await contender('node', 'node', 'ipc');
 
+  // V8 takes seconds to optimise HTTP and the setting up of sockets.
+  const warmUps = row.metric === 'rate' && !row.busy ? Math.ceil(3000 / milliseconds) : 1;
   const spinForAMinute = ['-e', 'for (const end = Date.now() + 60000; Date.now() < end; );'];
   const hogs = Array.from({ length: row.busy ? availableParallelism() : 0 }, () => start(spinForAMinute));
   try {
-    return { ...row, ...(await compare(contenders, METRICS[row.metric], rounds)) };
+    return { ...row, ...(await compare(contenders, METRICS[row.metric], rounds, warmUps)) };
   } finally {
     for (const hog of hogs) hog.stop();
   }

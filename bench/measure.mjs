@@ -4,11 +4,11 @@ const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const spread = (values) => ({ median: median(values), min: Math.min(...values), max: Math.max(...values) });
 
 /** `contenders` maps names to functions that make one run. The first is ours, and each other gets a ratio. */
-export async function compare(contenders, metric, rounds) {
+export async function compare(contenders, metric, rounds, warmUps = 1) {
   const names = Object.keys(contenders);
   const runs = Object.fromEntries(names.map((name) => [name, []]));
-  // Round 0 only warms the compiler up.
-  for (let round = 0; round <= rounds; round++) {
+  // The rounds before 1 only warm the compiler up.
+  for (let round = 1 - warmUps; round <= rounds; round++) {
     for (const name of round % 2 ? names : names.toReversed()) {
       const run = await contenders[name]();
       if (round > 0) runs[name].push(run);
