@@ -35,9 +35,10 @@ function peers({ a, b }) {
       );
       return { bytes: millionsPerSecond * 1e6 * size, seconds: 1 };
     },
+    // With events: on a one-core guest, polling starves the kernel thread that moves the packets.
     async sendLatency(size, count) {
       const [, , , , oneWay] = numbersIn(
-        await perftest(`ib_send_lat -s ${size} -n ${count}`),
+        await perftest(`ib_send_lat -e -s ${size} -n ${count}`),
         /^ *\d+ +\d+ /,
       );
       return { median: 2 * oneWay };
@@ -91,16 +92,21 @@ async function measure(hosts, { rounds, milliseconds, wanted }) {
   const small = ours({ workload: 'stream', size: 64 });
   const echo = ours({ workload: 'roundTrips', size: 64 });
   const rows = [
-    ['64 KiB writes', 0.9, 'throughput', bulk, { ib_send_bw: () => peer.sendBandwidth(64 * KiB, 1000) }],
-    ['64 B round trip', 1 / 1.25, 'latency', echo, { ib_send_lat: () => peer.sendLatency(64, 2000) }],
-    ['64 B writes', 1, 'throughput', small, { rstream: () => peer.rstream(64, 5000) }],
-    ['64 KiB writes', 1, 'throughput', bulk, { rstream: () => peer.rstream(64 * KiB, 400) }],
+    ['64 KiB writes', 0.9, 'throughput', bulk, { ib_send_bw: () => peer.sendBandwidth(64 * KiB, 500) }],
+    ['64 B round trip', 1 / 1.25, 'latency', echo, { ib_send_lat: () => peer.sendLatency(64, 1000) }],
+    ['64 B writes', 1, 'throughput', small, { rstream: () => peer.rstream(64, 2000) }],
+    ['64 KiB writes', 1, 'throughput', bulk, { rstream: () => peer.rstream(64 * KiB, 200) }],
   ];
 
   const results = [];
   for (const [name, target, metric, run, other] of rows) {
     if (!wanted({ name: `${name}, ${Object.keys(other)}` })) continue;
-    const result = await compare({ 'sdp-net': run, ...other }, METRICS[metric], rounds);
+    const result = await compare(
+      { 'sdp-net': run, ...other },
+      METRICS[metric],
+      rounds,
+      metric === 'latency' ? 4 : 1,
+    );
     results.push({ name, target, metric, ...result, counts: countsOf(result.lastRun) });
   }
   return results;
