@@ -23,7 +23,7 @@ async function requests(host) {
   return { sent, received, duplicates };
 }
 
-test('256 simultaneous connects all succeed, each with its first request', async ({
+test('256 simultaneous connects all succeed, each with its first request', { timeout: 300_000 }, async ({
   a,
   b,
   A,

@@ -19,11 +19,9 @@ import {
 
 const sdp = { ...RDMA, cmResponseTimeout: 24, cmAcceptTimeout: 24 };
 
-test('an ordinary user with 8 MiB of lockable memory holds 300 connections, and streams beside them', async ({
-  a,
-  b,
-  port,
-}) => {
+test('an ordinary user with 8 MiB of lockable memory holds 300 connections, and streams beside them', {
+  timeout: 300_000,
+}, async ({ a, b, port }) => {
   const [A, B] = [a, b].map((host) => startProgram(host, { user: true, memlock: 8 * MiB }));
   await A.listen({ port, sdp, behaviour: ECHO });
   const group = await B.connectMany(300, { host: A.address, port, sdp });

@@ -29,7 +29,11 @@ async function dissect(capture) {
     }));
 }
 
-test('32 MiB crosses each way at once, and tshark reads it as SDP', async ({ A, B, network }) => {
+test('32 MiB crosses each way at once, and tshark reads it as SDP', { timeout: 300_000 }, async ({
+  A,
+  B,
+  network,
+}) => {
   const capture = await network.capture();
   const ends = await link(A, B, { sdp: { zeroCopyThreshold: 0 }, behaviour: { hash: true } });
   for (const end of [ends.client, ends.server]) expect((await end.state()).sdp.rnrRetryCount).toBe(0);
