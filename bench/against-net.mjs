@@ -11,7 +11,7 @@ function memoize(make) {
   return (...args) => made.get(args.join()) ?? made.set(args.join(), make(...args)).get(args.join());
 }
 
-// A process for each contender, so that none inherits code compiled for another.
+// A process for each contender, so that none inherits compiled code or a heap that its rival lacks.
 const clientFor = memoize((flavour, cpus) => startClient(flavour, { cpus }));
 const localServer = memoize((flavour, address, cpus) => startServer(flavour, address, { cpus }));
 
@@ -22,7 +22,7 @@ export async function measureRow(row, { rounds, milliseconds, remote }) {
     const address = transport === 'ipc' ? 'unix' : LOOPBACK;
     const places = remote?.places[server] ?? (await localServer(server, address, cpus));
     const job = { ...row.job, milliseconds, target: { host: remote?.host ?? LOOPBACK, places, transport } };
-    return () => clientFor(client, cpus, transport)(job);
+    return () => clientFor(client, cpus, transport, plainServer)(job);
   };
   const transport = plainServer ? 'tcp' : remote ? 'rdma' : 'shm';
   const contenders = {

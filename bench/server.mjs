@@ -20,7 +20,10 @@ const net = await import(moduleName);
 /** Resolves to the options that reach it. */
 async function listen(server) {
   const path = `\0sdp-net-bench-${randomUUID()}`;
-  await once(server.listen(address === 'unix' ? { path } : { host: address, port: 0 }), 'listening');
+  await once(
+    server.listen(address === 'unix' ? { path, backlog: 4096 } : { host: address, port: 0 }),
+    'listening',
+  );
   return address === 'unix' ? { path } : { port: server.address().port };
 }
 
