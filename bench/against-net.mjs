@@ -32,7 +32,7 @@ export async function measureRow(row, { rounds, milliseconds, remote }) {
   if (!remote && !cpus && !plainServer) contenders.Unix = await contender('node', 'node', 'ipc');
 
   // V8 takes seconds to optimise HTTP and the setting up of sockets.
-  const warmUps = row.metric === 'rate' && !row.busy ? Math.ceil(3000 / milliseconds) : 1;
+  const warmUps = Math.ceil((row.metric === 'rate' && !row.busy ? 3000 : (row.warmUp ?? 900)) / milliseconds);
   const spinForAMinute = ['-e', 'for (const end = Date.now() + 60000; Date.now() < end; );'];
   const hogs = Array.from({ length: row.busy ? availableParallelism() : 0 }, () => start(spinForAMinute));
   try {

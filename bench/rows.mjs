@@ -63,4 +63,4 @@ export const SWEEP = SIZES.flatMap((size) => [
   stream(size, false),
   stream(size, true),
   roundTrip(`${sizeName(size)} round trip`, undefined, { size }),
-]);
+]).map((row) => ({ ...row, warmUp: 100 }));

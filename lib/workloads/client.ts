@@ -133,15 +133,16 @@ export function shortConnections(
   ]);
   return repeat({ milliseconds, size: 1 }, (done) => {
     const socket = connect();
-    let error: Error | undefined = corrupt();
+    let error: Error | undefined;
+    let echoed = false;
     socket.on('error', (failure) => {
       error = failure;
     });
     socket.on('data', (chunk: Buffer) => {
-      if (chunk.length === 1 && chunk[0] === 42) error = undefined;
+      echoed = chunk.length === 1 && chunk[0] === 42;
       socket.end();
     });
-    socket.on('close', () => done(error));
+    socket.on('close', () => done(error ?? (echoed ? undefined : corrupt())));
     socket.write(request);
   });
 }
