@@ -1,7 +1,7 @@
 // sdp-net against perftest and rsockets, between two Soft-RoCE hosts in one boot.
 import { whyUnavailable, withHosts } from '../test/rxe/hosts.mjs';
 import { compare } from './measure.mjs';
-import { METRICS } from './rows.mjs';
+import { METRICS, sizeName } from './rows.mjs';
 
 const KiB = 1024;
 // Emulated hosts are slow, and V8 needs seconds there to compile the hot paths.
@@ -75,18 +75,18 @@ function countsOf({ sender, receiver }) {
 
 async function measure(hosts, { rounds, milliseconds, wanted }) {
   const { a, b } = hosts;
-  const server = a.node('bench/server.mjs', { args: ['sdp-net', a.address] });
+  const serve = (env) => a.node('bench/server.mjs', { args: ['sdp-net', a.address], env }).next();
   const client = b.node('bench/client.mjs', { args: ['sdp-net'] });
-  const target = {
-    host: a.address,
-    places: await server.next(),
-    transport: 'rdma',
-    sdp: { transports: ['rdma'] },
-  };
-  const ours = (job) => () => {
-    client.send({ ...job, milliseconds: SLOWDOWN * milliseconds, target });
-    return client.next();
-  };
+  const usual = await serve({});
+  const lending = await serve({ SDP_ZERO_COPY_THRESHOLD: `${64 * KiB}` });
+  const copying = await serve({ SDP_ZERO_COPY_THRESHOLD: '0' });
+  const ours =
+    (job, places = usual) =>
+    () => {
+      const target = { host: a.address, places, transport: 'rdma', sdp: { transports: ['rdma'] } };
+      client.send({ ...job, milliseconds: SLOWDOWN * milliseconds, target });
+      return client.next();
+    };
   const peer = peers(hosts);
   const bulk = ours({ workload: 'stream', size: 64 * KiB });
   const small = ours({ workload: 'stream', size: 64 });
@@ -96,6 +96,11 @@ async function measure(hosts, { rounds, milliseconds, wanted }) {
     ['64 B round trip', 1 / 1.25, 'latency', echo, { ib_send_lat: () => peer.sendLatency(64, 1000) }],
     ['64 B writes', 1, 'throughput', small, { rstream: () => peer.rstream(64, 2000) }],
     ['64 KiB writes', 1, 'throughput', bulk, { rstream: () => peer.rstream(64 * KiB, 200) }],
+    ...[256 * KiB, 4096 * KiB].map((size) => {
+      const job = { workload: 'stream', size };
+      const name = `${sizeName(size)} writes, lent`;
+      return [name, undefined, 'throughput', ours(job, lending), { copied: ours(job, copying) }];
+    }),
   ];
 
   const results = [];
@@ -107,6 +112,7 @@ async function measure(hosts, { rounds, milliseconds, wanted }) {
       rounds,
       metric === 'latency' ? 4 : 1,
     );
+    console.error(`Measured ${name} against ${Object.keys(other)}.`);
     results.push({ name, target, metric, ...result, counts: countsOf(result.lastRun) });
   }
   return results;

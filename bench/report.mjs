@@ -46,8 +46,8 @@ function rdmaTables(rows) {
     const values = [ranged(ours, ` ${row.unit}`), peerName, ranged(peer)];
     return [row.name, ...values, ranged(peer.ratio, '×'), verdict(row)];
   });
-  const counted = [...new Map(rows.map((row) => [row.name, row.counts]))];
-  const counts = Object.keys(counted[0][1]).map((name) => [
+  const counted = [...new Map(rows.filter((row) => row.target).map((row) => [row.name, row.counts]))];
+  const counts = Object.keys(rows[0].counts).map((name) => [
     name,
     ...counted.map(([, each]) => figure(each[name])),
   ]);

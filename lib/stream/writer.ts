@@ -166,7 +166,8 @@ export class Writer {
   settle(): void {
     if (stageOwner === this) this.flush(false);
     // Bytes will be left behind, so the peer must not see an orderly end.
-    if (this.backlog.some((item) => !(item instanceof Request))) native.pushStage(this.handle.id, 0, true);
+    const heldUp = this.waiting && (this.handle.socket.writableBuffer?.length ?? 0) > 0;
+    if (heldUp || this.queuedBytes > 0) native.pushStage(this.handle.id, 0, true);
     this.error = errno('EBADF');
   }
 

@@ -121,6 +121,13 @@ test('destroy() with a write unfinished is a reset, so that a part never passes 
   await expect(readPattern(peer)).rejects.toMatchObject(RESET);
 });
 
+test('destroy() with small writes still held up in the stream is a reset too', async () => {
+  const { client, peer } = await pair({ server: paused });
+  while (client.write(pattern(100)));
+  client.destroy();
+  expect(await closed(peer.resume())).toMatchObject(RESET);
+});
+
 test('a reset that follows data is reported after the data', async () => {
   const { client, peer } = await pair();
   client.write('last words');
