@@ -8,7 +8,7 @@ export default defineConfig({
           name: 'native',
           include: ['test/native.test.mjs'],
           testTimeout: 900_000,
-          sequence: { groupOrder: -1 },
+          sequence: { groupOrder: 4 },
         },
       },
       {

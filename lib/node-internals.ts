@@ -64,6 +64,7 @@ export interface NodeSocket extends net.Socket {
   [key: symbol]: unknown;
   _handle: Handle | null;
   _parent: NodeSocket | null;
+  writableBuffer?: unknown[];
   _pendingData: unknown;
   _pendingEncoding: string;
   _unrefTimer(): void;

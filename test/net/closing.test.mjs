@@ -123,7 +123,7 @@ test('destroy() with a write unfinished is a reset, so that a part never passes 
 
 test('destroy() with small writes still held up in the stream is a reset too', async () => {
   const { client, peer } = await pair({ server: paused });
-  while (client.write(pattern(100)));
+  while (client.write(Buffer.alloc(100)));
   client.destroy();
   expect(await closed(peer.resume())).toMatchObject(RESET);
 });
