@@ -27,9 +27,10 @@ test('doctor proves RDMA for an ordinary user, and names too little locked memor
   ]);
 });
 
-test("doctor's advice sets up Soft-RoCE, and it sees a port that is down", async ({ a, b, network: _ }) => {
-  await Promise.all([a.run('rdma link delete rxe0'), b.run('ip link set eth0 down')]);
-  const [none, down] = await Promise.all(
+test("doctor's advice sets up Soft-RoCE, and it sees a port that is down", async ({ a, b, network }) => {
+  await network.endKeptProcesses();
+  await Promise.all([network.setCable(false), b.run('rdma link delete rxe0')]);
+  const [down, none] = await Promise.all(
     [a, b].map((host) => cli(['doctor', '--json', '-t', 'rdma'], {}, host)),
   );
   expect([none.status, down.status]).toEqual([1, 1]);
@@ -38,13 +39,13 @@ test("doctor's advice sets up Soft-RoCE, and it sees a port that is down", async
   ]);
   const [{ status, fix }] = checksOf(none, 'RDMA device');
   expect(status).toBe('absent');
-  await a.run(
+  await b.run(
     fix
       .filter((line) => line.startsWith('  sudo '))
       .join(' &&')
       .replaceAll('sudo', ''),
   );
-  expect(await a.run('rdma link')).toMatch(/rxe0.* ACTIVE .*netdev eth0/);
+  expect(await b.run('rdma link')).toMatch(/rxe0.* ACTIVE .*netdev eth0/);
 });
 
 test('bench, doctor, cat and stat work between hosts', async ({ a, b }) => {
