@@ -140,11 +140,11 @@ test('another user can neither list nor ask', async (context) => {
   const { env, directory, files } = isolated();
   fs.chmodSync(`${directory.replace(/\/stat$/, '')}`, 0o755);
   await watched(env);
-  const program = `require('net').connect('${directory}/${files()[0]}').on('error', (error) => console.log(error.code));
+  // It changes user itself, since Node may lie where only root can run it.
+  const program = `process.setgid(${NOBODY}); process.setuid(${NOBODY});
+    require('net').connect('${directory}/${files()[0]}').on('error', (error) => console.log(error.code));
     require('fs').readdir('${directory}', (error) => console.log(error.code))`;
-  expect(await local.run([process.execPath, '-e', program], { uid: NOBODY, cwd: '/' })).toBe(
-    'EACCES\nEACCES\n',
-  );
+  expect(await local.run([process.execPath, '-e', program], { cwd: '/' })).toBe('EACCES\nEACCES\n');
 });
 
 test.for([
