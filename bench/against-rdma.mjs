@@ -16,17 +16,19 @@ function numbersIn(output, pattern) {
 
 function peers({ a, b }) {
   let port = 20000;
-  // Neither program says when it listens, so the client tries until it does.
-  async function pair(serverCommand, clientCommand) {
-    const server = a.spawn(serverCommand);
-    const output = await b.run(`for try in $(seq 50); do ${clientCommand} && exit; sleep 0.2; done; exit 1`);
-    await server.exit();
-    return output;
+  // Neither program says when it listens, and ib_send_lat now and then waits for ever, so a run is tried again.
+  async function pair(command, toServer) {
+    for (let tries = 0; tries < 5; tries++) {
+      const both = `timeout -s KILL 10 ${command} -p ${++port}`;
+      const server = a.spawn(both);
+      const { status, stdout } = await b.spawn(`sleep 0.5; ${both} ${toServer}`).exit();
+      await server.exit();
+      if (status === 0) return stdout;
+      console.error(`Trying ${command} again.`);
+    }
+    throw new Error(`${command} keeps failing`);
   }
-  const perftest = (command) => {
-    const both = `${command} -F -d rxe0 -x 1 -p ${++port}`;
-    return pair(both, `${both} ${a.address}`);
-  };
+  const perftest = (command) => pair(`${command} -F -d rxe0 -x 1`, a.address);
   return {
     async sendBandwidth(size, count) {
       const [, , , , millionsPerSecond] = numbersIn(
@@ -45,8 +47,8 @@ function peers({ a, b }) {
     },
     // It sends `count` messages one way and then as many back, and reports the time of both.
     async rstream(size, count) {
-      const both = `rstream -T b -S ${size} -C ${count} -I 1 -p ${++port}`;
-      const [, , , , , seconds] = numbersIn(await pair(both, `${both} -s ${a.address}`), /^custom/);
+      const command = `rstream -T b -S ${size} -C ${count} -I 1`;
+      const [, , , , , seconds] = numbersIn(await pair(command, `-s ${a.address}`), /^custom/);
       return { bytes: 2 * size * count, seconds };
     },
   };
@@ -92,10 +94,10 @@ async function measure(hosts, { rounds, milliseconds, wanted }) {
   const small = ours({ workload: 'stream', size: 64 });
   const echo = ours({ workload: 'roundTrips', size: 64 });
   const rows = [
-    ['64 KiB writes', 0.9, 'throughput', bulk, { ib_send_bw: () => peer.sendBandwidth(64 * KiB, 500) }],
-    ['64 B round trip', 1 / 1.25, 'latency', echo, { ib_send_lat: () => peer.sendLatency(64, 1000) }],
-    ['64 B writes', 1, 'throughput', small, { rstream: () => peer.rstream(64, 2000) }],
-    ['64 KiB writes', 1, 'throughput', bulk, { rstream: () => peer.rstream(64 * KiB, 200) }],
+    ['64 KiB writes', 0.9, 'throughput', bulk, { ib_send_bw: () => peer.sendBandwidth(64 * KiB, 300) }],
+    ['64 B round trip', 1 / 1.25, 'latency', echo, { ib_send_lat: () => peer.sendLatency(64, 200) }],
+    ['64 B writes', 1, 'throughput', small, { rstream: () => peer.rstream(64, 1000) }],
+    ['64 KiB writes', 1, 'throughput', bulk, { rstream: () => peer.rstream(64 * KiB, 100) }],
     ...[256 * KiB, 4096 * KiB].map((size) => {
       const job = { workload: 'stream', size };
       const name = `${sizeName(size)} writes, lent`;
