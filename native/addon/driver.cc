@@ -113,26 +113,15 @@ void Driver::beforeBlocking() {
   asleep_ = false;
   ++*turn_;
   round();
-  // Other work has kept the loop from spinning for so long that no answer is near.
-  if (workedAt_ == kNever) workedAt_ = stack_.now();
-  if (stack_.now() - workedAt_ > spin_ + kSlice) {
-    active_ = false;
-    spinUntil_ = {};
-  }
+  if (stack_.now() >= nextTidy()) tidy();
+  policy_.onTurn(stack_.now(), kSlice);
   const Time sliceEnd = stack_.now() + kSlice;
-  while (active_ || !arm()) {
-    if (loopHasWork() || stack_.now() >= sliceEnd) return stayAwake();
-    if (round()) {
-      spinUntil_ = {};
-      continue;
-    }
+  while (policy_.expecting() || !arm()) {
+    if (loopHasWork() || stack_.now() >= sliceEnd) return keepFromBlocking();
+    if (round()) continue;
     const Spin outcome = spin();
-    if (outcome == Spin::kInterrupted) return stayAwake();
-    active_ = outcome == Spin::kHit;
-    if (active_) {
-      expectAnswer();
-      stack_.run();
-    }
+    if (outcome == Spin::kInterrupted) return keepFromBlocking();
+    if (outcome == Spin::kHit) stack_.run();
   }
   asleep_ = true;
   setTimer();
@@ -143,13 +132,10 @@ bool Driver::loopHasWork() const { return uv_backend_timeout(loop_) == 0; }
 
 Driver::Spin Driver::spin() {
   Time now = stack_.now();
-  if (spinUntil_ == Time::zero()) {
-    if (spin_ == Time::zero() || !policy_.shouldSpin(now)) return Spin::kMissed;
-    spinUntil_ = now + spin_;
-  }
-  for (Time glanceAt = now + kGlanceInterval; now < spinUntil_; now = updateTime()) {
+  const Time until = policy_.spinUntil(now);
+  if (until == Time::zero()) return Spin::kMissed;
+  for (Time glanceAt = now + kGlanceInterval; now < until; now = updateTime()) {
     if (pollFabrics()) {
-      spinUntil_ = {};
       counters_.spinHits++;
       mayBeUntidy_ = true;
       policy_.onHit();
@@ -164,7 +150,7 @@ Driver::Spin Driver::spin() {
     }
   }
   counters_.spinMisses++;
-  policy_.onMiss(now, now - (std::exchange(spinUntil_, {}) - spin_), spin_);
+  policy_.onMiss(now);
   return Spin::kMissed;
 }
 
@@ -193,26 +179,24 @@ void Driver::keepFromBlocking() {
   uv_idle_start(idle_.get(), [](uv_idle_t*) {});
 }
 
-void Driver::stayAwake() {
-  keepFromBlocking();
-  if (stack_.now() >= tidyAt_ || tidyAt_ == kNever) setTimer();
+Time Driver::nextTidy() {
+  if (mayBeUntidy_ && tidyAt_ == kNever) tidyAt_ = stack_.now() + kTidyInterval;
+  return tidyAt_;
+}
+
+void Driver::tidy() {
+  trimmer_.observe(stack_.budget().bytes);
+  mayBeUntidy_ = tidyDeliveryBlocks();
+  for (Attached& attached : attached_) {
+    if (attached.fabric && attached.fabric->untidy()) attached.fabric->tidy();
+    mayBeUntidy_ |= attached.fabric && attached.fabric->untidy();
+  }
+  tidyAt_ = kNever;
 }
 
 void Driver::setTimer() {
   const Time now = stack_.now();
-  if (now >= tidyAt_) {
-    trimmer_.observe(stack_.budget().bytes);
-    bool untidy = tidyDeliveryBlocks();
-    for (Attached& attached : attached_) {
-      if (attached.fabric && attached.fabric->untidy()) attached.fabric->tidy();
-      untidy |= attached.fabric && attached.fabric->untidy();
-    }
-    mayBeUntidy_ = untidy;
-    tidyAt_ = kNever;
-  }
-  if (mayBeUntidy_ && tidyAt_ == kNever) tidyAt_ = now + kTidyInterval;
-
-  const Time deadline = std::min(stack_.deadline(), tidyAt_);
+  const Time deadline = std::min(stack_.deadline(), nextTidy());
   if (deadline >= timerAt_) return;
   timerAt_ = deadline;
   uv_update_time(loop_);

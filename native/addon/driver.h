@@ -32,13 +32,10 @@ class Driver {
   // Opens it at first use. Null with a `failure` if that can't be done now.
   Fabric* fabric(Transport transport, Failure& failure);
 
-  void setSpin(Time spin) { spin_ = spin; }
+  void setSpin(Time spin) { policy_.setLimit(spin); }
   Time updateTime();
   // The program has just sent something, so an answer may be near.
-  void expectAnswer() {
-    active_ = true;
-    workedAt_ = kNever;
-  }
+  void expectAnswer() { policy_.expectAnswer(); }
   void tidyLater() { mayBeUntidy_ = true; }
   // The program has called in. Another prepare handle may have run it, after this one had let the loop sleep.
   void lookAgain() {
@@ -69,8 +66,9 @@ class Driver {
   bool loopHasNews();
   void giveWay();
   bool arm();
-  void stayAwake();
   void keepFromBlocking();
+  Time nextTidy();
+  void tidy();
   void setTimer();
 
   uv_loop_t* loop_;
@@ -81,15 +79,11 @@ class Driver {
   UvHandle<uv_idle_t> idle_;
   UvHandle<uv_timer_t> timer_;
   SpinPolicy policy_;
-  Time spin_{};
-  Time spinUntil_{};  // zero unless a spin is under way
-  Time workedAt_{};   // kNever until the clock is next read
   Time timerAt_ = kNever;
   HeapTrimmer trimmer_;
   Time tidyAt_ = kNever;
   uint32_t* turn_ = nullptr;
   int holds_ = 0;
-  bool active_ = false;
   bool asleep_ = false;
   bool sharesCore_ = false;
   bool mayBeUntidy_ = false;
