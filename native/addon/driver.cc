@@ -93,7 +93,8 @@ bool Driver::round() {
   }
   const bool polled = pollFabrics();
   const bool worked = stack_.run() || polled;
-  if (worked) expectAnswer();
+  // Timers and clearing up after a failed dial are work too, but nothing answers them.
+  if (polled) expectAnswer();
   mayBeUntidy_ |= worked;
   return worked;
 }

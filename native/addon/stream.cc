@@ -69,6 +69,7 @@ void Stream::awaitWritable() {
 void Stream::shutDown() {
   awaitsShutDown_ = true;
   connection_->end();
+  environment_.driver().expectAnswer();
   connection_->wake();
   updateHold();
 }
