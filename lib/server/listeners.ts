@@ -13,6 +13,7 @@ import {
   type SdpTransport,
 } from '../binding.js';
 import { debug } from '../channels.js';
+import { forgetPlainPorts } from '../client/refusals.js';
 import { errno } from '../errors.js';
 import type { TcpHandle } from '../node-internals.js';
 import type { Settings } from '../options/configure.js';
@@ -82,6 +83,7 @@ export class Listeners {
     }
     if (typeof id !== 'number') return id;
     this.ids.set(transport, id);
+    forgetPlainPorts();
     native.setReferenced(id, this.referenced);
     receivers[id] = {
       onEvent: (event, stream) => {

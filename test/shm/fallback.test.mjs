@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import plain from 'node:net';
+import { setTimeout } from 'node:timers/promises';
 import net from 'sdp-net';
 import { describe, expect, test } from 'vitest';
 import {
@@ -63,6 +64,31 @@ describe('one port', () => {
     await listen(plain.createServer(echo), { port });
     expect((await connect(port, { sdp: patient }, 'tcp')).fallbackReason.code).toBe('SDP_NO_LISTENER');
     expect(await echoed(old, 'y')).toBe('y');
+  });
+
+  async function stormOf(port) {
+    for (let i = 0; i < 200; i++) (await connect(port, { sdp: patient }, 'tcp')).destroy();
+  }
+
+  test('that this thread takes over is found at once, even after a storm of plain connections', async () => {
+    const { server, port } = await listen(plain.createServer(echo));
+    await stormOf(port);
+    server.close();
+    await serve(echo, { sdp: shmOnly }, { port });
+    expect(await echoed(await connect(port, { sdp: patient }), 'x')).toBe('x');
+  });
+
+  test('that another process takes over after such a storm is found 5 ms later', async () => {
+    const { server: successor } = await echoProcess();
+    const { server, port } = await listen(plain.createServer(echo));
+    await stormOf(port);
+    server.close();
+    await successor.run(({ serve }, where) => serve((socket) => socket.pipe(socket), {}, where), {
+      host,
+      port,
+    });
+    await setTimeout(6);
+    expect(await echoed(await connect(port, { sdp: patient }), 'x')).toBe('x');
   });
 
   test('is reached at once after its server is killed and restarted', async () => {
