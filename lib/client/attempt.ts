@@ -31,7 +31,8 @@ const kConsumed = Symbol('sdp-net consumed');
 const attempts = new WeakMap<TcpHandle, Attempt>();
 
 class Attempt implements DialClient {
-  private readonly scope = new AsyncResource('SDPCONNECTWRAP');
+  /** Set once the dial has outlasted Node's call. */
+  private scope: AsyncResource | undefined;
   private readonly settings: Settings;
   private readonly transports: readonly string[];
   private dial: Dial | undefined;
@@ -53,7 +54,6 @@ class Attempt implements DialClient {
   start(): number {
     const { address, port, settings, transports, request } = this;
     if (attempts.get(this.tcp)?.dial) return errno('EALREADY');
-    attempts.set(this.tcp, this);
     // A socket that was given a descriptor must connect from that descriptor's address.
     const inherited = this.tcp.fd >= 0 && !request.localAddress && !request.localPort;
     if (transports[0] === 'tcp') this.useTcp(undefined);
@@ -67,7 +67,7 @@ class Attempt implements DialClient {
         this,
       );
       this.dial.start();
-      if (this.dial) this.cancelOnClose();
+      if (this.dial) this.awaitDial();
     }
     const status = this.syncStatus as number;
     this.syncStatus = undefined;
@@ -83,8 +83,10 @@ class Attempt implements DialClient {
     return Math.min(fallbackDelay, allowed / 2);
   }
 
-  private cancelOnClose(): void {
+  private awaitDial(): void {
     const { tcp } = this;
+    attempts.set(tcp, this);
+    this.scope = new AsyncResource('SDPCONNECTWRAP');
     const close = tcp.close;
     tcp.close = (callback) => {
       this.dial?.cancel();
@@ -94,7 +96,7 @@ class Attempt implements DialClient {
 
   onDialed(id: number, transport: SdpTransport): void {
     this.dial = undefined;
-    this.scope.runInAsyncScope(() => {
+    (this.scope as AsyncResource).runInAsyncScope(() => {
       const handle = new SdpHandle(id, transport, this.settings);
       handle.mapsIpv4 = this.method === 'connect6';
       this.adopt(handle);
@@ -122,7 +124,8 @@ class Attempt implements DialClient {
 
   onDialFailed(failure: Failure): void {
     this.dial = undefined;
-    this.scope.runInAsyncScope(this.giveUp, this, reasonFor(failure), failure.errno);
+    if (this.scope) this.scope.runInAsyncScope(this.giveUp, this, reasonFor(failure), failure.errno);
+    else this.giveUp(reasonFor(failure), failure.errno);
   }
 
   private giveUp(reason: FallbackReason, status: number): void {
