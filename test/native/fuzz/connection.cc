@@ -1,4 +1,5 @@
 // A connection fed any sequence of messages, while its program does anything that it may.
+#include "fuzz/act.h"
 #include "fuzz/hostile_scene.h"
 #include "fuzz/input.h"
 
@@ -32,17 +33,11 @@ void sendMessage(Input& input, RawPeer& peer, const RemoteRange& exposed, bool h
   peer.send(message);
 }
 
-void actAsProgram(Input& input, Program& program) {
-  switch (input.take() % 8) {
-    case 0: program.paused = true; break;
-    case 1: program.resume(); break;
-    case 2: program.end(); break;
-    case 3: program.close(); break;
-    case 4: program.abort(); break;
-    default:
-      program.writeSize = input.pick<size_t>({100, 2048, 5000, 20'000});
-      if (!program.ended) program.write(input.take<uint16_t>());
-  }
+void act(Input& input, Program& program) {
+  actAsProgram(input, program, [&] {
+    program.writeSize = input.pick<size_t>({100, 2048, 5000, 20'000});
+    if (!program.ended) program.write(input.take<uint16_t>());
+  });
 }
 
 }  // namespace
@@ -61,7 +56,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       case 3: scene.pass(std::chrono::milliseconds(input.pick({1, 300, 1100, 70'000}))); break;
       case 4:
       case 5:
-        if (Program* program = scene.program()) actAsProgram(input, *program);
+        if (Program* program = scene.program()) act(input, *program);
         break;
       case 6:
         // A flood that takes no notice of the credits kept for control.

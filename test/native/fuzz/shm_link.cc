@@ -6,6 +6,7 @@
 
 #include "fabric/shm/region.h"
 #include "fabric/shm/rendezvous.h"
+#include "fuzz/act.h"
 #include "fuzz/input.h"
 #include "fuzz/shm_scene.h"
 #include "fuzz/system_calls.h"
@@ -73,20 +74,14 @@ void visit(Input& input, Loops& loops) {
   systemCalls.clientSocket = before.clientSocket;
 }
 
-void actAsProgram(Input& input, Loops& loops) {
+void act(Input& input, Loops& loops) {
   std::deque<Program>& programs = input.flag() ? loops.clients : loops.server.programs;
   if (programs.empty()) return;
   Program& program = programs[input.take() % programs.size()];
   if (program.connection == nullptr) return;
-  switch (input.take() % 8) {
-    case 0: program.paused = true; break;
-    case 1: program.resume(); break;
-    case 2: program.end(); break;
-    case 3: program.close(); break;
-    case 4: program.abort(); break;
-    default:
-      if (!program.ended) program.write(input.pick({1, 3000, 80'000}));
-  }
+  actAsProgram(input, program, [&] {
+    if (!program.ended) program.write(input.pick({1, 3000, 80'000}));
+  });
 }
 
 void play(Input& input, Fabric& client, Fabric& server) {
@@ -108,7 +103,7 @@ void play(Input& input, Fabric& client, Fabric& server) {
       case 4: loops.settle(); break;
       case 5: loops.pass(std::chrono::milliseconds(input.pick({5, 1100, 5000}))); break;
       case 6:
-      case 7: actAsProgram(input, loops); break;
+      case 7: act(input, loops); break;
       case 8: (input.flag() ? client : server).arm(); break;
       case 9: (input.flag() ? client : server).tidy(); break;
       case 10:

@@ -1,4 +1,4 @@
-# The in-memory fabric, for the programs that run without doctest.
+# The in-memory fabric.
 option(SDP_OPTIMISE "Compile as the addon is, for long simulations and the benchmark" OFF)
 
 file(GLOB sources CONFIGURE_DEPENDS memory_*.cc)
