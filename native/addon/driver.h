@@ -35,7 +35,10 @@ class Driver {
   void setSpin(Time spin) { policy_.setLimit(spin); }
   Time updateTime();
   // The program has just sent something, so an answer may be near.
-  void expectAnswer() { policy_.expectAnswer(); }
+  void expectAnswer() {
+    policy_.expectAnswer();
+    tidyLater();
+  }
   void tidyLater() { mayBeUntidy_ = true; }
   // The program has called in. Another prepare handle may have run it, after this one had let the loop sleep.
   void lookAgain() {

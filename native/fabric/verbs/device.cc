@@ -85,6 +85,12 @@ std::unique_ptr<Chain> Device::borrowChain() {
   return chain;
 }
 
+// Bounded for all connections together, so that quiet ones keep little from the busy.
+bool Device::mayLinger(size_t moreBytes) const {
+  constexpr size_t kMostLingering = 4 << 20;
+  return lingeringBytes_ + moreBytes <= std::min(kMostLingering, pool_->limit().bytes() / 16);
+}
+
 bool Device::poll() {
   bool any = false;
   // By index, because a handler may open a queue pair and so add a queue.
@@ -141,6 +147,9 @@ void Device::lose(const Failure& failure) {
 }
 
 bool Device::tidy() {
+  for (const Slot& slot : slots_) {
+    if (lingeringBytes_ > 0 && slot.user != nullptr) slot.user->reclaimSendBuffers();
+  }
   pool_->tidy();
   if (spareChains_.size() > 1) spareChains_.resize(1);
   const bool recent = std::exchange(recent_, false);

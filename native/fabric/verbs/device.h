@@ -42,6 +42,7 @@ class Device {
    public:
     virtual void onCompletion(const ibv_wc& completion, WorkId id) = 0;
     virtual void onDeviceLost(const Failure& failure) = 0;
+    virtual void reclaimSendBuffers() = 0;
 
    protected:
     ~User() = default;
@@ -68,13 +69,19 @@ class Device {
   std::unique_ptr<Chain> borrowChain();
   void returnChain(std::unique_ptr<Chain> chain) { spareChains_.push_back(std::move(chain)); }
 
+  // The buffer of an unsignaled send lingers until a later one completes, or until tidy() if none comes.
+  bool mayLinger(size_t moreBytes) const;
+  void changeLingering(size_t before, size_t after) { lingeringBytes_ += after - before; }
+
   bool poll();
   bool arm();
   // Tells every user. The device takes no more, and goes once they have left.
   void lose(const Failure& failure = deviceLost());
   bool lost() const { return lost_; }
 
-  bool untidy() const { return unused() || pool_->untidy() || spareChains_.size() > 1; }
+  bool untidy() const {
+    return unused() || lingeringBytes_ > 0 || pool_->untidy() || spareChains_.size() > 1;
+  }
   // Says whether the whole device has lain unused since the last call.
   bool tidy();
 
@@ -105,6 +112,7 @@ class Device {
   std::vector<Slot> slots_;
   std::deque<uint32_t> freeSlots_;
   std::vector<std::unique_ptr<Chain>> spareChains_;
+  size_t lingeringBytes_ = 0;
   bool recent_ = true;
   bool lost_ = false;
 };

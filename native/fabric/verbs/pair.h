@@ -65,6 +65,7 @@ class Pair final : public QueuePair, CmHandler, Device::User {
   void onCmEvent(CmEvent& event) override;
   void onCompletion(const ibv_wc& completion, WorkId id) override;
   void onDeviceLost(const Failure& failure) override { fail(failure); }
+  void reclaimSendBuffers() override;
 
   void onRoute();
   Failure createQueuePair();

@@ -55,6 +55,10 @@ void Pair::probe() {
   flush();
 }
 
+void Pair::reclaimSendBuffers() {
+  if (sends_ && sends_->lingering()) probe();
+}
+
 std::optional<RemoteRange> Pair::expose(Bytes bytes) {
   if (!maySend() || exposure_ || tuning_.responderResources == 0 || !sends_->hasSendRoom() ||
       sends_->holding() || !Exposure::possible(*device_, bytes.size())) {

@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint32_t kLargestLeast = 64;  // of QueuePair::beginSend
 constexpr uint32_t kSignalEvery = 16;
-constexpr uint32_t kSignalEveryBytes = 256 << 10;
+constexpr uint32_t kSignalEveryBytes = 512 << 10;
 // Fills 100 Gb/s for 160 microseconds, and bounds what a stuck connection keeps from the others.
 constexpr uint32_t kMaxHeldBytes = 2 << 20;
 
@@ -19,6 +19,7 @@ constexpr uint32_t kMaxHeldBytes = 2 << 20;
 SendQueue::~SendQueue() {
   while (retired_ != added_) giveBack(at(retired_++).buffer);
   giveBack(begun_);
+  device_.changeLingering(lingeringBytes_, 0);
   if (lastResort_.data != nullptr) device_.pool().give(lastResort_);
 }
 
@@ -53,7 +54,10 @@ MutableBytes SendQueue::begin(uint32_t wanted) {
       begunLength_ = std::min(wanted, begun_.size);
       return {begun_.data, begunLength_};
     }
-    if (heldBytes_ > 0) return {};
+    if (heldBytes_ > 0) {
+      if (heldBytes_ == unsignaledBytes_) requestCompletion();
+      return {};
+    }
   }
   begunLength_ = std::min(wanted, inlineLimit_);
   return {nextLink().inlineData.data(), begunLength_};
@@ -139,8 +143,9 @@ void SendQueue::signalLast() {
 int SendQueue::post(ibv_qp* qp) {
   if (added_ == posted_ || (bindWaits_ && retired_ != posted_)) return 0;
   bindWaits_ = false;
-  // This may be the last send for hours, and its buffer must come back.
-  if (unsignaledBytes_ > 0) signalLast();
+  if (unsignaledBytes_ > lingeringBytes_ && !device_.mayLinger(unsignaledBytes_ - lingeringBytes_))
+    signalLast();
+  device_.changeLingering(std::exchange(lingeringBytes_, unsignaledBytes_), unsignaledBytes_);
   ibv_send_wr* refused = nullptr;
   const int error = lib.postSend(qp, &chain_->links[0].request, &refused);
   posted_ = added_;

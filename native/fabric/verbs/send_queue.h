@@ -29,6 +29,8 @@ class SendQueue {
   bool hasReadRoom() const { return reads_ < kMaxReadsInFlight; }
   bool drained() const { return sends_ == 0; }
   bool empty() const { return added_ == retired_; }
+  // Whether it holds buffers that no completion is coming for.
+  bool lingering() const { return lingeringBytes_ > 0; }
   // Whether post() is waiting for the work before a bind to complete.
   bool holding() const { return bindWaits_; }
 
@@ -75,6 +77,7 @@ class SendQueue {
   uint32_t heldBytes_ = 0;
   uint32_t unsignaled_ = 0;  // these two count from the last signaled request
   uint32_t unsignaledBytes_ = 0;
+  uint32_t lingeringBytes_ = 0;
   bool bindWaits_ = false;
   Buffer begun_{};
   uint32_t begunLength_ = 0;

@@ -151,13 +151,27 @@ VERBS_CASE("small sends are inline, chained, seldom signaled, and register nothi
   CHECK(rig.counters.registrations == before.registrations);
 }
 
-VERBS_CASE("an idle connection keeps no send buffer") {
+VERBS_CASE("large sends, posted one at a time, are seldom signaled") {
+  rig.connect(32, 65552);
+  for (size_t sent = 1; sent <= 32; sent++) {
+    rig.send(rig.client, pattern(65552));
+    rig.client.pair->flush();
+    rig.until([&] { return rig.server.messages.size() == sent; });
+  }
+  CHECK(rig.counters.signaledSends == 4);
+}
+
+VERBS_CASE("an idle connection gives back its send buffer unasked") {
   rig.connect(0);
   rig.server.post(1, 65552);
   rig.send(rig.client, pattern(65552));
   rig.client.pair->flush();
+  rig.until([&] { return !rig.server.messages.empty(); });
   CHECK(rig.counters.registeredBytes > 2 * 65552);
-  rig.until([&] { return !rig.server.messages.empty() && rig.client.pair->drained(); });
+  const uint64_t completions = rig.counters.completions;
+  REQUIRE(rig.dialling->untidy());
+  rig.dialling->tidy();
+  rig.until([&] { return rig.counters.completions > completions; });
   tidyUp(rig);
   CHECK(rig.counters.registeredBytes == 0);
 }
