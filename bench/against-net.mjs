@@ -17,12 +17,13 @@ const localServer = memoize((flavour, address, cpus) => startServer(flavour, add
 
 /** `remote` is `{ host, places }`, with the servers of each flavour. */
 export async function measureRow(row, { rounds, milliseconds, remote }) {
-  const { flavour = 'sdp', plainServer, cpus } = row;
+  const { flavour = 'sdp', plainServer, cpus, clients = 1 } = row;
   const contender = async (client, server, transport) => {
     const address = transport === 'ipc' ? 'unix' : LOOPBACK;
     const places = remote?.places[server] ?? (await localServer(server, address, cpus));
     const job = { ...row.job, milliseconds, target: { host: remote?.host ?? LOOPBACK, places, transport } };
-    return () => clientFor(client, cpus, transport, plainServer)(job);
+    let runs = 0;
+    return () => clientFor(client, cpus, transport, plainServer, runs++ % clients)(job);
   };
   const transport = plainServer ? 'tcp' : remote ? 'rdma' : 'shm';
   const contenders = {
@@ -36,7 +37,10 @@ export async function measureRow(row, { rounds, milliseconds, remote }) {
   const spinForAMinute = ['-e', 'for (const end = Date.now() + 60000; Date.now() < end; );'];
   const hogs = Array.from({ length: row.busy ? availableParallelism() : 0 }, () => start(spinForAMinute));
   try {
-    return { ...row, ...(await compare(contenders, METRICS[row.metric], rounds, warmUps)) };
+    return {
+      ...row,
+      ...(await compare(contenders, METRICS[row.metric], clients * rounds, clients * warmUps)),
+    };
   } finally {
     for (const hog of hogs) hog.stop();
   }

@@ -1,4 +1,4 @@
-// sdp-net against perftest and rsockets, between two Soft-RoCE hosts in one boot.
+// sdp-net against perftest, rsockets and TCP, between two Soft-RoCE hosts in one boot.
 import { whyUnavailable, withHosts } from '../test/rxe/hosts.mjs';
 import { compare } from './measure.mjs';
 import { METRICS, sizeName } from './rows.mjs';
@@ -6,6 +6,8 @@ import { METRICS, sizeName } from './rows.mjs';
 const KiB = 1024;
 // Emulated hosts are slow, and V8 needs seconds there to compile the hot paths.
 const SLOWDOWN = 6;
+const WARM_UPS = { throughput: 1, latency: 6 };
+const TARGETS = { ib_send_bw: 0.9, ib_send_lat: 1 / 1.25, rstream: 1 };
 
 /** The numbers on the last line of `output` that matches `pattern`. */
 function numbersIn(output, pattern) {
@@ -77,45 +79,47 @@ function countsOf({ sender, receiver }) {
 
 async function measure(hosts, { rounds, milliseconds, wanted }) {
   const { a, b } = hosts;
-  const serve = (env) => a.node('bench/server.mjs', { args: ['sdp-net', a.address], env }).next();
-  const client = b.node('bench/client.mjs', { args: ['sdp-net'] });
-  const usual = await serve({});
-  const lending = await serve({ SDP_ZERO_COPY_THRESHOLD: `${64 * KiB}` });
-  const copying = await serve({ SDP_ZERO_COPY_THRESHOLD: '0' });
-  const ours =
-    (job, places = usual) =>
-    () => {
+  const serve = (module, env) => a.node('bench/server.mjs', { args: [module, a.address], env }).next();
+  const contender = (module) => {
+    const client = b.node('bench/client.mjs', { args: [module] });
+    return (job, places) => () => {
       const target = { host: a.address, places, transport: 'rdma', sdp: { transports: ['rdma'] } };
       client.send({ ...job, milliseconds: SLOWDOWN * milliseconds, target });
       return client.next();
     };
+  };
+  const [ours, overTcp] = [contender('sdp-net'), contender('node:net')];
+  const usual = await serve('sdp-net');
+  const plain = await serve('node:net');
+  const lending = await serve('sdp-net', { SDP_ZERO_COPY_THRESHOLD: `${64 * KiB}` });
+  const copying = await serve('sdp-net', { SDP_ZERO_COPY_THRESHOLD: '0' });
   const peer = peers(hosts);
-  const bulk = ours({ workload: 'stream', size: 64 * KiB });
-  const small = ours({ workload: 'stream', size: 64 });
-  const echo = ours({ workload: 'roundTrips', size: 64 });
+  const bulk = { workload: 'stream', size: 64 * KiB };
+  const small = { workload: 'stream', size: 64 };
+  const echo = { workload: 'roundTrips', size: 64 };
+  const ib_send_bw = () => peer.sendBandwidth(64 * KiB, 300);
+  const against = (job, others) => [ours(job, usual), { ...others, 'node:net': overTcp(job, plain) }];
   const rows = [
-    ['64 KiB writes', 0.9, 'throughput', bulk, { ib_send_bw: () => peer.sendBandwidth(64 * KiB, 300) }],
-    ['64 B round trip', 1 / 1.25, 'latency', echo, { ib_send_lat: () => peer.sendLatency(64, 200) }],
-    ['64 B writes', 1, 'throughput', small, { rstream: () => peer.rstream(64, 1000) }],
-    ['64 KiB writes', 1, 'throughput', bulk, { rstream: () => peer.rstream(64 * KiB, 100) }],
+    [
+      '64 KiB writes',
+      'throughput',
+      ...against(bulk, { ib_send_bw, rstream: () => peer.rstream(64 * KiB, 100) }),
+    ],
+    ['64 KiB writes, onread', 'throughput', ours({ ...bulk, onread: true }, usual), { ib_send_bw }],
+    ['64 B round trip', 'latency', ...against(echo, { ib_send_lat: () => peer.sendLatency(64, 200) })],
+    ['64 B writes', 'throughput', ...against(small, { rstream: () => peer.rstream(64, 1000) })],
     ...[256 * KiB, 4096 * KiB].map((size) => {
       const job = { workload: 'stream', size };
       const name = `${sizeName(size)} writes, lent`;
-      return [name, undefined, 'throughput', ours(job, lending), { copied: ours(job, copying) }];
+      return [name, 'throughput', ours(job, lending), { copied: ours(job, copying) }];
     }),
   ];
 
   const results = [];
-  for (const [name, target, metric, run, other] of rows) {
-    if (!wanted({ name: `${name}, ${Object.keys(other)}` })) continue;
-    const result = await compare(
-      { 'sdp-net': run, ...other },
-      METRICS[metric],
-      rounds,
-      metric === 'latency' ? 4 : 1,
-    );
-    console.error(`Measured ${name} against ${Object.keys(other)}.`);
-    results.push({ name, target, metric, ...result, counts: countsOf(result.lastRun) });
+  for (const [name, metric, run, others] of rows.filter(([name]) => wanted({ name }))) {
+    const result = await compare({ 'sdp-net': run, ...others }, METRICS[metric], rounds, WARM_UPS[metric]);
+    console.error(`Measured ${name}.`);
+    results.push({ name, metric, targets: TARGETS, ...result, counts: countsOf(result.lastRun) });
   }
   return results;
 }

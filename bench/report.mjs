@@ -6,11 +6,8 @@ const ranged = (of, unit = '') =>
   of ? `${figure(of.median)}${unit} (${figure(of.min)}–${figure(of.max)})` : '';
 const table = (head, rows) => `${markdownTable([head, ...rows], { alignDelimiters: false })}\n`;
 
-function verdict({ target, contenders }) {
-  if (!target) return '';
-  const [, peer] = Object.values(contenders);
-  return `${figure(target)}×${peer.ratio.median >= target ? '' : ', **missed**'}`;
-}
+const verdict = (target, peer) =>
+  target ? `${figure(target)}×${peer.ratio.median >= target ? '' : ', **missed**'}` : '';
 
 export function progressLine({ name, unit, contenders }) {
   const describe = ([who, { median, ratio }]) =>
@@ -26,7 +23,7 @@ function netTables(rows) {
       row.name,
       ...values,
       ranged(TCP.ratio, '×'),
-      verdict(row),
+      verdict(row.target, TCP),
       Unix ? `${figure(Unix.ratio.median)}×` : '',
     ];
   });
@@ -41,12 +38,13 @@ function netTables(rows) {
 }
 
 function rdmaTables(rows) {
-  const speed = rows.map((row) => {
-    const [[, ours], [peerName, peer]] = Object.entries(row.contenders);
-    const values = [ranged(ours, ` ${row.unit}`), peerName, ranged(peer)];
-    return [row.name, ...values, ranged(peer.ratio, '×'), verdict(row)];
-  });
-  const counted = [...new Map(rows.filter((row) => row.target).map((row) => [row.name, row.counts]))];
+  const speed = rows.flatMap(({ name, unit, targets, contenders: { 'sdp-net': ours, ...peers } }) =>
+    Object.entries(peers).map(([peerName, peer], index) => [
+      ...(index === 0 ? [name, ranged(ours, ` ${unit}`)] : ['', '']),
+      ...[peerName, ranged(peer), ranged(peer.ratio, '×'), verdict(targets[peerName], peer)],
+    ]),
+  );
+  const counted = rows.filter((row) => row.contenders['node:net']).map((row) => [row.name, row.counts]);
   const counts = Object.keys(rows[0].counts).map((name) => [
     name,
     ...counted.map(([, each]) => figure(each[name])),

@@ -30,7 +30,8 @@ const stream = (size, onread, target, setting) => ({
 
 const rate = (name, target, job, setting) => ({ name, target, metric: 'rate', job, ...setting });
 const web = { flavour: 'preload' };
-const fallback = { plainServer: true };
+// Two processes that run the same code can differ by a tenth for life, which is more than these rows allow.
+const fallback = { plainServer: true, clients: 5 };
 
 export const ROWS = [
   roundTrip('64 B round trip', 5),
