@@ -1,4 +1,15 @@
-import { complete, eventually, exchange, expect, KiB, link, MiB, meter, test } from './support/index.mjs';
+import {
+  complete,
+  eventually,
+  exchange,
+  expect,
+  KiB,
+  link,
+  MiB,
+  meter,
+  startProgram,
+  test,
+} from './support/index.mjs';
 
 const sdp = { zeroCopyThreshold: 64 * KiB };
 
@@ -45,6 +56,20 @@ test('a stalled sink holds little, the advert is cancelled, and the rest is copi
   await server.call('end');
   expect(await server.closed()).toMatchObject(complete(6 * MiB));
   expect(await client.closed()).toMatchObject(complete(0));
+});
+
+// There the process seems to be exempt from RLIMIT_MEMLOCK, so it is ibv_reg_mr itself that refuses.
+test('in a rootless container, a write that the kernel will not pin is copied', async ({ b, A }) => {
+  const B = startProgram(b, { rootless: true, memlock: MiB });
+  const { client, server } = await link(A, B, { sdp });
+  await client.send(200_000, { sizes: [MiB] });
+  await server.received(200_000);
+  await client.send(2 * MiB, { sizes: [2 * MiB] });
+  expect(await server.received(200_000 + 2 * MiB)).toMatchObject({
+    intact: true,
+    received: 200_000 + 2 * MiB,
+    sdp: { zeroCopyBytes: 200_000 - 1 },
+  });
 });
 
 test("a lent buffer is the program's again once its write has called back", async ({ A, B, port }) => {

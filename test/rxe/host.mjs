@@ -44,8 +44,9 @@ export class Host {
     return (request) => this.#socket.write(`${JSON.stringify({ id, ...request })}\n`);
   }
 
-  #start(label, command, messageFd, { env, cwd = project, user = false, memlock, input, keep }) {
+  #start(label, command, messageFd, { env, cwd = project, user = false, rootless, memlock, input, keep }) {
     const argv = typeof command === 'string' ? ['/bin/sh', '-c', command] : command.map(String);
+    if (rootless) argv.unshift('unshare', '--map-root-user');
     if (user && (this.#guest || process.getuid() === 0)) {
       argv.unshift('setpriv', `--reuid=${NOBODY}`, `--regid=${NOBODY}`, '--clear-groups');
     }

@@ -76,16 +76,17 @@ bool converse(Rig& rig) {
 VERBS_CASE("whichever call fails, nothing hangs and nothing is kept") {
   const Faults<EIO, &Library::queryDevice, &Library::allocPd, &Library::regMr, &Library::createCompChannel,
                &Library::createCq, &Library::postSend, &Library::postRecv, &Library::reqNotifyCq,
-               &Library::allocMw>
+               &Library::allocMw, &Library::resizeCq, &Library::queryQp, &Library::getDevices>
       verbsFaults;
   const Faults<-1, &Library::createId, &Library::setOption, &Library::bindAddr, &Library::resolveAddr,
                &Library::resolveRoute, &Library::createQp, &Library::listen, &Library::connect,
-               &Library::accept>
+               &Library::accept, &Library::pollCq, &Library::getCqEvent, &Library::getCmEvent,
+               &Library::notify>
       cmFaults;
   int failures = 0;
   for (int nth = 1; callsUntilFault <= 0; nth++) {
     INFO("call ", nth);
-    REQUIRE(nth < 200);
+    REQUIRE(nth < 400);
     Rig attempt(rig.kind);
     callsUntilFault = nth;
     const bool arrived = converse(attempt);
