@@ -1,7 +1,8 @@
 // The native addon, loaded once for each thread. native/addon/binding.cc defines these functions.
 import { join } from 'node:path';
+import type { NativeStats } from './counters.js';
 import type { Options } from './options/table.js';
-import type { Device, NativeInfo, NativeStats } from './types.js';
+import type { Device, NativeInfo } from './types.js';
 
 export type SdpTransport = 'shm' | 'rdma';
 export const FABRIC = { shm: 0, rdma: 1 } as const;

@@ -1,66 +1,9 @@
 // What a program can ask about itself.
 import { loadError, native } from './binding.js';
+import { statsWithoutAddon } from './counters.js';
 import type { NodeSocket } from './node-internals.js';
 import { liveSockets, stateOf, totals } from './socket-state.js';
-import type { ConnectionInfo, Device, MessageCounts, NativeStats, Stats, Transport } from './types.js';
-
-function zeros<Name extends string>(names: Name[]): Record<Name, number> {
-  return Object.fromEntries(names.map((name) => [name, 0])) as Record<Name, number>;
-}
-
-function statsWithoutAddon(): NativeStats {
-  const messages = (): MessageCounts =>
-    zeros([
-      'data',
-      'creditUpdate',
-      'disConn',
-      'abortConn',
-      'chRcvBuf',
-      'chRcvBufAck',
-      'srcAvail',
-      'srcAvailCancel',
-      'rdmaRdCompl',
-      'sendSm',
-    ]);
-  return {
-    ...zeros([
-      'bytesSent',
-      'bytesReceived',
-      'creditStalls',
-      'resizesGranted',
-      'resizesRefused',
-      'shrinks',
-      'zeroCopyBytes',
-      'protocolErrors',
-      'connectRetries',
-      'backlogRefusals',
-      'acceptTimeouts',
-      'spinHits',
-      'spinMisses',
-      'wakeUps',
-      'connections',
-      'bufferBytes',
-      'largeSockets',
-    ]),
-    sent: messages(),
-    received: messages(),
-    verbs: zeros([
-      'sends',
-      'inlineSends',
-      'signaledSends',
-      'sendPosts',
-      'receives',
-      'receivePosts',
-      'completions',
-      'completionBatches',
-      'reads',
-      'registrations',
-      'interrupts',
-      'registeredBytes',
-      'queuePairs',
-    ]),
-  };
-}
+import type { ConnectionInfo, Device, Stats, Transport } from './types.js';
 
 /** This thread's totals since it began, and some gauges. */
 export function stats(): Stats {

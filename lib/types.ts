@@ -1,4 +1,5 @@
 // The shapes of what sdp-net reports.
+import type { NativeStats } from './counters.js';
 import type { FallbackCode, FallbackReason } from './reasons.js';
 
 export type Transport = 'rdma' | 'shm' | 'tcp' | 'ipc';
@@ -33,62 +34,6 @@ export interface SdpInfo extends NativeInfo {
   cmResponseTimeout: number;
   maxCmRetries: number;
   cmAcceptTimeout: number;
-}
-
-export type MessageCounts = Record<
-  | 'data'
-  | 'creditUpdate'
-  | 'disConn'
-  | 'abortConn'
-  | 'chRcvBuf'
-  | 'chRcvBufAck'
-  | 'srcAvail'
-  | 'srcAvailCancel'
-  | 'rdmaRdCompl'
-  | 'sendSm',
-  number
->;
-
-export type VerbsCounts = Record<
-  | 'sends'
-  | 'inlineSends'
-  | 'signaledSends'
-  | 'sendPosts'
-  | 'receives'
-  | 'receivePosts'
-  | 'completions'
-  | 'completionBatches'
-  | 'reads'
-  | 'registrations'
-  | 'interrupts'
-  | 'registeredBytes'
-  | 'queuePairs',
-  number
->;
-
-export interface NativeStats {
-  sent: MessageCounts;
-  received: MessageCounts;
-  bytesSent: number;
-  bytesReceived: number;
-  creditStalls: number;
-  resizesGranted: number;
-  resizesRefused: number;
-  shrinks: number;
-  zeroCopyBytes: number;
-  protocolErrors: number;
-  connectRetries: number;
-  backlogRefusals: number;
-  acceptTimeouts: number;
-  spinHits: number;
-  spinMisses: number;
-  wakeUps: number;
-  /** Gauge: this thread's SDP connections, half-made and closing ones too. */
-  connections: number;
-  /** Gauges of the whole process. */
-  bufferBytes: number;
-  largeSockets: number;
-  verbs: VerbsCounts;
 }
 
 export interface Stats extends NativeStats {
