@@ -101,7 +101,7 @@ bool Driver::round() {
 
 void Driver::onReadable(uv_poll_t* poll) {
   counters_.wakeUps++;
-  mayBeUntidy_ = true;
+  expectAnswer();
   updateTime();
   for (Attached& attached : attached_) {
     if (attached.poll.get() == poll) attached.fabric->onReadable();

@@ -7,6 +7,7 @@ import { describe, expect, test } from 'vitest';
 import {
   closed,
   connect,
+  drive,
   echo,
   echoed,
   echoProcess,
@@ -69,6 +70,19 @@ describe('one port', () => {
   async function stormOf(port) {
     for (let i = 0; i < 200; i++) (await connect(port, { sdp: patient }, 'tcp')).destroy();
   }
+
+  test('of a plain server costs its clients no spinning', async () => {
+    const { port } = await listen(plain.createServer(echo));
+    const stats = await drive().run(
+      async ({ net, closed, sleep }, options) => {
+        // Each refusal is followed by silence, in which a spin would run to its end.
+        for (let i = 0; i < 10; i++) await Promise.all([closed(net.connect(options)), sleep(10)]);
+        return net.stats();
+      },
+      { host, port, sdp: shmOnly },
+    );
+    expect(stats).toMatchObject({ spinHits: 0, spinMisses: 0 });
+  });
 
   test('that this thread takes over is found at once, even after a storm of plain connections', async () => {
     const { server, port } = await listen(plain.createServer(echo));
