@@ -75,9 +75,18 @@ function prepareHandle(server: NodeServer, args: ListenArguments): Bound {
   return bound;
 }
 
+// Before Node 24, an object that gains a property after its prototype has changed gets a hidden class of its own,
+// which slows all code that it passes through. So those that Node adds on demand are added first.
+function adoptPrototype(socket: NodeSocket): void {
+  const onDemand = socket as { _peername?: unknown; timeout?: unknown };
+  onDemand._peername ??= undefined;
+  onDemand.timeout ??= undefined;
+  Object.setPrototypeOf(socket, Socket.prototype);
+}
+
 function adoptAccepted(server: NodeServer, socket: NodeSocket): void {
-  if (!('transport' in socket)) Object.setPrototypeOf(socket, Socket.prototype);
   stateOf(socket).role = 'server';
+  if (!('transport' in socket)) adoptPrototype(socket);
   const handle = socket._handle;
   if (handle instanceof SdpHandle) onEstablished(socket, handle);
   else if (handle?.getsockname) onEstablished(socket, undefined, boundOf(server)?.reason);

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { promisify } from 'node:util';
 import net from 'sdp-net';
 import { expect, test } from 'vitest';
-import { closed, connect, pair, readAll, serve, sleep, until } from '../support/index.mjs';
+import { closed, connect, drive, pair, readAll, serve, sleep, until } from '../support/index.mjs';
 import { nodeMajor, onEachTransport } from './transports.mjs';
 
 const countOf = (server) => promisify(server.getConnections).call(server);
@@ -101,4 +101,18 @@ test('getConnections and maxConnections count all transports together', async ()
   await Promise.all([once(server, 'connection'), connect(port, {}, 'tcp')]);
   await Promise.all([once(server, 'drop'), connect(port)]);
   expect(await countOf(server)).toBe(2);
+});
+
+test('accepted sockets share one hidden class, which keeps the code that serves them fast', async () => {
+  const shared = await drive({ nodeArgs: ['--allow-natives-syntax'] }).run(
+    async ({ serve, connect, until }) => {
+      const accepted = [];
+      const port = await serve((socket) => accepted.push(socket.setTimeout(60_000)));
+      // The first few show V8 how large such objects get.
+      for (let i = 0; i < 12; i++) await connect({ host: '127.0.0.1', port, sdp: { transports: ['shm'] } });
+      await until(() => accepted.filter((socket) => socket.remotePort).length === 12);
+      return new Function('a', 'b', 'return %HaveSameMap(a, b)')(...accepted.slice(-2));
+    },
+  );
+  expect(shared).toBe(true);
 });
