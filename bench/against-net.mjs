@@ -34,8 +34,10 @@ export async function measureRow(row, { rounds, milliseconds, remote }) {
 
   // V8 takes seconds to optimise HTTP and the setting up of sockets.
   const warmUps = Math.ceil((row.metric === 'rate' && !row.busy ? 3000 : (row.warmUp ?? 900)) / milliseconds);
-  const spinForAMinute = ['-e', 'for (const end = Date.now() + 60000; Date.now() < end; );'];
-  const hogs = Array.from({ length: row.busy ? availableParallelism() : 0 }, () => start(spinForAMinute));
+  // Twice what the runs should take, so that they outlast the row but not a crash of this process.
+  const hogLife = 2 * Object.keys(contenders).length * clients * (rounds + warmUps) * (milliseconds + 100);
+  const spin = ['-e', `for (const end = Date.now() + ${hogLife}; Date.now() < end; );`];
+  const hogs = Array.from({ length: row.busy ? availableParallelism() : 0 }, () => start(spin));
   try {
     return {
       ...row,

@@ -32,6 +32,8 @@ const rate = (name, target, job, setting) => ({ name, target, metric: 'rate', jo
 const web = { flavour: 'preload' };
 // Two processes that run the same code can differ by a tenth for life, which is more than these rows allow.
 const fallback = { plainServer: true, clients: 5 };
+// Where the scheduler happens to put the two ends decides a whole run, by a factor of five, so this takes many.
+const busy = { busy: true, clients: 5 };
 
 export const ROWS = [
   roundTrip('64 B round trip', 5),
@@ -53,7 +55,7 @@ export const ROWS = [
   rate('fallen back: connect, a byte, close', 1 / 1.1, { workload: 'shortConnections' }, fallback),
   roundTrip('one core: 64 B round trip', 1, {}, { cpus: '0' }),
   { ...stream(64 * KiB, false, 1, { cpus: '0' }), name: 'one core: 64 KiB writes' },
-  { ...roundTrip('busy cores: 64 B round trips', 1, {}, { busy: true }), metric: 'rate' },
+  { ...roundTrip('busy cores: 64 B round trips', 1, {}, busy), metric: 'rate' },
   { ...roundTrip('100 round trips a second', 0.5, { pause: 10 }), metric: 'cpu' },
 ];
 
