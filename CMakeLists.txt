@@ -9,6 +9,8 @@ function(ask_node variable)
   set(${variable} ${output} PARENT_SCOPE)
 endfunction()
 
+# The glob only makes a build notice that the list has changed.
+file(GLOB_RECURSE watched CONFIGURE_DEPENDS native/*.cc)
 ask_node(sources native/sources.cjs)
 # cmake-js finds either napi.h or uv.h, never both.
 ask_node(node_headers -p "path.resolve(process.execPath, '../../include/node')")

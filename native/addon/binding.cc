@@ -1,17 +1,23 @@
-// The functions that lib/binding.ts declares.
+// The functions that lib/platform/binding.ts declares.
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <cstring>
 
-#include "addon/delivery.h"
-#include "addon/port.h"
+#include "addon/address_space.h"
+#include "addon/environment.h"
+#include "addon/os_calls.h"
 #include "addon/values.h"
 #include "fabric/os/socket_address.h"
+#include "fabric/os/socket_option.h"
 
 namespace sdp::addon {
 namespace {
 
 using Call = const Napi::CallbackInfo&;
+using engine::Socket;
+using engine::Stream;
+using engine::Transport;
 
 Napi::Value number(Call call, double value) { return Napi::Number::New(call.Env(), value); }
 const Profile& profileOf(const Napi::Value& value) { return *value.As<Napi::External<Profile>>().Data(); }
@@ -20,10 +26,15 @@ std::optional<Address> addressOf(const Napi::Value& ip, const Napi::Value& port)
   return parseAddress(ip.As<Napi::String>().Utf8Value(), toUint32(port));
 }
 
-void start(Call call) {
-  Environment::start(call[0].As<Napi::Function>(), call[1].As<Napi::Uint32Array>(),
-                     call[2].As<Napi::Uint8Array>(), call[3].As<Napi::Uint8Array>());
+// A socket file's absolute path may stand in place of an address.
+std::optional<Address> placeOf(const Napi::Value& ipOrPath, const Napi::Value& port, std::string& path) {
+  std::string text = ipOrPath.As<Napi::String>().Utf8Value();
+  if (!text.starts_with('/')) return parseAddress(text, toUint32(port));
+  path = std::move(text);
+  return Address{};
 }
+
+void start(Call call) { Environment::start(call[0].As<Napi::Function>(), call[1].As<Napi::Object>()); }
 
 Napi::Value createProfile(Call call) {
   return Napi::External<Profile>::New(call.Env(), new Profile(toProfile(call[0].As<Napi::Object>())),
@@ -46,6 +57,8 @@ Napi::Value getLimits(Call call) {
   return object;
 }
 
+Napi::Value getAddressSpaceLeft(Call call) { return number(call, addressSpaceLeft()); }
+
 Napi::Value devices(Call call) {
   std::vector<verbs::DeviceInfo> found;
   if (const Failure failure = verbs::listDevices(found)) return toValue(call.Env(), failure);
@@ -55,10 +68,7 @@ Napi::Value devices(Call call) {
 }
 
 // A bound socket without SO_REUSEADDR keeps rivals off its port although it never listens.
-void reservePort(Call call) {
-  const int off = 0;
-  setsockopt(static_cast<int>(toUint32(call[0])), SOL_SOCKET, SO_REUSEADDR, &off, sizeof off);
-}
+void reservePort(Call call) { setOption(static_cast<int>(toUint32(call[0])), SOL_SOCKET, SO_REUSEADDR, 0); }
 
 Napi::Value setTiming(Environment& environment, Call call) {
   environment.driver().setSpin(Time(toUint32(call[0])));
@@ -68,55 +78,107 @@ Napi::Value setTiming(Environment& environment, Call call) {
 
 Napi::Value stats(Environment& environment, Call call) { return toValue(call.Env(), environment.driver()); }
 
-Napi::Value dial(Environment& environment, Call call) {
-  const Profile& profile = profileOf(call[1]);
-  const std::optional<Address> peer = addressOf(call[2], call[3]);
-  const std::optional<Address> local = addressOf(call[4], call[5]);
-  Failure failure{Cause::kNoRoute, EINVAL};
-  Fabric* fabric =
-      peer && local ? environment.driver().fabric(Transport(toUint32(call[0])), failure) : nullptr;
-  if (fabric == nullptr) return toValue(call.Env(), failure);
+// The id of a socket that has just been opened, or else why there is none.
+Napi::Value opened(Environment& environment, Call call, const Socket* socket, const Failure& failure) {
+  if (socket == nullptr) return toValue(call.Env(), failure);
+  environment.driver().background().start();
+  return number(call, socket->id());
+}
 
-  auto& stream = environment.add<Stream>();
-  failure = stream.dial(*fabric, {.options = {*peer, *local, profile.tuning, profile.allowUsers},
-                                  .settings = profile.settings,
-                                  .attemptTimeout = profile.attemptTimeout,
-                                  .retries = profile.retries,
-                                  .limit = toDouble(call[6]) < 0 ? kNever : toTime(call[6]),
-                                  .probe = toBool(call[7])});
-  if (!failure) return number(call, stream.id());
-  environment.remove(stream.id());
-  return toValue(call.Env(), failure);
+Napi::Value dial(Environment& environment, Call call) {
+  const auto transport = static_cast<Transport>(toUint32(call[0]));
+  const Profile& profile = profileOf(call[1]);
+  std::string path;
+  const std::optional<Address> peer = placeOf(call[2], call[3], path);
+  const std::optional<Address> local = addressOf(call[4], call[5]);
+  if (!peer || !local) return toValue(call.Env(), Failure{Cause::kNoRoute, EINVAL});
+  Failure failure = environment.driver().openFabric(transport);
+  if (failure) return toValue(call.Env(), failure);
+  Dialer::Plan plan{
+      .options = {*peer, *local, profile.tuning, profile.allowUsers, profile.directory, std::move(path)},
+      .settings = profile.settings,
+      .attemptTimeout = profile.attemptTimeout,
+      .retries = profile.retries,
+      .limit = toDouble(call[6]) < 0 ? kNever : toTime(call[6]),
+      .probe = toBool(call[7])};
+  if (call[8].IsNumber()) plan.askingPort = toUint32(call[8]);
+  if (call[8].IsTypedArray()) {
+    const Bytes key = bytesOf(call[8]);
+    std::memcpy(static_cast<void*>(&plan.key.emplace()), key.data(), std::min(key.size(), sizeof(PortKey)));
+  }
+  plan.settings.resumeOverTcp = plan.options.mayUseTcp = plan.limit != kNever;
+  const Socket* stream = environment.engine().dial(transport, std::move(plan), failure);
+  return opened(environment, call, stream, failure);
 }
 
 Napi::Value listen(Environment& environment, Call call) {
+  const auto transport = static_cast<Transport>(toUint32(call[0]));
   const Profile& profile = profileOf(call[1]);
-  const std::optional<Address> local = addressOf(call[2], call[3]);
-  Failure failure{Cause::kNoRoute, EINVAL};
-  Fabric* fabric = local ? environment.driver().fabric(Transport(toUint32(call[0])), failure) : nullptr;
-  if (fabric == nullptr) return toValue(call.Env(), failure);
+  std::string path;
+  const std::optional<Address> local = placeOf(call[2], call[3], path);
+  if (!local) return toValue(call.Env(), Failure{Cause::kNoRoute, EINVAL});
+  Failure failure = environment.driver().openFabric(transport);
+  if (failure) return toValue(call.Env(), failure);
+  const ListenOptions options{.local = *local,
+                              .ipv6Only = toBool(call[4]),
+                              .backlog = toUint32(call[5]),
+                              .tuning = profile.tuning,
+                              .allowUsers = profile.allowUsers,
+                              .directory = profile.directory,
+                              .path = std::move(path),
+                              .credential = static_cast<int>(toDouble(call[6])),
+                              .shared = toBool(call[7])};
+  Settings settings = profile.settings;
+  settings.resumeOverTcp = toBool(call[8]);
+  const Socket* server =
+      environment.engine().listen(transport, options, settings, profile.acceptTimeout, failure);
+  return opened(environment, call, server, failure);
+}
 
-  auto& port = environment.add<Port>();
-  failure =
-      port.listen(*fabric, {*local, toBool(call[4]), toUint32(call[5]), profile.tuning, profile.allowUsers},
-                  profile.settings, profile.acceptTimeout);
-  if (!failure) return number(call, port.id());
-  environment.remove(port.id());
-  return toValue(call.Env(), failure);
+engine::Server& serverOf(Environment& environment, Call call) {
+  return *static_cast<engine::Server*>(environment.engine().sockets().find(toUint32(call[0])));
+}
+
+Napi::Value drain(Environment& environment, Call call) {
+  return Napi::Boolean::New(call.Env(), serverOf(environment, call).drain());
+}
+
+Napi::Value isReachable(Environment& environment, Call call) {
+  return Napi::Boolean::New(call.Env(), serverOf(environment, call).reachable());
+}
+
+Napi::Value setBacklog(Environment& environment, Call call) {
+  serverOf(environment, call).setBacklog(toUint32(call[1]));
+  return {};
+}
+
+Napi::Value screen(Environment& environment, Call call) {
+  PortProver* prover = serverOf(environment, call).prover();
+  const auto socket = static_cast<int>(toUint32(call[1]));
+  return number(call, static_cast<int>(prover != nullptr ? prover->screen(socket) : Screening::kForProgram));
+}
+
+Napi::Value claimLink(Environment& environment, Call call) {
+  return Napi::Boolean::New(call.Env(), environment.engine().claimLink(static_cast<int>(toUint32(call[0]))));
 }
 
 Napi::Value close(Environment& environment, Call call) {
-  environment.close(toUint32(call[0]), toBool(call[1]));
+  environment.close(toUint32(call[0]), toBool(call[1]) ? Socket::Close::kReset : Socket::Close::kOrderly);
+  return {};
+}
+
+Napi::Value closeTruncated(Environment& environment, Stream& stream, Call) {
+  environment.close(stream.id(), Socket::Close::kTruncated);
   return {};
 }
 
 Napi::Value setReferenced(Environment& environment, Call call) {
-  environment.find(toUint32(call[0]))->setReferenced(toBool(call[1]));
+  environment.engine().sockets().find(toUint32(call[0]))->setReferenced(toBool(call[1]));
   return {};
 }
 
-Napi::Value setConsumed(Environment&, Stream& stream, Call) {
-  stream.setConsumed();
+Napi::Value setConsumed(Environment& environment, Stream& stream, Call) {
+  environment.setConsumed(stream.id());
   return {};
 }
 
@@ -126,42 +188,79 @@ Napi::Value setReading(Environment&, Stream& stream, Call call) {
 }
 
 Napi::Value read(Environment&, Stream& stream, Call call) {
-  return number(call, static_cast<double>(stream.connection()->read(bytesOf(call[1]))));
+  return number(call, static_cast<double>(stream.read(bytesOf(call[1]))));
 }
 
-Napi::Value readToScratch(Environment& environment, Stream& stream, Call) {
-  stream.connection()->read(environment.scratch());
+Napi::Value readToScratch(Environment& environment, Stream& stream, Call call) {
+  stream.read(environment.scratch().first(toUint32(call[1])));
   return {};
 }
 
-Napi::Value readBlock(Environment&, Stream& stream, Call call) {
-  MutableBytes bytes;
-  const Napi::Value block = takeDeliveryBlock(call.Env(), toUint32(call[1]), bytes);
-  if (!block.IsEmpty()) stream.connection()->read(bytes);
-  return block;
+void onBlockCollected(napi_env env, void* block, void*) {
+  Environment* environment = Environment::of(env);
+  if (environment == nullptr) return engine::ChunkPool::free(static_cast<std::byte*>(block));
+  const LoopDriver::Call locked(environment->driver());
+  environment->engine().chunks().giveBack(static_cast<std::byte*>(block));
 }
 
-Napi::Value write(Environment&, Stream& stream, Call call) {
+Napi::Value readBlock(Environment& environment, Stream& stream, Call call) {
+  const MutableBytes block = environment.engine().chunks().take(toUint32(call[1]));
+  napi_value buffer = nullptr;
+  if (block.empty() || napi_create_external_arraybuffer(call.Env(), block.data(), block.size(),
+                                                        onBlockCollected, nullptr, &buffer) != napi_ok) {
+    return {};
+  }
+  stream.read(block);
+  environment.engine().requestTrim();
+  return {call.Env(), buffer};
+}
+
+Napi::Value write(Environment& environment, Stream& stream, Call call) {
   // A buffer that the program has detached in mid-write is shorter than its offset.
   const Bytes bytes = bytesOf(call[1]);
   const auto offset = static_cast<size_t>(toDouble(call[2]));
-  return number(call,
-                offset > bytes.size() ? -EFAULT : static_cast<double>(stream.write(bytes.subspan(offset))));
+  if (offset >= bytes.size()) return number(call, -EFAULT);
+  const int64_t taken = stream.write(bytes.subspan(offset));
+  environment.driver().onWrite(*stream.connection());
+  return number(call, static_cast<double>(taken));
 }
 
-Napi::Value pushStage(Environment& environment, Stream& stream, Call call) {
-  return number(call, stream.push(environment.stage().first(toUint32(call[1])), toBool(call[2])));
+Napi::Value writeStage(Environment& environment, Stream& stream, Call call) {
+  const int64_t taken = environment.engine().stage().write(stream, toUint32(call[1]));
+  environment.driver().onWrite(*stream.connection());
+  return number(call, static_cast<double>(taken));
 }
 
-template <void (Stream::*kMethod)()>
-Napi::Value invoke(Environment&, Stream& stream, Call) {
-  (stream.*kMethod)();
+Napi::Value beginBatch(Environment& environment, Stream& stream, Call call) {
+  const bool begun = environment.engine().stage().beginBatch(stream, toUint32(call[1]));
+  environment.driver().onWrite(*stream.connection());
+  return number(call, begun ? 1 : 0);
+}
+
+Napi::Value endBatch(Environment& environment, Stream& stream, Call call) {
+  const int status = environment.engine().stage().endBatch(toUint32(call[1]));
+  environment.driver().onWrite(*stream.connection());
+  return number(call, status);
+}
+
+Napi::Value end(Environment& environment, Stream& stream, Call) {
+  stream.end();
+  environment.driver().onWrite(*stream.connection());
   return {};
 }
 
-Napi::Value setKeepAlive(Environment& environment, Stream& stream, Call call) {
-  environment.driver().updateTime();
+Napi::Value defer(Environment& environment, Stream& stream, Call) {
+  environment.driver().defer(stream.id());
+  return {};
+}
+
+Napi::Value setKeepAlive(Environment&, Stream& stream, Call call) {
   stream.connection()->setKeepAlive(toTime(call[1]));
+  return {};
+}
+
+Napi::Value withholdReadMark(Environment&, Stream& stream, Call) {
+  stream.connection()->withholdReadMark();
   return {};
 }
 
@@ -178,7 +277,7 @@ template <Napi::Value (*kFunction)(Environment&, Call)>
 Napi::Value withEnvironment(Call call) {
   Environment* environment = Environment::of(call.Env());
   if (environment == nullptr) return {};
-  environment->driver().lookAgain();
+  const LoopDriver::Call locked(environment->driver());
   return kFunction(*environment, call);
 }
 
@@ -186,10 +285,10 @@ Napi::Value withEnvironment(Call call) {
 template <Napi::Value (*kFunction)(Environment&, Stream&, Call)>
 Napi::Value withStream(Call call) {
   Environment* environment = Environment::of(call.Env());
-  auto* stream =
-      environment == nullptr ? nullptr : static_cast<Stream*>(environment->find(toUint32(call[0])));
+  if (environment == nullptr) return number(call, -EBADF);
+  const LoopDriver::Call locked(environment->driver());
+  auto* stream = static_cast<Stream*>(environment->engine().sockets().find(toUint32(call[0])));
   if (stream == nullptr || stream->connection() == nullptr) return number(call, -EBADF);
-  environment->driver().lookAgain();
   return kFunction(*environment, *stream, call);
 }
 
@@ -203,12 +302,18 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define<createProfile>(exports, "createProfile");
   define<setLimits>(exports, "setLimits");
   define<getLimits>(exports, "getLimits");
+  define<getAddressSpaceLeft>(exports, "addressSpaceLeft");
   define<devices>(exports, "devices");
   define<reservePort>(exports, "reservePort");
   define<withEnvironment<setTiming>>(exports, "setTiming");
   define<withEnvironment<stats>>(exports, "stats");
   define<withEnvironment<dial>>(exports, "dial");
   define<withEnvironment<listen>>(exports, "listen");
+  define<withEnvironment<drain>>(exports, "drain");
+  define<withEnvironment<isReachable>>(exports, "isReachable");
+  define<withEnvironment<setBacklog>>(exports, "setBacklog");
+  define<withEnvironment<screen>>(exports, "screen");
+  define<withEnvironment<claimLink>>(exports, "claimLink");
   define<withEnvironment<close>>(exports, "close");
   define<withEnvironment<setReferenced>>(exports, "setReferenced");
   define<withStream<setConsumed>>(exports, "setConsumed");
@@ -217,13 +322,17 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define<withStream<readToScratch>>(exports, "readToScratch");
   define<withStream<readBlock>>(exports, "readBlock");
   define<withStream<write>>(exports, "write");
-  define<withStream<pushStage>>(exports, "pushStage");
-  define<withStream<invoke<&Stream::awaitWritable>>>(exports, "awaitWritable");
-  define<withStream<invoke<&Stream::shutDown>>>(exports, "shutDown");
-  define<withStream<invoke<&Stream::ping>>>(exports, "ping");
+  define<withStream<writeStage>>(exports, "writeStage");
+  define<withStream<beginBatch>>(exports, "beginBatch");
+  define<withStream<endBatch>>(exports, "endBatch");
+  define<withStream<end>>(exports, "end");
+  define<withStream<defer>>(exports, "defer");
+  define<withStream<closeTruncated>>(exports, "closeTruncated");
   define<withStream<setKeepAlive>>(exports, "setKeepAlive");
+  define<withStream<withholdReadMark>>(exports, "withholdReadMark");
   define<withStream<address>>(exports, "address");
   define<withStream<info>>(exports, "info");
+  defineOsCalls(exports);
   return exports;
 }
 

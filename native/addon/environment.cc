@@ -1,5 +1,7 @@
 #include "addon/environment.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <mutex>
 
@@ -11,6 +13,8 @@ namespace {
 // process.exit() runs no cleanup hook on the thread that calls it.
 thread_local std::vector<Environment*>* environmentsOfThread = nullptr;
 
+uint32_t* wordOf(const Napi::Value& array) { return array.As<Napi::Uint32Array>().Data(); }
+
 }  // namespace
 
 Limits& limits() {
@@ -18,43 +22,40 @@ Limits& limits() {
   return instance;
 }
 
-Environment::Environment(Napi::Function callback, uv_loop_t* loop)
+Environment::Environment(Napi::Function callback, Napi::Object memory, uv_loop_t* loop)
     : env_(callback.Env()),
       loop_(loop),
       callback_(Napi::Persistent(callback)),
-      receiver_(Napi::Persistent(Napi::Object::New(env_))),
-      driver_(loop, limits().budget) {}
+      memory_(Napi::Persistent(memory)),
+      scratch_(bytesOf(memory.Get("scratch"))),
+      turn_(wordOf(memory.Get("turn"))),
+      driver_(loop, limits().budget, *this) {
+  engine().stage().attach(bytesOf(memory.Get("stage")), *wordOf(memory.Get("stageLength")));
+}
 
-void Environment::start(Napi::Function callback, Napi::Uint32Array turn, Napi::Uint8Array scratch,
-                        Napi::Uint8Array stage) {
+void Environment::start(Napi::Function callback, Napi::Object memory) {
   const Napi::Env env = callback.Env();
   uv_loop_t* loop = nullptr;
   napi_get_uv_event_loop(env, &loop);
-  auto* self = new Environment(callback, loop);
-  self->driver_.useTurn(turn.Data());
-  self->scratch_ = bytesOf(scratch);
-  self->stage_ = bytesOf(stage);
-  for (const auto& [name, array] :
-       {std::pair<const char*, Napi::Value>{"turn", turn}, {"scratch", scratch}, {"stage", stage}}) {
-    self->receiver_.Set(name, array);  // keeps it alive
-  }
+  auto* self = new Environment(callback, memory, loop);
   napi_set_instance_data(env, self, nullptr, nullptr);
   napi_add_async_cleanup_hook(env, onCleanUp, self, nullptr);
 
   if (environmentsOfThread == nullptr) environmentsOfThread = new std::vector<Environment*>;
   environmentsOfThread->push_back(self);
-  static std::once_flag registered;
-  std::call_once(registered, [] {
+  static const pid_t owner = [] {
     std::atexit([] {
-      if (environmentsOfThread == nullptr) return;
-      for (Environment* environment : *environmentsOfThread) environment->closeAll();
+      // A forked child that exits without exec has the parent's connections, and not its background thread.
+      if (environmentsOfThread == nullptr || getpid() != owner) return;
+      for (Environment* environment : *environmentsOfThread) environment->exit();
     });
-  });
+    return getpid();
+  }();
 }
 
 void Environment::onCleanUp(napi_async_cleanup_hook_handle hook, void* environment) {
   auto* self = static_cast<Environment*>(environment);
-  self->closeAll();
+  self->exit();
   napi_set_instance_data(self->env_, nullptr, nullptr, nullptr);
   std::erase(*environmentsOfThread, self);
   if (environmentsOfThread->empty()) delete std::exchange(environmentsOfThread, nullptr);
@@ -68,73 +69,54 @@ void Environment::onCleanUp(napi_async_cleanup_hook_handle hook, void* environme
   });
 }
 
-// What the kernel does for TCP sockets when a process exits.
-void Environment::closeAll() {
+void Environment::exit() {
   exiting_ = true;
-  for (const auto& resource : resources_) {
-    if (resource) resource->close(false);
-  }
-  driver_.linger(exitLinger_);
+  driver_.exit(exitLinger_);
 }
 
-uint32_t Environment::takeId() {
-  if (freeIds_.empty()) {
-    resources_.emplace_back();
-    return resources_.size() - 1;
-  }
-  const uint32_t id = freeIds_.back();
-  freeIds_.pop_back();
-  return id;
+void Environment::setConsumed(uint32_t id) {
+  consumed_.resize(std::max<size_t>(consumed_.size(), id + 1));
+  consumed_[id] = true;
 }
 
-void Environment::remove(uint32_t id) {
-  resources_[id].reset();
-  freeIds_.push_back(id);
-}
-
-void Environment::close(uint32_t id, bool reset) {
-  resources_[id]->close(reset);
+void Environment::close(uint32_t id, engine::Socket::Close how) {
+  engine().close(*engine().sockets().find(id), how);
+  if (id < consumed_.size()) consumed_[id] = false;
   inClosingPhase(loop_, [this, id] {
-    emit(id, Event::kClosed);
-    remove(id);
+    const LoopDriver::Call call(driver_);
+    driver_.deliverDeferred();  // while the id still names this socket
+    onEvent({id, engine::EventType::kClosed});
+    engine().sockets().remove(id);
   });
 }
 
-void Environment::emit(uint32_t id, Event event, double value) {
+// Each is a callback of its own, as from libuv: ticks and microtasks run after it, and a throw loses no other
+// event.
+void Environment::onEvent(const engine::Event& event) {
   if (exiting_) return;
+  ++*turn_;
   const Napi::HandleScope scope(env_);
-  call(id, event, Napi::Number::New(env_, value));
-}
+  const std::array<napi_value, 3> arguments{
+      Napi::Number::New(env_, event.id), Napi::Number::New(env_, static_cast<int>(event.type)),
+      event.failure != nullptr ? toValue(env_, *event.failure)
+                               : Napi::Number::New(env_, static_cast<double>(event.value))};
+  // Node runs ticks only after the outermost callback scope. TLS, HTTP/2 and the HTTP parser count on their
+  // running after each callback of their own, so a read for them gets no scope around it.
+  const bool consumed =
+      event.type == engine::EventType::kReadable && event.id < consumed_.size() && consumed_[event.id];
 
-void Environment::emit(uint32_t id, Event event, const Failure& failure) {
-  if (exiting_) return;
-  const Napi::HandleScope scope(env_);
-  call(id, event, toValue(env_, failure));
-}
-
-void Environment::emitUnscoped(uint32_t id, Event event, double value) {
-  if (exiting_) return;
-  const Napi::HandleScope scope(env_);
-  call(id, event, Napi::Number::New(env_, value), false);
-}
-
-void Environment::call(uint32_t id, Event event, napi_value value, bool scoped) {
-  ++*driver_.turn();
-  const std::array<napi_value, 3> arguments{Napi::Number::New(env_, id),
-                                            Napi::Number::New(env_, static_cast<int>(event)), value};
+  const LoopDriver::Unlocked unlocked(driver_);
   // Not Napi::Function::MakeCallback, which would throw again where there is no caller to catch it.
   // No async context: each socket enters its own, and that of whoever loaded the addon must reach none.
-  const napi_status status = scoped ? napi_make_callback(env_, nullptr, receiver_.Value(), callback_.Value(),
-                                                         arguments.size(), arguments.data(), nullptr)
-                                    : napi_call_function(env_, receiver_.Value(), callback_.Value(),
-                                                         arguments.size(), arguments.data(), nullptr);
-  if (status != napi_ok) {
-    napi_value error = nullptr;
-    if (env_.IsExceptionPending() && napi_get_and_clear_last_exception(env_, &error) == napi_ok) {
-      napi_fatal_exception(env_, error);
-    }
+  const napi_status status = consumed ? napi_call_function(env_, memory_.Value(), callback_.Value(),
+                                                           arguments.size(), arguments.data(), nullptr)
+                                      : napi_make_callback(env_, nullptr, memory_.Value(), callback_.Value(),
+                                                           arguments.size(), arguments.data(), nullptr);
+  napi_value error = nullptr;
+  if (status != napi_ok && env_.IsExceptionPending() &&
+      napi_get_and_clear_last_exception(env_, &error) == napi_ok) {
+    napi_fatal_exception(env_, error);
   }
-  driver_.updateTime();
 }
 
 }  // namespace sdp::addon

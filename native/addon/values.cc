@@ -20,6 +20,9 @@ Napi::Object objectOf(Napi::Env env, const MessageCounts& counts) {
                         {"abortConn", counts[Mid::kAbortConn]},
                         {"chRcvBuf", counts[Mid::kChRcvBuf]},
                         {"chRcvBufAck", counts[Mid::kChRcvBufAck]},
+                        {"rcvBufOffer", counts[Mid::kRcvBufOffer]},
+                        {"contact", counts[Mid::kContact]},
+                        {"resume", counts[Mid::kResume]},
                         {"srcAvail", counts[Mid::kSrcAvail]},
                         {"srcAvailCancel", counts[Mid::kSrcAvailCancel]},
                         {"rdmaRdCompl", counts[Mid::kRdmaRdCompl]},
@@ -44,6 +47,7 @@ Napi::Object objectOf(Napi::Env env, const verbs::Counters& counters) {
 
 const char* stateOf(const Connection& connection, const Connection::Info& info) {
   if (connection.state() == Connection::State::kClosed) return "closed";
+  if (info.paused) return "paused";
   if (info.sentEnd) return info.receivedEnd ? "closing" : "sentEnd";
   return info.receivedEnd ? "receivedEnd" : "established";
 }
@@ -56,7 +60,8 @@ Profile toProfile(const Napi::Object& options) {
   Profile profile{.settings = {.recvWindow = number("recvWindow"),
                                .rcvbufScale = number("rcvbufScale"),
                                .maxRecvSize = number("maxRecvSize"),
-                               .zeroCopyThreshold = number("zeroCopyThreshold")},
+                               .zeroCopyThreshold = number("zeroCopyThreshold"),
+                               .resumeTimeout = toTime(options.Get("resumeTimeout"))},
                   .tuning = {.ackTimeout = byte("ackTimeout"),
                              .retryCount = byte("retryCount"),
                              .rnrRetryCount = byte("rnrRetryCount"),
@@ -67,6 +72,9 @@ Profile toProfile(const Napi::Object& options) {
                   .attemptTimeout = cmTimeout(number("cmResponseTimeout")),
                   .acceptTimeout = cmTimeout(number("cmAcceptTimeout")),
                   .retries = number("maxCmRetries")};
+  if (const Napi::Value directory = options.Get("directory"); directory.IsString()) {
+    profile.directory = directory.As<Napi::String>().Utf8Value();
+  }
   const auto users = options.Get("allowUsers").As<Napi::Array>();
   for (uint32_t i = 0; i < users.Length(); i++) profile.allowUsers.push_back(toUint32(users.Get(i)));
   return profile;
@@ -100,6 +108,7 @@ Napi::Value toValue(Napi::Env env, const Connection& connection) {
                                        {"unsentBytes", info.unsentBytes},
                                        {"unreadBytes", info.unreadBytes},
                                        {"resizes", info.resizes},
+                                       {"moves", info.moves},
                                        {"zeroCopyBytes", info.zeroCopyBytes},
                                        {"responderResources", tuning.responderResources},
                                        {"initiatorDepth", tuning.initiatorDepth},
@@ -130,29 +139,24 @@ Napi::Value toValue(Napi::Env env, const verbs::DeviceInfo& device) {
   return object;
 }
 
-Napi::Value toValue(Napi::Env env, Driver& driver) {
-  const Counters& counters = driver.stack().counters();
-  const Budget& budget = driver.stack().budget();
-  Napi::Object object = objectOf(env, {{"bytesSent", counters.bytesSent},
-                                       {"bytesReceived", counters.bytesReceived},
-                                       {"creditStalls", counters.creditStalls},
-                                       {"resizesGranted", counters.resizesGranted},
-                                       {"resizesRefused", counters.resizesRefused},
-                                       {"shrinks", counters.shrinks},
-                                       {"zeroCopyBytes", counters.zeroCopyBytes},
-                                       {"protocolErrors", counters.protocolErrors},
-                                       {"connectRetries", counters.connectRetries},
-                                       {"backlogRefusals", counters.backlogRefusals},
-                                       {"acceptTimeouts", counters.acceptTimeouts},
-                                       {"spinHits", driver.counters().spinHits},
-                                       {"spinMisses", driver.counters().spinMisses},
-                                       {"wakeUps", driver.counters().wakeUps},
-                                       {"connections", counters.connections},
-                                       {"bufferBytes", budget.bytes},
-                                       {"largeSockets", budget.largeSockets}});
+Napi::Value toValue(Napi::Env env, LoopDriver& driver) {
+  const Counters& counters = driver.engine().stack().counters();
+  const Budget& budget = driver.engine().stack().budget();
+  Napi::Object object = objectOf(
+      env, {{"bytesSent", counters.bytesSent},           {"bytesReceived", counters.bytesReceived},
+            {"creditStalls", counters.creditStalls},     {"resizesGranted", counters.resizesGranted},
+            {"resizesRefused", counters.resizesRefused}, {"shrinks", counters.shrinks},
+            {"zeroCopyBytes", counters.zeroCopyBytes},   {"protocolErrors", counters.protocolErrors},
+            {"connectRetries", counters.connectRetries}, {"backlogRefusals", counters.backlogRefusals},
+            {"acceptTimeouts", counters.acceptTimeouts}, {"movesToRdma", counters.movesToRdma},
+            {"movesToTcp", counters.movesToTcp},         {"resumeTimeouts", counters.resumeTimeouts},
+            {"spinHits", driver.counters().spinHits},    {"spinMisses", driver.counters().spinMisses},
+            {"wakeUps", driver.counters().wakeUps},      {"takeovers", driver.background().takeovers()},
+            {"connections", counters.connections},       {"bufferBytes", budget.bytes},
+            {"largeSockets", budget.largeSockets}});
   object.Set("sent", objectOf(env, counters.sent));
   object.Set("received", objectOf(env, counters.received));
-  object.Set("verbs", objectOf(env, driver.counters().verbs));
+  object.Set("verbs", objectOf(env, *driver.counters().verbs));
   return object;
 }
 

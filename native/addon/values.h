@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "addon/driver.h"
+#include "addon/loop_driver.h"
 #include "sdp/connection.h"
 
 namespace sdp::addon {
@@ -18,6 +18,7 @@ struct Profile {
   Time attemptTimeout;
   Time acceptTimeout;
   uint32_t retries = 0;
+  std::string directory{};
 };
 
 inline uint32_t toUint32(const Napi::Value& value) { return value.As<Napi::Number>().Uint32Value(); }
@@ -41,6 +42,6 @@ Napi::Value toValue(Napi::Env env, const Failure& failure);
 Napi::Value toValue(Napi::Env env, const Address& address);
 Napi::Value toValue(Napi::Env env, const Connection& connection);
 Napi::Value toValue(Napi::Env env, const verbs::DeviceInfo& device);
-Napi::Value toValue(Napi::Env env, Driver& driver);
+Napi::Value toValue(Napi::Env env, LoopDriver& driver);
 
 }  // namespace sdp::addon

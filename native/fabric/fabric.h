@@ -1,19 +1,22 @@
 // What SDP needs of a network: connect reliable queue pairs, post work, poll completions.
 //
-// A fabric and all that it makes belong to one thread, and it outlives them. Events are raised only from
+// One thread at a time uses a fabric and all that it makes, and it outlives them. Events are raised only from
 // inside Fabric::poll() and Fabric::onReadable(). A handler may call the queue pair or listener that raised
 // it, but destroys nothing, except a request that it was just handed.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "fabric/address.h"
 #include "fabric/failure.h"
+#include "fabric/port_proof.h"
 
 namespace sdp {
 
@@ -22,6 +25,7 @@ using MutableBytes = std::span<std::byte>;
 
 inline constexpr uint32_t kMaxPostedReceives = 64;
 inline constexpr uint32_t kMaxReadsInFlight = 16;
+inline constexpr uint32_t kSmallBufferSize = 2048 + 16;
 inline constexpr uint32_t kMaxBufferSize = (1U << 20) + 16;
 inline constexpr size_t kMaxRequestData = 56;
 inline constexpr size_t kMaxReplyData = 196;
@@ -55,6 +59,10 @@ struct DialOptions {
   Address local{};  // a wildcard address or port 0 leaves that part to the fabric
   Tuning tuning{};
   std::vector<uint32_t> allowUsers{};
+  std::string directory{};    // where listeners of other network namespaces are found, if anywhere
+  std::string path{};         // a socket file, which is then the destination in place of `peer`
+  uint16_t redirectPort = 0;  // from the last attempt's Failure
+  bool mayUseTcp = false;     // then the server may be a plain one, which must be sent nothing
 };
 
 struct ListenOptions {
@@ -63,6 +71,11 @@ struct ListenOptions {
   uint32_t backlog = 0;
   Tuning tuning{};
   std::vector<uint32_t> allowUsers{};
+  std::string directory{};
+  std::string path{};  // a socket file, in place of `local`
+  // A descriptor that shows the right to the port, as os/port_credential.h has it. It outlives the listener.
+  int credential = -1;
+  bool shared = false;  // another listener may have the port already, and this one then joins it
 
   bool covers(const Address& destination) const {
     if (!local.isWildcard()) return local.sameHost(destination);
@@ -84,8 +97,8 @@ class QueuePairEvents {
   // Worth asking again after beginSend() gave nothing, or drained() said no.
   virtual void onSendProgress() = 0;
   // The last event. Every message that arrived has been raised before it. A peer that disconnects gives
-  // {kBroken, ECONNRESET}. `will` is what a peer that died had last given to setWill().
-  virtual void onClosed(const Failure& failure, std::optional<uint32_t> will) = 0;
+  // {kBroken, ECONNRESET}. `readMark` is what a peer that died had last given to setReadMark().
+  virtual void onClosed(const Failure& failure, std::optional<uint32_t> readMark) = 0;
 
  protected:
   ~QueuePairEvents() = default;
@@ -104,7 +117,8 @@ class QueuePair {
   // Accepting side: open(), post receives, accept(). Or reject(), before or after open(), and destroy.
   virtual Failure open(QueuePairEvents& events) = 0;
   virtual void accept(Bytes reply) = 0;
-  // The dialler gets this cause if it is kBusy, kMemoryLimit or kLockedMemory, and otherwise kNoListener.
+  // The dialler gets this cause if it is kBusy, kMemoryLimit or kLockedMemory, from a listener with a prover
+  // kUnproven, from one for resuming kNoStream, and otherwise kNoListener.
   virtual void reject(Cause cause) = 0;
 
   // Complete on a request, and on the dialling side from onEstablished.
@@ -116,6 +130,15 @@ class QueuePair {
   // Fills `buffer`, of at most kMaxBufferSize. A fabric that is short of memory refuses large sizes first.
   virtual Failure allocate(uint32_t size, Buffer& buffer) = 0;
   virtual void release(Buffer buffer) = 0;
+  // Whether its messages lie in memory that is shared with other connections, and only while they are unread.
+  // A buffer then takes no more than kSmallBufferSize of its own, whatever its size. Settled by
+  // onEstablished.
+  virtual bool sharesMemory() { return false; }
+  // Such a message holds up the others' until its buffer is posted, released or given to one of these, which
+  // update it. The first says that it has been read. The second says that the caller will keep `contents` for
+  // a long time, and may move them.
+  virtual void discardMessage(Buffer& /*buffer*/) {}
+  virtual void park(Buffer& /*buffer*/, Bytes& /*contents*/) {}
   // At most kMaxPostedReceives at once. In place before any later send is seen by the peer.
   virtual void postReceive(Buffer buffer) = 0;
 
@@ -140,9 +163,26 @@ class QueuePair {
 
   // Checks that the peer's host still answers; if not, onClosed follows with ETIMEDOUT.
   virtual void probe() = 0;
-  // Leaves a word for the peer in case this process dies, on a fabric that can. Cheap. At first there is
-  // none.
-  virtual void setWill(std::optional<uint32_t> will) = 0;
+  // Records the last message that the program has read, where the peer can find it should this process die.
+  // Cheap, and a fabric that can't does nothing. At first there is none.
+  virtual void setReadMark(std::optional<uint32_t> readMark) = 0;
+
+  // The rest is for a stream that may move to another queue pair. The defaults suit a fabric where none can.
+
+  // From onRouted or open(), before any send: keep each send until the peer's end is sure to raise it. False
+  // if the fabric can't know that.
+  virtual bool keepSends() { return false; }
+  // After onClosed: the sends that are still kept, oldest first. The peer may have had any number of them.
+  virtual void forEachKeptSend(const std::function<void(Bytes)>& /*visit*/) {}
+  // From onEstablished: stops both directions, without waiting for the peer, which sees a reset. Each message
+  // that the peer no longer keeps is raised, and then onClosed.
+  virtual void disconnect() {}
+  // Later events go there. Not from inside one.
+  virtual void setEvents(QueuePairEvents& /*events*/) {}
+  // Accepting side, before open(): in place of the listener's.
+  virtual void setTuning(const Tuning& /*tuning*/) {}
+  // Whatever keeps other clients off the dialler's address and port, to hold for longer than this lives.
+  virtual std::shared_ptr<void> takeAddressClaim() { return {}; }
 };
 
 class ListenerEvents {
@@ -150,7 +190,7 @@ class ListenerEvents {
   // Only requests that ListenOptions::covers, and for a loopback listener only from this host.
   // `request` is the dialler's private data, perhaps zero-padded.
   virtual void onRequest(std::unique_ptr<QueuePair> pair, Bytes request) = 0;
-  // Its device has gone, and no more requests will come. The handler may destroy the listener.
+  // The listeners that share its port have turned it away. No more requests will come.
   virtual void onListenerLost() {}
 
  protected:
@@ -161,6 +201,16 @@ class ListenerEvents {
 class Listener {
  public:
   virtual ~Listener() = default;
+
+  // Whether other listeners share the port, to which a client that is told to try again would turn.
+  virtual bool hasSiblings() const { return false; }
+  // Null where a port needs no proof.
+  virtual PortProver* prover() { return nullptr; }
+  // False while none of its addresses has a device.
+  virtual bool reachable() const { return true; }
+  // Of one for resuming: the port that it chose, and the addresses at which other hosts can reach it now.
+  virtual uint16_t port() const { return 0; }
+  virtual std::vector<Address> addresses() const { return {}; }
 };
 
 class Fabric {
@@ -170,6 +220,9 @@ class Fabric {
   // One attempt, with no timeout of its own but the kernel's, which ends in {kTimeout, ETIMEDOUT}.
   virtual Opened<QueuePair> dial(const DialOptions& options, QueuePairEvents& events) = 0;
   virtual Opened<Listener> listen(const ListenOptions& options, ListenerEvents& events) = 0;
+  // For streams that have lost their path: listens on a port of the fabric's choice, at each address, present
+  // or to come, whose queue pairs can keep their sends. Null where there is no such thing.
+  virtual Opened<Listener> listenForResume(ListenerEvents& /*events*/) { return {}; }
 
   // Raises a bounded batch of events, and says whether there were any. Idle, it makes no system call.
   virtual bool poll() = 0;
@@ -179,9 +232,10 @@ class Fabric {
   virtual int descriptor() const = 0;
   virtual void onReadable() = 0;
 
-  // While untidy(), call tidy() about once a second: it gives back what has lain unused since the last call.
-  virtual bool untidy() const = 0;
-  virtual void tidy() = 0;
+  // While needsTrim(), call trim() about once a second: it gives back what has lain unused since the last
+  // call.
+  virtual bool needsTrim() const = 0;
+  virtual void trim() = 0;
 };
 
 }  // namespace sdp

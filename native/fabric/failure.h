@@ -6,22 +6,28 @@
 
 namespace sdp {
 
-// Why a connection could not be made, or ended. lib/reasons.ts words each one for users.
+// Why a connection could not be made, or ended. lib/platform/reasons.ts words each for users.
 enum class Cause : uint8_t {
   kNone,
-  kNotBuilt,      // compiled without the RDMA headers
-  kNoLibrary,     // libibverbs or librdmacm won't load
-  kNoDevice,      // this host has no RDMA device
-  kNoRoute,       // this fabric doesn't lead to that address
-  kNoListener,    // refused: nothing there, or nothing that speaks SDP
-  kTimeout,       // no answer
-  kOtherUser,     // the other end belongs to a user who isn't allowed
-  kLockedMemory,  // RLIMIT_MEMLOCK, at either end
-  kMemoryLimit,   // the memoryLimit option, at either end
-  kBusy,          // the listener's backlog is full, or the attempt went stale: worth another try soon
-  kSystem,        // any other failed call; see `error` and `detail`
-  kBroken,        // an established connection was reset or lost
-  kProtocol,      // the peer broke the protocol
+  kNotBuilt,           // compiled without the RDMA headers
+  kNoLibrary,          // libibverbs or librdmacm won't load
+  kNoDevice,           // this host has no RDMA device
+  kNoRoute,            // this fabric doesn't lead to that address
+  kNoListener,         // refused: nothing there, or nothing that speaks SDP
+  kTimeout,            // no answer
+  kOtherUser,          // the other end belongs to a user who isn't allowed
+  kLockedMemory,       // RLIMIT_MEMLOCK, at either end
+  kMemoryLimit,        // the memoryLimit option, at either end
+  kBusy,               // the listener's backlog is full, or the attempt went stale: worth another try soon
+  kSystem,             // any other failed call; see `error` and `detail`
+  kBroken,             // an established connection was reset or lost
+  kProtocol,           // the peer broke the protocol
+  kServerDescriptors,  // the listener's process has run out of them
+  kNotInDirectory,     // no listener has that address in the shared folder
+  kBadDirectory,       // the shared folder can't be used
+  kUnproven,           // the listener has yet to show that it owns the TCP port
+  kIwarp,              // the device is an iWARP one, and TCP is allowed
+  kNoStream,           // the peer lives, but no longer has the stream that was to resume
 };
 
 struct Failure {
@@ -29,6 +35,7 @@ struct Failure {
   int error = 0;  // the errno that the program sees, positive
   std::string
       detail{};  // facts for the message, such as amounts or the call that failed; never a peer's text
+  uint16_t redirectPort = 0;  // with kBusy: where a listener that shares the port would take the request
 
   explicit operator bool() const { return cause != Cause::kNone; }
 };

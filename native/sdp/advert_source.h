@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "sdp/settings.h"
+#include "sdp/timeout.h"
 
 namespace sdp {
 
-// The sending half of zero copy: the program's own memory, lent to the peer by a SrcAvail.
+// The sending half of zero copy: the program's own memory, advertised to the peer by a SrcAvail.
 class AdvertSource {
  public:
   // Bounds the memory that one connection pins.
@@ -16,16 +16,20 @@ class AdvertSource {
   static constexpr uint32_t kInlineSize = 1;
 
   bool open() const { return state_ != State::kNone; }
-  Time deadline() const { return state_ == State::kLent ? cancelAt_ : kNever; }
-  bool cancelDue(Time now) const { return now >= deadline(); }
+  // Returns when the peer should be asked to stop. Once that is due, it waits for a credit and not a time.
+  Time onRound(Time now) {
+    if (state_ == State::kAdvertised && patience_.expired(now)) state_ = State::kCancelDue;
+    return state_ == State::kAdvertised ? patience_.deadline() : kNever;
+  }
+  bool cancelDue() const { return state_ == State::kCancelDue; }
   void onCancelSent() { state_ = State::kCancelled; }
 
-  void onLent(uint32_t size, uint32_t mseq, Time cancelAt) {
-    state_ = State::kLent;
+  void onAdvertised(uint32_t size, uint32_t mseq, Time cancelAfter) {
+    state_ = State::kAdvertised;
     unread_ = size - kInlineSize;
     done_ = kInlineSize;
     mseq_ = mseq;
-    cancelAt_ = cancelAt;
+    patience_.start(cancelAfter);
   }
 
   // Whether a RdmaRdCompl or SendSm answers this advert, and not an earlier one.
@@ -45,7 +49,20 @@ class AdvertSource {
     copyInstead(unread_);
   }
 
-  // How much of the lent write the peer has taken. Given once, after the advert has ended.
+  // The peer can read no more, and how much it has is known only once the stream resumes.
+  void onPathLost() {
+    if (open()) state_ = State::kCancelled;
+  }
+  void onResumed(uint32_t done) {
+    state_ = State::kNone;
+    done_ = done;
+  }
+  // Of the advert that is open, or has just ended: the bytes in all, and those that the peer is known to
+  // have.
+  uint32_t size() const { return done_ + unread_; }
+  uint32_t done() const { return done_; }
+
+  // How much of the advertised write the peer has taken. Given once, after the advert has ended.
   size_t takeDone() { return open() ? 0 : std::exchange(done_, 0); }
   bool hasDone() const { return !open() && done_ > 0; }
 
@@ -55,9 +72,9 @@ class AdvertSource {
   void onCopied(size_t size) { toCopy_ -= std::min(size, toCopy_); }
 
  private:
-  enum class State : uint8_t { kNone, kLent, kCancelled };
+  enum class State : uint8_t { kNone, kAdvertised, kCancelDue, kCancelled };
 
-  Time cancelAt_{};
+  Timeout patience_;
   size_t toCopy_ = 0;
   uint32_t unread_ = 0;
   uint32_t done_ = 0;

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <list>
-#include <memory>
-
 #include "fabric/fabric.h"
 #include "sdp/budget.h"
 
@@ -12,26 +9,43 @@ namespace sdp {
 class ByteQueue {
  public:
   explicit ByteQueue(Budget& budget) : account_(budget) {}
+  ~ByteQueue() { clear(); }
 
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   uint64_t bytesHeld() const { return account_.bytes(); }
 
-  void append(Bytes bytes);
+  // All or nothing: false if the budget would pass `limit`, or the heap has run out.
+  [[nodiscard]] bool append(Bytes bytes, uint64_t limit);
+  // For bytes whose place in the budget the caller has just given up. Only the heap can refuse them.
+  [[nodiscard]] bool appendPaidFor(Bytes bytes) { return append(bytes, UINT64_MAX, 0); }
   // Moves the oldest bytes to `out`, and returns how many.
   size_t take(MutableBytes out);
+  // Throws away the oldest `count` <= size().
+  void drop(size_t count);
+  // Moves all of `older` to the front, with no copy.
+  void prepend(ByteQueue& older);
   void clear();
 
  private:
+  // Its bytes follow it.
   struct Block {
-    std::unique_ptr<std::byte[]> data;
-    size_t capacity = 0;
-    size_t begin = 0;
-    size_t end = 0;
+    Block* next;
+    uint32_t capacity;
+    uint32_t begin;
+    uint32_t end;
+
+    std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
   };
 
+  bool append(Bytes bytes, uint64_t limit, size_t smallestBlock);
+  Block* allocate(size_t size, uint64_t limit, size_t smallestBlock);
+  // Returns the next.
+  Block* free(Block* block);
+
   Account account_;
-  std::list<Block> blocks_;
+  Block* first_ = nullptr;
+  Block* last_ = nullptr;
   size_t size_ = 0;
 };
 

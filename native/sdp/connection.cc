@@ -1,90 +1,133 @@
-// A connection's life: the handshake, its turn in each round, and its timers.
 #include "sdp/connection.h"
 
 #include <cerrno>
+#include <utility>
 
 namespace sdp {
+namespace {
+
+Failure outOfMemory() { return {Cause::kSystem, ENOMEM}; }
+
+}  // namespace
 
 Connection::Connection(Stack& stack, const Settings& settings, Owner& owner)
     : Task(stack),
       settings_(settings),
       owner_(&owner),
-      ring_(stack.budget(), settings_),
-      sink_(stack.budget(), settings_),
-      inbox_(stack.budget()),
-      queue_(stack.budget()) {
+      channel_(stack.counters()),
+      send_(channel_, stack.budget(), settings_),
+      recv_(channel_, stack.budget(), settings_) {
   stack_.counters().connections++;
 }
 
 Connection::~Connection() {
-  inbox_.clear();
-  dropPair();
+  recv_.release();
+  disconnect();
   stack_.counters().connections--;
 }
 
+Connection::Info Connection::info() const {
+  return {.sendCredits = channel_.credits().available(),
+          .recvCredits = channel_.posted(),
+          .sendSize = send_.payloadLimit(),
+          .recvSize = recv_.payloadLimit(),
+          .resizes = resizes(),
+          .moves = resumable_ ? resumable_->moves() : 0,
+          .recvWindow = recv_.window(),
+          .bufferBytes = recv_.bytesHeld() + send_.bytesHeld(),
+          .unsentBytes = send_.unsent(),
+          .unreadBytes = recv_.unread(),
+          .zeroCopyBytes = send_.zeroCopyBytes() + recv_.zeroCopyBytes(),
+          .sentEnd = send_.state() == SendHalf::State::kEnded,
+          .receivedEnd = recv_.gotDisConn(),
+          .paused = live() && displaced()};
+}
+
+// The handshake.
+
 Hello Connection::hello() const {
-  return {kSmallBufferCount, kSmallPayload + kHeaderSize, settings_.features};
+  Hello own{kSmallBufferCount, kSmallPayload + kHeaderSize, settings_.features};
+  if (wantsTicket_ || resumable_) own.features |= kResumption;
+  if (resumable_) own.ticket = resumable_->ticket();
+  owner_->amendHello(*this, own);
+  return own;
+}
+
+bool Connection::mayResume(uint8_t peerFeatures) {
+  constexpr uint8_t kNeeded = kResumption | kSafeCredits | kCloseNotice;
+  return ((settings_.features | kResumption) & peerFeatures & kNeeded) == kNeeded &&
+         settings_.resumeTimeout > Time::zero() && stack_.registry() != nullptr &&
+         channel_.pair().keepSends();
 }
 
 void Connection::dial(Fabric& fabric, const DialOptions& options) {
   peer_ = options.peer;
+  requested_ = options.tuning;
   Opened<QueuePair> dialed = fabric.dial(options, *this);
-  pair_ = std::move(dialed.value);
-  if (!pair_) fail(std::move(dialed.failure));
+  dialed.value ? channel_.attach(std::move(dialed.value)) : finish(std::move(dialed.failure));
 }
 
 void Connection::onRouted() {
   if (state_ != State::kDialing) return;
-  if (Failure failure = ring_.open(*pair_)) return fail(std::move(failure));
-  pair_->flush();
-  pair_->connect(encodeShortHello(hello(), {.family = peer_.family, .port = pair_->localAddress().port}));
+  if (Failure failure = recv_.open()) return finish(std::move(failure));
+  QueuePair& pair = channel_.pair();
+  pair.flush();
+  wantsTicket_ = mayResume(UINT8_MAX);
+  pair.connect(encodeRequestData(hello(), {.family = peer_.family, .port = pair.localAddress().port}));
 }
 
-void Connection::accept(std::unique_ptr<QueuePair> pair, const Hello& peer, Time timeout) {
-  pair_ = std::move(pair);
+void Connection::accept(std::unique_ptr<QueuePair> request, const Hello& peer, Time timeout,
+                        const Tuning& tuning) {
+  channel_.attach(std::move(request));
   state_ = State::kAccepting;
-  Failure failure = pair_->open(*this);
-  if (!failure) failure = ring_.open(*pair_);
+  QueuePair& pair = channel_.pair();
+  Failure failure = pair.open(*this);
+  if (!failure) failure = recv_.open();
   if (failure) {
-    pair_->reject(failure.cause);
-    return fail(std::move(failure));
+    pair.reject(failure.cause);
+    return finish(std::move(failure));
   }
   start(peer);
-  pair_->flush();
-  pair_->accept(encodeHelloAck(hello()));
-  giveUpAt_ = stack_.now() + timeout;
-  wakeAt(giveUpAt_);
+  if (mayResume(peer.features))
+    resumable_ = resume::Resumable::forServer(*stack_.registry(), parts(), tuning);
+  pair.flush();
+  pair.accept(encodeHelloAck(hello()));
+  giveUp_.start(timeout);
+  wake();
 }
 
 void Connection::onEstablished(Bytes reply) {
-  if (state_ == State::kAccepting && !has(kSafeCredits)) open();
+  if (state_ == State::kAccepting && !channel_.has(kSafeCredits)) open();
   if (state_ != State::kDialing) return;
   const std::optional<Hello> peer = decodeHelloAck(reply);
-  if (!peer) return fail({Cause::kNoListener, ECONNREFUSED, "the RDMA program there does not speak SDP"});
+  if (!peer) return finish({Cause::kNoListener, ECONNREFUSED, "the RDMA program there does not speak SDP"});
   start(*peer);
+  if (Failure failure = owner_->checkHelloAck(*this, *peer)) return finish(std::move(failure));
+  if (wantsTicket_ && peer->ticket && channel_.has(kSafeCredits)) {
+    resumable_ = std::make_unique<resume::Resumable>(*stack_.registry(), parts(), resume::Role::kClient,
+                                                     requested_, *peer->ticket);
+  }
   state_ = State::kAnswered;
   wake();
 }
 
 void Connection::start(const Hello& peer) {
-  features_ = peer.features & settings_.features;
-  local_ = pair_->localAddress();
-  peer_ = pair_->peerAddress();
-  credits_.start(has(kSafeCredits), settings_.firstSequence, peer.bufs, ring_.posted());
-  ring_.useFeatures(features_);
-  sendSize_.start(peer.bufferSize);
+  local_ = channel_.pair().localAddress();
+  peer_ = channel_.pair().peerAddress();
+  channel_.start(peer.features & settings_.features, settings_.firstSequence, peer.bufs);
+  send_.start(peer.bufferSize);
 }
 
 void Connection::commit() {
   open();
-  commitDue_ = true;
+  if (resumable_) resumable_->start();
+  channel_.oweMessage();
   transmit();
 }
 
 void Connection::open() {
   state_ = State::kOpen;
-  wasOpen_ = true;
-  giveUpAt_ = kNever;
+  giveUp_.stop();
   wake();
 }
 
@@ -93,77 +136,312 @@ void Connection::setOwner(Owner& owner) {
   wake();
 }
 
-void Connection::setKeepAlive(Time interval) {
-  keepAlive_ = interval;
-  lastHeardAt_ = stack_.now();
+// The program's calls.
+
+size_t Connection::read(MutableBytes out) {
+  const size_t size = recv_.read(out);
+  transmit();
+  return size;
+}
+
+size_t Connection::write(Bytes bytes, SendHalf::Source source) {
+  const bool wasIdle = send_.currentWrite() == SendHalf::Write::kIdle;
+  if (live() && recv_.hasSpareBuffers()) recv_.refill();
+  const size_t taken = send_.write(bytes, source);
+  finishWrite(wasIdle);
+  return taken;
+}
+
+void Connection::push(Bytes bytes) {
+  if (live() && recv_.hasSpareBuffers()) recv_.refill();
+  if (send_.push(bytes)) return finishWrite(true);
+  finish(outOfMemory());
+  static_cast<void>(send_.push({}));  // records that accepted bytes were lost
+}
+
+void Connection::finishWrite(bool wasIdle) {
+  if (!live()) return;
+  const bool leftSome = send_.waiting() || send_.unsent() > 0;
+  // A write that went straight out has made nothing else due.
+  if (wasIdle && !leftSome) return displaced() ? void() : channel_.pair().flush();
+  transmit();
+  if (leftSome) wake();
+}
+
+bool Connection::beginBatch(size_t most) {
+  if (!send_.beginBatch(most)) return false;
+  updateReadMark();
+  return true;
+}
+
+void Connection::endBatch() {
+  send_.endBatch();
+  updateReadMark();
+}
+
+void Connection::withholdReadMark() {
+  readMarkWithheld_ = true;
+  updateReadMark();
+}
+
+void Connection::end() {
+  send_.end();
+  transmit();
   wake();
 }
 
-const Tuning& Connection::readDepths() {
-  if (!readDepths_) readDepths_ = pair_->tuning();
-  return *readDepths_;
+void Connection::setKeepAlive(Time interval) {
+  keepAlive_.start(interval > Time::zero() ? interval : kNever);
+  wake();
 }
 
-void Connection::run() {
-  runTimers();
+// Messages in.
+
+void Connection::onReceive(Buffer buffer, uint32_t length) {
+  recv_.onBufferUsed();
+  if (gone()) return recv_.recycle(buffer);
+  wake();
+  keepAlive_.restart();
+
+  const Bytes bytes{buffer.data, length};
+  Message message;
+  if (const char* violation =
+          decodeMessage(bytes, message) ? handle(message, bytes) : "a malformed message") {
+    stack_.counters().protocolErrors++;
+    recv_.recycle(buffer);
+    recv_.onError();
+    return finish({Cause::kProtocol, EPROTO, violation});
+  }
+  message.carriesStream() && !gone() ? recv_.keep(bytes.last(message.payloadSize()), buffer)
+                                     : recv_.recycle(buffer);
+}
+
+// Returns the rule that the peer broke, or null.
+const char* Connection::handle(const Message& message, Bytes bytes) {
+  const Header& header = message.header;
+  if (!channel_.admit(header)) return "a message out of sequence";
+  if (state_ == State::kAccepting) open();
+  if (resumable_ && resumable_->awaitsPosition()) {
+    if (Failure failure = resumable_->onPosition(bytes)) finish(std::move(failure));
+    return nullptr;
+  }
+  // What a peer that aborts has received, it may have thrown away.
+  if (header.mid != Mid::kAbortConn) send_.onAcknowledged(header.mseqAck);
+  const bool closing = header.has(kClosing) && channel_.has(kCloseNotice);
+  if (closing) recv_.onPeerClosing();
+
+  switch (header.mid) {
+    case Mid::kData: return message.payloadSize() > 0 ? recv_.onPayload(message) : nullptr;
+    case Mid::kSrcAvail: return recv_.onPayload(message);
+    case Mid::kChRcvBuf: return recv_.onResizeRequest(message.extension.size);
+    case Mid::kChRcvBufAck: return send_.onResizeAck(message.extension.size);
+    case Mid::kRcvBufOffer:
+      if (!channel_.has(kResizeOffer)) return "an offer, which was not agreed";
+      send_.onResizeOffer(message.extension.size);
+      return nullptr;
+    case Mid::kDisConn:
+      // On TCP these bytes would have reached the peer before it closed, and so have drawn a reset.
+      if (!closing || !send_.backlogged()) return recv_.onDisConn();
+      finish({Cause::kBroken, ECONNRESET});
+      return nullptr;
+    case Mid::kAbortConn: onBroken({Cause::kBroken, ECONNRESET}); return nullptr;
+    case Mid::kContact:
+      return resumable_ ? resumable_->onContact(bytes.subspan(kHeaderSize))
+                        : "a Contact, which was not agreed";
+    case Mid::kResume: return "a Resume out of place";
+    default:
+      if (!channel_.has(kZeroCopy)) return "zero copy, which was not agreed";
+      if (header.mid != Mid::kSrcAvailCancel) return send_.onAdvertAnswer(message);
+      recv_.onAdvertCancel();
+      return nullptr;
+  }
+}
+
+void Connection::onRead(Buffer buffer) {
+  recv_.onRead(buffer);
+  wake();
+}
+
+void Connection::onSendProgress() {
+  channel_.onSendProgress();
+  wake();
+}
+
+// Its turn in a round.
+
+void Connection::run(Time now) {
+  if (resumable() && live()) {
+    if (const Failure failure = resumable_->run(now)) onBroken(failure);
+  }
+  if (state_ == State::kOpen && recv_.state() == RecvHalf::State::kDiscarded) beginReset();
   // Bytes that are thrown away get no acknowledgement, or the peer's next write would seem to succeed too.
-  if (resetWanted_) finishIfDone();
+  if (state_ == State::kResetting) finishIfDone();
+  if (live()) wakeAt(std::min(send_.onRound(now), recv_.onRound(now)));
   transmit();
-  // Before the owner hears of it, so that a failed write's memory is already out of the peer's reach.
-  if (state_ == State::kClosed) dropPair();
+  if (gone()) disconnect();
   if (owner_ != nullptr) owner_->onActivity(*this);
 
-  if (inbox_.holdsBuffers()) {
-    inbox_.spill();
+  if (owner_ != nullptr && !owner_->readsSoon() && recv_.pack()) {
     transmit();
+    wakeAt(recv_.onRound(now));
   }
   finishIfDone();
-  if (state_ == State::kClosed) {
-    if (owner_ == nullptr) retire();
-    return;
-  }
-  wakeAt(giveUpAt_);
-  // An overdue cancel waits for a credit or for room, and either wakes this. A timer would spin the loop.
-  if (!source_.cancelDue(stack_.now())) wakeAt(source_.deadline());
+  // Last, so that what the peer has made possible by now counts, however long this end has been away.
+  runTimeouts(now);
+  if (gone() && owner_ == nullptr) retire();
 }
 
-void Connection::runTimers() {
-  const Time now = stack_.now();
-  if (now >= giveUpAt_ && state_ != State::kClosed) {
+void Connection::runTimeouts(Time now) {
+  if (gone()) return;
+  if (giveUp_.expired(now)) {
     if (state_ == State::kAccepting) stack_.counters().acceptTimeouts++;
-    fail({Cause::kTimeout, ETIMEDOUT});
+    return finish({Cause::kTimeout, ETIMEDOUT});
   }
-  if (state_ != State::kOpen) return;
+  if (keepAlive_.expired(now)) {
+    if (resumable()) resumable_->onKeepAliveDue(now);
+    if (!displaced()) channel_.pair().probe();
+    keepAlive_.restart();
+    wake();
+  }
+  wakeAt(std::min({giveUp_.deadline(), keepAlive_.deadline(), resumable_ ? resumable_->deadline() : kNever}));
+}
 
-  if (keepAlive_ > Time::zero()) {
-    if (now >= lastHeardAt_ + keepAlive_) {
-      pair_->probe();
-      lastHeardAt_ = now;
-    }
-    wakeAt(lastHeardAt_ + keepAlive_);
+// Sends all that is due.
+void Connection::transmit() {
+  if (!onPath()) return;
+  recv_.refill();
+  if (resumable_) resumable_->sendContactIfDue();
+  recv_.sendAnswers();
+  // A peer that still reads is waited for.
+  if (send_.sendPayload()) giveUp_.restart();
+  send_.sendRequests(!bothEnded());
+  if (!bothEnded()) {
+    channel_.sendOwedMessage();
+    recv_.sendCreditUpdate();
   }
-  if (sendSize_.grown() && has(kShrink)) {
-    if (now >= lastPayloadAt_ + settings_.shrinkAfter) {
-      sendSize_.onIdle();
-      lastPayloadAt_ = now;
-    }
-    wakeAt(lastPayloadAt_ + settings_.shrinkAfter);
+  channel_.pair().flush();
+  updateReadMark();
+}
+
+// The read mark is the last message that the program has read, and there is none while anything is unsent.
+void Connection::updateReadMark() {
+  if (!onPath()) return;
+  const bool orderly = state_ == State::kOpen && !readMarkWithheld_ && recv_.caughtUp() && send_.complete();
+  const uint64_t mark = orderly ? channel_.credits().lastReceived() : kNoReadMark;
+  if (std::exchange(readMark_, mark) != mark)
+    channel_.pair().setReadMark(orderly ? std::optional<uint32_t>(mark) : std::nullopt);
+}
+
+bool Connection::hasUnsent() {
+  return live() && (send_.unsent() > 0 || send_.state() == SendHalf::State::kEnding || displaced() ||
+                    !channel_.pair().drained());
+}
+
+// The ways in which it ends. Each looks to both programs as it would on TCP.
+
+void Connection::release(bool orderly) {
+  if (state_ != State::kOpen || send_.advertising()) return abort();
+  owner_ = nullptr;
+  recv_.release();
+  const bool leftUnread = recv_.state() == RecvHalf::State::kDiscarded;
+  send_.release(orderly && !leftUnread);
+  giveUp_.start(settings_.closeTimeout);
+  if (leftUnread) beginReset();
+  if (channel_.has(kCloseNotice)) {
+    channel_.setFlag(kClosing);
+    // So that the peer makes room for the rest.
+    if (send_.unsent() > 0) channel_.oweMessage();
+  }
+  transmit();
+  finishIfDone();
+  wake();
+}
+
+void Connection::abort() {
+  owner_ = nullptr;
+  recv_.release();
+  if (onPath() && !send_.advertising()) {
+    send_.abort();
+    beginReset();
+    finishIfDone();
+  } else {
+    finish({});
+    disconnect();
+  }
+  wake();
+}
+
+// Bytes already accepted get a moment to leave: TCP, with its larger buffers, would have sent them by now.
+void Connection::beginReset() {
+  state_ = State::kResetting;
+  giveUp_.start(settings_.resetTimeout);
+  updateReadMark();
+}
+
+void Connection::finishIfDone() {
+  if (!live() || !send_.finished()) return;
+  if (state_ == State::kOpen && send_.state() == SendHalf::State::kEnded && !recv_.gotDisConn()) return;
+  // A bare disconnect would leave the peer to ask whether it was the path that failed. But this makes it
+  // revoke its key, which a Read in flight still needs.
+  if (resumable() && !displaced() && !bothEnded() && !sentAbort_ && !recv_.pulling()) {
+    sentAbort_ = channel_.sendControl(Mid::kAbortConn);
+    channel_.pair().flush();
+  }
+  // Disconnecting discards the sends in flight.
+  if (!displaced() && channel_.pair().drained()) {
+    finish({});
+    disconnect();
+  } else if (!giveUp_.running()) {
+    giveUp_.start(settings_.closeTimeout);
   }
 }
 
-Connection::Info Connection::info() const {
-  return {.sendCredits = credits_.available(),
-          .recvCredits = ring_.posted(),
-          .sendSize = sendSize_.limit(),
-          .recvSize = ring_.payloadSize(),
-          .resizes = resizes_,
-          .recvWindow = ring_.window(),
-          .bufferBytes = ring_.bytesHeld() + sink_.bytesHeld() + inbox_.bytesHeld() + queue_.bytesHeld(),
-          .unsentBytes = queue_.size(),
-          .unreadBytes = inbox_.size(),
-          .zeroCopyBytes = zeroCopyBytes_,
-          .sentEnd = endSent_,
-          .receivedEnd = peerEnded_};
+void Connection::onClosed(const Failure& failure, std::optional<uint32_t> readMark) {
+  if (gone()) return;
+  if (worthResuming(failure)) return resumable_->onPathClosed(failure);
+  // A process that died with nothing unread or unsent has closed in good order, as the kernel would for TCP.
+  if (readMark && live() && !recv_.pulling() && send_.sentBy(*readMark)) {
+    send_.onAcknowledged(*readMark);
+    if (!send_.backlogged()) recv_.onPeerFinished();
+  }
+  onBroken(failure);
+}
+
+// Whether either end may still have something to say that the other would hear.
+bool Connection::worthResuming(const Failure& failure) const {
+  if (!resumable() || state_ != State::kOpen || sentAbort_ || recv_.peerClosed()) return false;
+  if (displaced()) return true;
+  if (failure.cause != Cause::kBroken) return false;
+  bool peerMayLack = false;
+  channel_.forEachUnconfirmed([&](const Message& message, Bytes) {
+    peerMayLack = peerMayLack || message.carriesStream() || message.header.mid == Mid::kDisConn;
+  });
+  return peerMayLack || !bothEnded();
+}
+
+void Connection::onBroken(const Failure& failure) {
+  finish(bothEnded() && failure.error == ECONNRESET ? Failure{} : failure);
+}
+
+// Safe inside a fabric's event: the queue pair goes in the next round.
+void Connection::finish(Failure failure) {
+  if (gone()) return;
+  const bool resetAfterEnd = peerEnded() && failure.error == ECONNRESET;
+  send_.onClosed(failure && !resetAfterEnd ? failure.error : EPIPE, resetAfterEnd);
+  if (!peerEnded()) recv_.onError();
+  if (resumable_) resumable_->fail({Cause::kBroken});
+  failure_ = std::move(failure);
+  state_ = wasOpen() ? State::kClosed : State::kNeverOpened;
+  wake();
+}
+
+void Connection::disconnect() {
+  if (resumable_) resumable_->stop();
+  if (!recv_.close()) {
+    recv_.onError();
+    failure_ = outOfMemory();
+  }
+  channel_.detach();
 }
 
 }  // namespace sdp

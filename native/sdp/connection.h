@@ -3,24 +3,28 @@
 #include <memory>
 #include <optional>
 
-#include "sdp/advert_sink.h"
-#include "sdp/advert_source.h"
-#include "sdp/credits.h"
-#include "sdp/receive_ring.h"
-#include "sdp/send_size.h"
+#include "sdp/recv_half.h"
+#include "sdp/resume/resumable.h"
+#include "sdp/send_half.h"
 #include "sdp/stack.h"
 
 namespace sdp {
 
-// One SDP byte stream on one queue pair. A Dialer or an Acceptor makes it and hands it over open. Its owner
-// then calls read() and write() at any time, looks again at each onActivity(), and lets go with close() or
-// abort(). Its parts: connection.cc (life), _receive.cc (messages in), _send.cc (messages out), _close.cc
-// (endings).
+// One SDP byte stream, on one queue pair at a time. It joins a sending and a receiving half, and owns what
+// concerns both: the handshake and the close. A Dialer or an Acceptor makes it and hands it over open. Its
+// owner then reads and writes at any time, looks again at each onActivity(), and lets go with close() or
+// abort().
 class Connection final : public Task, private QueuePairEvents {
  public:
   class Owner {
    public:
     virtual void onActivity(Connection& connection) = 0;
+    // Whether unread bytes may stay in the receive buffers after onActivity(), which saves copying them but
+    // holds the peer up. An owner that says so, and then leaves some, calls wake().
+    virtual bool readsSoon() const { return false; }
+    // During the handshake, for an owner that has more to say or to demand than the stream does.
+    virtual void amendHello(const Connection& /*connection*/, Hello& /*own*/) {}
+    virtual Failure checkHelloAck(const Connection& /*connection*/, const Hello& /*peer*/) { return {}; }
 
    protected:
     ~Owner() = default;
@@ -30,159 +34,132 @@ class Connection final : public Task, private QueuePairEvents {
     kDialing,
     kAnswered,   // the server has accepted, and waits for commit()
     kAccepting,  // waits for the client to commit
+    kNeverOpened,
     kOpen,
-    kClosed,  // nothing more will be sent or arrive, but unread bytes can still be read
+    kResetting,  // sends what it had accepted, and then disconnects without waiting for the peer
+    kClosed,     // nothing more will be sent or arrive, but unread bytes can still be read
   };
 
   struct Info {
-    uint32_t sendCredits, recvCredits, sendSize, recvSize, resizes;
+    uint32_t sendCredits, recvCredits, sendSize, recvSize, resizes, moves;
     uint64_t recvWindow, bufferBytes, unsentBytes, unreadBytes, zeroCopyBytes;
-    bool sentEnd, receivedEnd;
+    bool sentEnd, receivedEnd, paused;
   };
 
   Connection(Stack& stack, const Settings& settings, Owner& owner);
   ~Connection() override;
 
-  // Setting up. A failure shows as kClosed at the next onActivity().
+  // Setting up. A failure shows as kNeverOpened at the next onActivity().
   void dial(Fabric& fabric, const DialOptions& options);
   void commit();
-  void accept(std::unique_ptr<QueuePair> pair, const Hello& peer, Time timeout);
+  void accept(std::unique_ptr<QueuePair> pair, const Hello& peer, Time timeout, const Tuning& tuning);
   void setOwner(Owner& owner);
 
   State state() const { return state_; }
-  bool wasOpen() const { return wasOpen_; }
+  bool wasOpen() const { return state_ >= State::kOpen; }
   // Empty after an orderly close.
   const Failure& failure() const { return failure_; }
   const Address& localAddress() const { return local_; }
   const Address& peerAddress() const { return peer_; }
-  Tuning tuning() const { return pair_ ? pair_->tuning() : Tuning{}; }
+  Tuning tuning() const { return channel_.attached() ? channel_.pair().tuning() : Tuning{}; }
   Info info() const;
-  uint32_t resizes() const { return resizes_; }
+  uint32_t resizes() const { return send_.resizes() + recv_.resizes(); }
+  bool resumable() const { return resumable_ && resumable_->started(); }
+  // The oldest move to a new path that has not been taken yet.
+  std::optional<resume::PathKind> takeMove() { return resumable_ ? resumable_->takeMove() : std::nullopt; }
+  const SendHalf& sendHalf() const { return send_; }
+  const RecvHalf& recvHalf() const { return recv_; }
 
-  size_t unread() const { return inbox_.size(); }
+  size_t unread() const { return recv_.unread(); }
   size_t read(MutableBytes out);
   // Once nothing is unread: whether the stream has ended in good order, or else the errno that broke it, or
   // 0.
-  bool peerEnded() const { return peerEnded_; }
-  int readError() const { return peerEnded_ ? 0 : failure_.error; }
+  bool peerEnded() const { return recv_.state() == RecvHalf::State::kEnded; }
+  int readError() const { return peerEnded() ? 0 : failure_.error; }
 
-  // Returns how many bytes it took, and is called only while writeError() is 0. Offer the rest, and nothing
-  // else, when writable(). While lending(), the peer is reading the rest in place: it must stay alive and
-  // unchanged.
-  size_t write(Bytes bytes);
-  // Takes all of `bytes`, for a writer that has already promised to. It should stop once full().
+  // A program writes only while writeError() is 0 and it is not waiting. It waits after a short write() or an
+  // end(), until pollWrite() gives 0 or an errno.
+  int writeError() const { return send_.error(); }
+  std::optional<int> pollWrite() { return send_.pollWrite(); }
+  // Returns how many bytes it took. After the wait, offer the rest and nothing else. The peer may be reading
+  // that in place meanwhile, unless it is kTransient.
+  size_t write(Bytes bytes, SendHalf::Source source = SendHalf::Source::kStable);
+  // If this says yes, the program may accept up to `most` bytes on the connection's behalf, and push() them
+  // before endBatch(). Dying meanwhile is no orderly end.
+  bool beginBatch(size_t most);
   void push(Bytes bytes);
-  bool full() const { return queue_.size() > queueLimit(); }
-  bool writable() const {
-    return state_ == State::kOpen && queue_.empty() && (canSendPayload() || source_.hasDone());
-  }
-  bool lending() const { return source_.open(); }
-  int writeError() const;
-  // The owner has accepted bytes which it has yet to push, so dying now would not be an orderly end.
-  void setHolding(bool holding);
-
-  // Half close, after every write has been taken. flushed() tells when all their bytes have left the queue.
+  void endBatch();
+  // The program carries the stream for another, so its own death is never the stream's orderly end.
+  void withholdReadMark();
+  // Half close. The wait ends when all that was accepted has left the queue.
   void end();
-  bool flushed() const { return queue_.empty(); }
-  bool lostBytes() const { return lostBytes_; }
   // Probes the peer's host after each `interval` of silence. Zero stops it.
   void setKeepAlive(Time interval);
 
   // As close(2): what was accepted is still sent. The peer sees an orderly end, unless bytes were left unread
-  // or a write was left unfinished. Nothing is lent after either call, and the connection must not be
-  // touched.
-  void close();
+  // or a write was left unfinished. After any of these three, the program's memory is out of the peer's reach
+  // and the connection must not be touched.
+  void close() { release(true); }
+  // The same for a program that drops bytes which it never offered. The peer sees a reset.
+  void closeTruncated() { release(false); }
+  // A reset, with nothing more sent.
   void abort();
 
  private:
-  static constexpr uint64_t kNoWill = UINT64_MAX;
+  static constexpr uint64_t kNoReadMark = UINT64_MAX;
 
-  void run() override;
+  bool live() const { return state_ == State::kOpen || state_ == State::kResetting; }
+  bool displaced() const { return resumable_ && resumable_->displaced(); }
+  bool onPath() const { return live() && !displaced(); }
+  bool gone() const { return state_ == State::kClosed || state_ == State::kNeverOpened; }
+  bool bothEnded() const { return send_.state() == SendHalf::State::kEnded && recv_.gotDisConn(); }
+
+  void run(Time now) override;
   bool hasUnsent() override;
-  void runTimers();
+  void runTimeouts(Time now);
+  void transmit();
+  void finishWrite(bool wasIdle);
+  void updateReadMark();
+
   Hello hello() const;
+  bool mayResume(uint8_t peerFeatures);
+  resume::Resumable::Parts parts() { return {*this, *this, channel_, send_, recv_, settings_}; }
   void start(const Hello& peer);
   void open();
-  bool has(Feature feature) const { return (features_ & feature) != 0; }
-  const Tuning& readDepths();
 
   void onRouted() override;
   void onEstablished(Bytes reply) override;
   void onReceive(Buffer buffer, uint32_t length) override;
   void onRead(Buffer buffer) override;
   void onSendProgress() override;
-  void onClosed(const Failure& failure, std::optional<uint32_t> will) override;
-  const char* handle(const Message& message);
-  const char* handlePayload(const Message& message);
-  const char* handleResize(const Message& message);
-  const char* handleZeroCopyAnswer(const Message& message);
+  void onClosed(const Failure& failure, std::optional<uint32_t> readMark) override;
+  const char* handle(const Message& message, Bytes bytes);
 
-  void transmit();
-  void sendAnswers();
-  void sendPayload();
-  void sendRequests(bool starved);
-  void sendUpdate();
-  bool sendControl(Mid mid, uint32_t size = 0);
-  bool sendEmpty(Mid mid, uint32_t size);
-  template <typename Fill>
-  size_t sendData(size_t size, Fill fill);
-  size_t sendDirect(Bytes bytes);
-  void finishWrite(bool leftSome);
-  bool shouldLend(size_t size);
-  void lend(Bytes bytes);
-  MutableBytes beginMessage(uint32_t least, uint32_t wanted);
-  void commitMessage(Mid mid, const Extension& extension, MutableBytes message);
-  size_t queueLimit() const;
-  bool canSendPayload() const { return credits_.allowPayload() && !sendQueueFull_ && !source_.open(); }
-
-  void fail(Failure failure);
-  void breakOff(const char* violation);
-  void resetSoon();
+  void release(bool orderly);
+  void beginReset();
   void finishIfDone();
-  void dropPair();
-  void updateWill();
+  bool worthResuming(const Failure& failure) const;
+  void onBroken(const Failure& failure);
+  void finish(Failure failure);
+  void disconnect();
 
   Settings settings_;
   Owner* owner_;
-  std::unique_ptr<QueuePair> pair_;
-  Credits credits_;
-  ReceiveRing ring_;
-  AdvertSink sink_;
-  Inbox inbox_;
-  SendSize sendSize_;
-  AdvertSource source_;
-  ByteQueue queue_;
-
+  Channel channel_;
+  SendHalf send_;
+  RecvHalf recv_;
+  std::unique_ptr<resume::Resumable> resumable_;  // from when there is a ticket
+  Tuning requested_;
   Failure failure_;
   Address local_;
   Address peer_;
-  std::optional<Tuning> readDepths_;
-  uint64_t will_ = kNoWill;
-
-  Time giveUpAt_ = kNever;
-  Time lastPayloadAt_{};
-  Time lastHeardAt_{};
-  Time keepAlive_{};
-
-  uint64_t unackedBytes_ = 0;  // payload sent since the peer was last seen to have it all
-  uint64_t zeroCopyBytes_ = 0;
-  uint32_t lastPayloadSequence_ = 0;
-  uint32_t resizes_ = 0;
-
+  Timeout giveUp_;  // on a handshake or a close
+  Timeout keepAlive_;
+  uint64_t readMark_ = kNoReadMark;
   State state_ = State::kDialing;
-  uint8_t features_ = 0;
-  bool wasOpen_ = false;
-  bool commitDue_ = false;
-  bool writerWaiting_ = false;
-  bool holding_ = false;
-  bool starved_ = false;
-  bool sendQueueFull_ = false;
-  bool endWanted_ = false;
-  bool endSent_ = false;
-  bool peerEnded_ = false;
-  bool resetWanted_ = false;
-  bool lostBytes_ = false;
-  bool forgiveOneWrite_ = false;
+  bool readMarkWithheld_ = false;
+  bool wantsTicket_ = false;
+  bool sentAbort_ = false;
 };
 
 }  // namespace sdp

@@ -34,6 +34,10 @@ struct Counters {
   uint64_t connectRetries = 0;
   uint64_t backlogRefusals = 0;
   uint64_t acceptTimeouts = 0;
+  uint64_t movesToRdma = 0;
+  uint64_t movesToTcp = 0;
+  uint64_t resumeTimeouts = 0;
+  uint64_t unsentBytes = 0;  // gauge: in all the send queues
   uint64_t connections = 0;  // gauge: half-made and closing ones too
 };
 

@@ -24,6 +24,7 @@ class Credits {
   // What the peer may still spend, as far as this end knows.
   uint32_t granted() const { return granted_; }
   uint32_t lastSent() const { return sent_; }
+  uint32_t lastAcknowledged() const { return acked_; }
   uint32_t lastReceived() const { return received_; }
 
   Header spend(Mid mid, uint32_t length, uint32_t posted) {

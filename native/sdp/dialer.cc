@@ -28,6 +28,18 @@ void Dialer::dial() {
   connection_->dial(fabric_, plan_.options);
 }
 
+void Dialer::amendHello(const Connection&, Hello& own) {
+  if (plan_.key || plan_.askingPort != 0) own.features |= kPortProof;
+  if (plan_.key) own.keyId = plan_.key->id;
+  own.askingPort = plan_.askingPort;
+}
+
+Failure Dialer::checkHelloAck(const Connection& connection, const Hello& peer) {
+  if (!plan_.key || peer.signature == plan_.key->sign(connection.localAddress(), connection.peerAddress()))
+    return {};
+  return {Cause::kUnproven, ECONNREFUSED, "its answer was not signed with the TCP server's key"};
+}
+
 Failure Dialer::earlyFailure() const {
   return worthRedialing(connection_->failure().cause) ? Failure{} : connection_->failure();
 }
@@ -55,26 +67,32 @@ void Dialer::onActivity(Connection& connection) {
     connection.commit();
     state_ = State::kCommitted;
     wake();
-  } else if (connection.state() == Connection::State::kClosed) {
+  } else if (connection.state() == Connection::State::kNeverOpened) {
+    const bool wasRedirected = plan_.options.redirectPort != 0;
+    plan_.options.redirectPort = wasRedirected ? 0 : connection.failure().redirectPort;
     const Cause cause = connection.failure().cause;
     if (!worthRedialing(cause) || (plan_.probe && cause == Cause::kBusy)) return fail(connection.failure());
-    sawBusy_ = cause != Cause::kTimeout;
     hangUp();
-    redialAt_ = stack_.now() + backoff_;
-    backoff_ = std::clamp(2 * backoff_, kShortestBackoff, kLongestBackoff);
+    if (plan_.options.redirectPort != 0) {
+      redial_.start(Time::zero());
+    } else {
+      sawBusy_ = cause != Cause::kTimeout;
+      redial_.start(backoff_);
+      backoff_ = std::clamp(2 * backoff_, kShortestBackoff, kLongestBackoff);
+    }
     wake();
   }
 }
 
-void Dialer::run() {
+void Dialer::run(Time now) {
   switch (state_) {
     case State::kStarting:
       // The clocks start only now, since the program may have been busy ever since it called.
-      attemptEndsAt_ = stack_.now() + plan_.attemptTimeout;
-      if (plan_.limit != kNever) giveUpAt_ = stack_.now() + plan_.limit;
+      attemptEndsAt_ = now + plan_.attemptTimeout;
+      if (plan_.limit != kNever) giveUpAt_ = now + plan_.limit;
       state_ = State::kTrying;
       [[fallthrough]];
-    case State::kTrying: return keepTrying();
+    case State::kTrying: return keepTrying(now);
     case State::kCommitted:
       // Waits one round, so that a server on this same loop hears of the connection first, as it does on TCP.
       state_ = State::kAnnouncing;
@@ -88,8 +106,7 @@ void Dialer::run() {
   }
 }
 
-void Dialer::keepTrying() {
-  const Time now = stack_.now();
+void Dialer::keepTrying(Time now) {
   // Waking this late means that it was this loop which stalled, and the peer has not had its chance.
   if (now >= giveUpAt_ && now - giveUpAt_ > plan_.limit / 4 && !std::exchange(extended_, true)) {
     giveUpAt_ = now + plan_.limit;
@@ -100,15 +117,16 @@ void Dialer::keepTrying() {
   }
   if (attemptOver) {
     plan_.retries--;
+    plan_.options.redirectPort = 0;
     attemptEndsAt_ = now + plan_.attemptTimeout;
-    redialAt_ = now;
+    redial_.start(Time::zero());
     hangUp();
   }
-  if (connection_ == nullptr && now >= redialAt_) {
-    stack_.counters().connectRetries++;
+  if (connection_ == nullptr && redial_.expired(now)) {
+    if (plan_.options.redirectPort == 0) stack_.counters().connectRetries++;
     dial();
   }
-  wakeAt(std::min({attemptEndsAt_, giveUpAt_, connection_ == nullptr ? redialAt_ : kNever}));
+  wakeAt(std::min({attemptEndsAt_, giveUpAt_, connection_ == nullptr ? redial_.deadline() : kNever}));
 }
 
 }  // namespace sdp

@@ -27,6 +27,11 @@ class Dialer final : public Task, private Connection::Owner {
     // Only finds out whether anyone answers: an answer fails with Cause::kNone, unseen by the server's
     // program.
     bool probe = false;
+    // With a key, an answer that it has not signed fails with kUnproven.
+    std::optional<PortKey> key{};
+    // Asks the listener to expect a TCP connection from this port. One that will fails the dial with
+    // kUnproven.
+    uint16_t askingPort = 0;
   };
 
   Dialer(Stack& stack, Fabric& fabric, Plan plan, Client& client);
@@ -39,9 +44,11 @@ class Dialer final : public Task, private Connection::Owner {
  private:
   enum class State : uint8_t { kStarting, kTrying, kCommitted, kAnnouncing, kDone };
 
-  void run() override;
+  void run(Time now) override;
   void onActivity(Connection& connection) override;
-  void keepTrying();
+  void amendHello(const Connection& connection, Hello& own) override;
+  Failure checkHelloAck(const Connection& connection, const Hello& peer) override;
+  void keepTrying(Time now);
   void dial();
   void hangUp();
   void fail(const Failure& failure);
@@ -52,7 +59,7 @@ class Dialer final : public Task, private Connection::Owner {
   Connection* connection_ = nullptr;
   Time attemptEndsAt_{};
   Time giveUpAt_ = kNever;
-  Time redialAt_{};
+  Timeout redial_;
   Time backoff_{};
   State state_ = State::kStarting;
   bool sawBusy_ = false;

@@ -11,6 +11,14 @@ constexpr uint8_t kVersion = 0x22;
 constexpr uint8_t kMaxAdverts = 1;
 constexpr uint32_t kSmallestUsableBuffer = 64;
 
+constexpr size_t kProofOffset = kShortHelloSize;  // of a key's id, or a signature
+constexpr size_t kProofEnd = kProofOffset + sizeof(PortKey::Id);
+// It takes the room in which a fabric would offer to follow redirects, so a shared port's owner hears of it.
+constexpr size_t kAskingPortOffset = 42;
+constexpr size_t kAskingPortEnd = kAskingPortOffset + sizeof(uint16_t);
+constexpr size_t kTicketOffset = kProofEnd;  // in a HelloAck
+static_assert(kTicketOffset + resume::kTicketSize <= kHelloAckSize);
+
 template <size_t kSize>
 std::array<std::byte, kSize> encodeCommon(Mid mid, const Hello& hello) {
   std::array<std::byte, kSize> out{};
@@ -34,12 +42,13 @@ std::array<std::byte, kSize> encodeRequest(const Hello& hello, const Address& fr
 std::optional<Hello> decodeCommon(Bytes in, Mid mid, size_t sizeOffset) {
   if (in.size() < sizeOffset + sizeof(uint32_t)) return std::nullopt;
   const Header header = decodeHeader(in);
-  const Hello hello{header.bufs, load<uint32_t>(in, sizeOffset), load<uint8_t>(in, 18)};
+  Hello hello{header.bufs, load<uint32_t>(in, sizeOffset), load<uint8_t>(in, 18)};
   const bool isSdp =
       header.mid == mid && load<uint8_t>(in, 16) >> 4 == kVersion >> 4 && in[19] != std::byte{0};
   const bool usable = hello.bufs >= Credits::forPayload((hello.features & kSafeCredits) != 0) &&
                       hello.bufferSize >= kSmallestUsableBuffer;
-  return isSdp && usable ? std::optional(hello) : std::nullopt;
+  if (!isSdp || !usable) return std::nullopt;
+  return hello;
 }
 
 }  // namespace
@@ -55,12 +64,40 @@ std::array<std::byte, kShortHelloSize> encodeShortHello(const Hello& hello, cons
   return encodeRequest<kShortHelloSize>(hello, from);
 }
 
-std::array<std::byte, kHelloAckSize> encodeHelloAck(const Hello& hello) {
-  return encodeCommon<kHelloAckSize>(Mid::kHelloAck, hello);
+std::vector<std::byte> encodeRequestData(const Hello& hello, const Address& from) {
+  const auto start = encodeShortHello(hello, from);
+  std::vector<std::byte> out(start.begin(), start.end());
+  if ((hello.features & kPortProof) == 0) return out;
+  out.resize(hello.askingPort == 0 ? kProofEnd : kAskingPortEnd);
+  std::ranges::copy(hello.keyId, &out[kProofOffset]);
+  if (hello.askingPort != 0) store(out, kAskingPortOffset, hello.askingPort);
+  return out;
 }
 
-std::optional<Hello> decodeHello(Bytes in) { return decodeCommon(in, Mid::kHello, 24); }
+std::array<std::byte, kHelloAckSize> encodeHelloAck(const Hello& hello) {
+  auto out = encodeCommon<kHelloAckSize>(Mid::kHelloAck, hello);
+  store(out, kProofOffset, hello.signature);
+  if (hello.ticket) resume::encodeTicket(*hello.ticket, std::span(out).subspan(kTicketOffset));
+  return out;
+}
 
-std::optional<Hello> decodeHelloAck(Bytes in) { return decodeCommon(in, Mid::kHelloAck, 20); }
+std::optional<Hello> decodeHello(Bytes in) {
+  std::optional<Hello> hello = decodeCommon(in, Mid::kHello, 24);
+  if (!hello || (hello->features & kPortProof) == 0) return hello;
+  if (in.size() >= kProofEnd)
+    std::ranges::copy(in.first(kProofEnd).subspan(kProofOffset), hello->keyId.begin());
+  if (in.size() >= kAskingPortEnd) hello->askingPort = load<uint16_t>(in, kAskingPortOffset);
+  return hello;
+}
+
+std::optional<Hello> decodeHelloAck(Bytes in) {
+  std::optional<Hello> hello = decodeCommon(in, Mid::kHelloAck, 20);
+  if (hello && (hello->features & kPortProof) != 0 && in.size() >= kProofEnd) {
+    hello->signature = load<uint64_t>(in, kProofOffset);
+  }
+  if (hello && (hello->features & kResumption) != 0 && in.size() >= kTicketOffset + resume::kTicketSize)
+    hello->ticket = resume::decodeTicket(in.subspan(kTicketOffset));
+  return hello;
+}
 
 }  // namespace sdp

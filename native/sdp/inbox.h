@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include "sdp/byte_queue.h"
@@ -16,50 +14,34 @@ class BufferOwner {
   ~BufferOwner() = default;
 };
 
-// The bytes that the program has not read. They lie in the buffers that they arrived in until spill(), which
-// packs them on the heap: otherwise a paused reader would pin a whole buffer for each one-byte message.
+// The bytes that the program has not read. They lie in the buffers that they arrived in until pack(), which
+// moves them to the heap: otherwise a paused reader would pin a whole buffer for each one-byte message.
 class Inbox {
  public:
-  explicit Inbox(Budget& budget) : spilled_(budget) {}
+  explicit Inbox(Budget& budget) : packed_(budget) {}
 
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  size_t spilled() const { return spilled_.size(); }
-  bool holdsBuffers() const { return !parts_.empty(); }
-  uint64_t bytesHeld() const { return spilled_.bytesHeld(); }
+  uint64_t bytesHeld() const { return packed_.bytesHeld(); }
+  // Buffers that have come since the last pack(), and so should soon be free again.
+  size_t newBuffers() const { return parts_.size() - std::max(next_, firstNew_); }
+  // Whether pack() had to leave any bytes in their buffers.
+  bool hasParked() const { return firstNew_ > next_; }
 
   // `bytes` lie in `buffer`, and are not empty.
   void add(Bytes bytes, Buffer buffer, BufferOwner& owner) {
-    parts_.emplace_back() = {bytes, buffer, &owner};
+    parts_.push_back({bytes, buffer, &owner});
     size_ += bytes.size();
   }
+  size_t take(MutableBytes out);
 
-  size_t take(MutableBytes out) {
-    size_t taken = spilled_.empty() ? 0 : spilled_.take(out);
-    while (taken < out.size() && holdsBuffers()) {
-      Bytes& bytes = parts_[next_].bytes;
-      const size_t count = std::min(out.size() - taken, bytes.size());
-      std::memcpy(&out[taken], bytes.data(), count);
-      taken += count;
-      bytes = bytes.subspan(count);
-      if (bytes.empty()) giveBackOldest();
-    }
-    size_ -= taken;
-    return taken;
-  }
-
-  void spill() {
-    while (holdsBuffers()) {
-      spilled_.append(parts_[next_].bytes);
-      giveBackOldest();
-    }
-  }
-
-  void clear() {
-    while (holdsBuffers()) giveBackOldest();
-    spilled_.clear();
-    size_ = 0;
-  }
+  // Packs what the budget has room for below `limit`. The rest stays in its buffers, which holds the peer up.
+  void pack(QueuePair& pair, uint64_t limit);
+  // Packs everything, because the buffers are about to be freed. False if the heap ran out and bytes were
+  // lost.
+  [[nodiscard]] bool packAll();
+  void clear();
+  void shrinkToFit() { parts_.shrink_to_fit(); }
 
  private:
   struct Part {
@@ -68,16 +50,13 @@ class Inbox {
     BufferOwner* owner;
   };
 
-  void giveBackOldest() {
-    parts_[next_].owner->takeBack(parts_[next_].buffer);
-    if (++next_ < parts_.size()) return;
-    parts_.clear();
-    next_ = 0;
-  }
+  bool hasParts() const { return next_ < parts_.size(); }
+  void giveBackOldest();
 
-  ByteQueue spilled_;
+  ByteQueue packed_;  // older than any part
   std::vector<Part> parts_;
   size_t next_ = 0;
+  size_t firstNew_ = 0;
   size_t size_ = 0;
 };
 

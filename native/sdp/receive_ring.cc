@@ -4,13 +4,10 @@
 #include <cerrno>
 #include <string>
 
-#include "sdp/credits.h"
-
 namespace sdp {
 namespace {
 
-// With fewer, the credit rules would let payload stall although the reader reads.
-constexpr uint32_t kFewestBuffers = 5;
+constexpr uint64_t kSmallRingBytes = kSmallBufferCount * (kSmallPayload + kHeaderSize);
 
 uint32_t reserveFor(uint32_t payloadSize) {
   return payloadSize > kSmallPayload ? kFewestBuffers : kSmallBufferCount;
@@ -18,98 +15,99 @@ uint32_t reserveFor(uint32_t payloadSize) {
 
 }  // namespace
 
-Failure ReceiveRing::open(QueuePair& pair) {
-  pair_ = &pair;
+uint64_t ReceiveRing::costOf(uint32_t bufferSize) const {
+  return bufferSize > kSmallBufferSize && channel_.pair().sharesMemory() ? kSmallBufferSize : bufferSize;
+}
+
+Failure ReceiveRing::open() {
   if (Failure failure = allocate(payloadSize_, kSmallBufferCount, account_.budget().memoryLimit, spare_)) {
     return failure;
   }
-  for (const Buffer& buffer : spare_) pair.postReceive(buffer);
+  for (const Buffer& buffer : spare_) channel_.postReceive(buffer);
   spare_.clear();
-  posted_ = kSmallBufferCount;
-  allowance_ = uint64_t{posted_} * payloadSize_;
+  allowance_ = uint64_t{channel_.posted()} * payloadSize_;
   return {};
 }
 
 void ReceiveRing::close() {
   release(spare_);
   account_.refund(account_.bytes());
-  account_.releaseSlot();
-  posted_ = outdated_ = 0;
-  pair_ = nullptr;
+  outdated_ = 0;
 }
 
-uint64_t ReceiveRing::window() const {
-  const bool scaled = grown() && !account_.budget().tight();
-  return uint64_t{settings_.recvWindow} * (scaled ? settings_.rcvbufScale : 1);
+void ReceiveRing::suspend() {
+  close();
+  account_.charge(kSmallRingBytes);
+  payloadSize_ = kSmallPayload;
+  allowance_ = 0;
+}
+
+Failure ReceiveRing::reopen(const Inbox& inbox) {
+  account_.refund(kSmallRingBytes);
+  if (Failure failure = allocate(payloadSize_, kSmallBufferCount, UINT64_MAX, spare_)) return failure;
+  refill(inbox);
+  return {};
 }
 
 void ReceiveRing::takeBack(Buffer buffer) {
-  if (buffer.size == bufferSize()) return spare_.push_back(buffer);
-  pair_->release(buffer);
-  account_.refund(buffer.size);
+  channel_.pair().discardMessage(buffer);
+  if (buffer.size == payloadSize_ + kHeaderSize) return spare_.push_back(buffer);
+  channel_.pair().release(buffer);
+  account_.refund(costOf(buffer.size));
 }
 
 uint32_t ReceiveRing::wantedCount(size_t unread) const {
-  const uint32_t floor = Credits::forPayload((features_ & kSafeCredits) != 0) - 1;
-  const uint64_t limit = window();
-  if (unread >= limit) return floor;
-  const uint64_t room = limit - unread;
-  if (room >= uint64_t{maxCount_} * payloadSize_) return maxCount_;
-  return std::clamp<uint64_t>(floor + (room + payloadSize_ - 1) / payloadSize_, kFewestBuffers, maxCount_);
+  const uint32_t floor = Credits::forPayload(channel_.has(kSafeCredits)) - 1;
+  const uint64_t room = tuner_.room(unread);
+  if (room == 0) return floor;
+  const uint32_t most = tuner_.depth();
+  if (room >= uint64_t{most} * payloadSize_) return most;
+  return std::clamp<uint64_t>(floor + (room + payloadSize_ - 1) / payloadSize_, kFewestBuffers, most);
 }
 
 void ReceiveRing::refill(const Inbox& inbox) {
-  const uint32_t wanted = wantedCount(inbox.size());
-  // Buffers in the inbox come back within this round: nothing is allocated or released in the meantime.
-  const bool settled = !inbox.holdsBuffers();
-  while (posted_ < wanted) {
-    if (spare_.empty() && !settled) break;
+  // A window that has closed opens again only by a quarter or more, or each message would need an update.
+  windowClosed_ =
+      !inbox.empty() && (windowClosed_ ? tuner_.isNearlyFull(inbox.size()) : inbox.size() >= tuner_.window());
+  const uint32_t wanted = wantedCount(windowClosed_ ? SIZE_MAX : inbox.size());
+  // These come back as soon as the program has had its turn, so none is allocated or freed on their account.
+  const size_t returning = inbox.newBuffers();
+  while (channel_.posted() < wanted) {
+    if (spare_.empty() && channel_.posted() + returning >= wanted) break;
     if (spare_.empty() && allocate(payloadSize_, 1, account_.budget().growthLimit(), spare_)) {
-      maxCount_ = std::max(posted_, kFewestBuffers);  // asking again for every message would be slow
+      tuner_.onShortage(channel_.posted() + returning);
       break;
     }
-    pair_->postReceive(spare_.back());
+    channel_.postReceive(spare_.back());
     spare_.pop_back();
-    posted_++;
   }
-  if (wanted >= kFewestBuffers) allowance_ = std::max(allowance_, uint64_t{posted_} * payloadSize_);
-  if (settled && !spare_.empty()) {
-    const uint32_t reserve = reserveFor(payloadSize_);
-    release(spare_, reserve - std::min(reserve, posted_ - outdated_));
-  }
+  if (wanted >= kFewestBuffers) allowance_ = std::max(allowance_, uint64_t{channel_.posted()} * payloadSize_);
+  if (spare_.empty()) return;
+  const uint32_t needed = std::max(reserveFor(payloadSize_), returning > 0 ? depth() : 0);
+  release(spare_, needed - std::min(needed, channel_.posted() - outdated_));
 }
 
-ReceiveRing::Resize ReceiveRing::resize(uint32_t wanted, size_t unread) {
-  resizing_ = true;
-  const uint32_t size = std::clamp(wanted, kSmallPayload, settings_.maxRecvSize);
-  const Budget& budget = account_.budget();
-  if (size < payloadSize_ && (features_ & kShrink) != 0) {
-    // Allowed past the limit, since it frees more than it takes.
-    return switchTo(size, UINT64_MAX) ? Resize::kShrunk : Resize::kRefused;
+bool ReceiveRing::resize(uint32_t payloadSize) {
+  const bool wasLarge = large();
+  const bool becomesLarge = payloadSize > kSmallPayload;
+  if (payloadSize != payloadSize_) {
+    const Budget& budget = account_.budget();
+    const uint64_t limit = !becomesLarge                ? UINT64_MAX
+                           : payloadSize < payloadSize_ ? budget.memoryLimit.load()
+                                                        : budget.growthLimit();
+    // While it is large it holds the budget for a small ring as well, or a full budget could never be
+    // relieved.
+    if (!wasLarge && !account_.tryCharge(kSmallRingBytes, limit)) return false;
+    std::vector<Buffer> fresh;
+    const bool refused = static_cast<bool>(allocate(payloadSize, reserveFor(payloadSize), limit, fresh));
+    if (refused ? !wasLarge : !becomesLarge) account_.refund(kSmallRingBytes);
+    if (refused) return false;
+    release(spare_);
+    spare_ = std::move(fresh);
+    allowance_ = std::max(allowance_, uint64_t{channel_.posted()} * payloadSize);
   }
-  // Larger buffers wouldn't help a reader that has stalled.
-  const bool grow = size > payloadSize_ && unread < window() && account_.takeSlot();
-  if (!grow || !switchTo(size, budget.growthLimit())) {
-    if (!grown()) account_.releaseSlot();
-    return Resize::kRefused;
-  }
-  allowance_ = std::max(allowance_, uint64_t{posted_} * payloadSize_);
-  return Resize::kGrown;
-}
-
-void ReceiveRing::onAckSent() {
-  resizing_ = false;
-  if (!grown()) account_.releaseSlot();
-}
-
-bool ReceiveRing::switchTo(uint32_t payloadSize, uint64_t limit) {
-  std::vector<Buffer> fresh;
-  if (allocate(payloadSize, reserveFor(payloadSize), limit, fresh)) return false;
-  release(spare_);
-  spare_ = std::move(fresh);
-  payloadSize_ = payloadSize;
-  outdated_ = posted_;
-  maxCount_ = grown() ? kMaxPostedReceives : kSmallBufferCount;
+  tuner_.onResized(payloadSize, std::exchange(payloadSize_, payloadSize));
+  outdated_ = channel_.posted();
   return true;
 }
 
@@ -117,15 +115,15 @@ bool ReceiveRing::switchTo(uint32_t payloadSize, uint64_t limit) {
 Failure ReceiveRing::allocate(uint32_t payloadSize, uint32_t count, uint64_t limit,
                               std::vector<Buffer>& buffers) {
   const uint32_t size = payloadSize + kHeaderSize;
-  if (!account_.tryCharge(uint64_t{size} * count, limit)) {
+  if (!account_.tryCharge(costOf(size) * count, limit)) {
     return {Cause::kMemoryLimit, ENOBUFS,
             std::to_string(account_.budget().bytes) + " of " + std::to_string(limit) + " bytes are in use"};
   }
   buffers.reserve(count);
   while (buffers.size() < count) {
     Buffer buffer;
-    if (Failure failure = pair_->allocate(size, buffer)) {
-      account_.refund(uint64_t{size} * (count - buffers.size()));
+    if (Failure failure = channel_.pair().allocate(size, buffer)) {
+      account_.refund(costOf(size) * (count - buffers.size()));
       release(buffers);
       return failure;
     }
@@ -136,8 +134,8 @@ Failure ReceiveRing::allocate(uint32_t payloadSize, uint32_t count, uint64_t lim
 
 void ReceiveRing::release(std::vector<Buffer>& buffers, size_t keep) {
   for (; buffers.size() > keep; buffers.pop_back()) {
-    pair_->release(buffers.back());
-    account_.refund(buffers.back().size);
+    channel_.pair().release(buffers.back());
+    account_.refund(costOf(buffers.back().size));
   }
 }
 

@@ -11,27 +11,40 @@ namespace sdp {
 // size.
 class SendSize {
  public:
-  void start(uint32_t peerBufferSize) { limit_ = first_ = usable(peerBufferSize - kHeaderSize); }
+  // Where large buffers cost the peer nothing, there is no need to prove the need for them first.
+  void start(uint32_t peerBufferSize, bool growthIsFree) {
+    limit_ = first_ = usable(peerBufferSize - kHeaderSize);
+    sinceRequest_ = growthIsFree ? kShortestInterval : 0;
+  }
 
   uint32_t limit() const { return limit_; }
-  bool grown() const { return limit_ > first_; }
-  bool asking() const { return state_ == State::kGrowing || state_ == State::kShrinking; }
+  bool large() const { return limit_ > first_; }
+  bool shrinking() const { return state_ == State::kShrinking; }
+  bool asking() const { return state_ == State::kGrowing || shrinking(); }
 
   void onPayloadSent() { sinceRequest_++; }
+  // The rest of a large write must go as Data after all.
+  void onAdvertDeclined() { sinceRequest_ += kShortestInterval; }
   // The program has sent nothing for a while.
   void onIdle() {
-    if (state_ == State::kSteady && grown()) state_ = State::kIdle;
+    if (large()) onOffer(first_);
+  }
+  // One that crosses a request is dropped, and the peer takes that request for the answer.
+  void onOffer(uint32_t size) {
+    if (asking()) return;
+    state_ = State::kRequestDue;
+    proposed_ = std::max(usable(size), first_);
   }
 
   // The size to put in a ChRcvBuf now, if any.
   std::optional<uint32_t> requestDue(bool starved, uint32_t largest) const {
-    if (state_ == State::kIdle) return first_;
+    if (state_ == State::kRequestDue) return std::min(proposed_, std::max(largest, limit_));
     const bool grow = starved && state_ == State::kSteady && limit_ < largest && sinceRequest_ > interval_;
     return grow ? std::optional(largest) : std::nullopt;
   }
 
   void onRequestSent(uint32_t size) {
-    state_ = size < limit_ ? State::kShrinking : State::kGrowing;
+    state_ = size <= limit_ ? State::kShrinking : State::kGrowing;
     limit_ = std::min(limit_, size);
     sinceRequest_ = 0;
     fillersLeft_ = kMaxPostedReceives;
@@ -52,7 +65,7 @@ class SendSize {
   }
 
  private:
-  enum class State : uint8_t { kSteady, kIdle, kGrowing, kShrinking };
+  enum class State : uint8_t { kSteady, kRequestDue, kGrowing, kShrinking };
 
   // Messages with payload between two requests. Each refusal doubles it.
   static constexpr uint32_t kShortestInterval = 16;
@@ -63,6 +76,7 @@ class SendSize {
   uint64_t sinceRequest_ = 0;
   uint32_t limit_ = 0;
   uint32_t first_ = 0;
+  uint32_t proposed_ = 0;
   uint32_t interval_ = kShortestInterval;
   uint32_t fillersLeft_ = 0;
   State state_ = State::kSteady;

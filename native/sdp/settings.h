@@ -13,15 +13,17 @@ using Time = std::chrono::microseconds;
 inline constexpr Time kNever = Time::max();
 
 // Seven small buffers fit the 16 KiB that an idle connection may hold.
-inline constexpr uint32_t kSmallPayload = 2048;
+inline constexpr uint32_t kSmallPayload = kSmallBufferSize - kHeaderSize;
 inline constexpr uint32_t kSmallBufferCount = 7;
+// With fewer, the credit rules would let payload stall although the reader reads.
+inline constexpr uint32_t kFewestBuffers = 5;
 
 struct Settings {
   uint32_t recvWindow = 64 << 10;
-  uint32_t rcvbufScale = 16;
+  uint32_t rcvbufScale = 64;
   uint32_t maxRecvSize = 64 << 10;  // payload bytes, from kSmallPayload to kMaxBufferSize - kHeaderSize
-  uint32_t zeroCopyThreshold = 0;   // 0: never lend
-  uint32_t sendBuffer = 1 << 20;    // bytes accepted ahead of the peer, as SO_SNDBUF
+  uint32_t zeroCopyThreshold = 0;   // 0: never
+  uint32_t sendBuffer = 4 << 20;    // bytes accepted ahead of the peer, as SO_SNDBUF
   uint32_t readSize = 256 << 10;    // of one RDMA Read
   uint8_t features = kAllFeatures;
   uint32_t firstSequence = 0;  // 0 on the wire; both ends of a simulation may start near the wrap
@@ -29,6 +31,8 @@ struct Settings {
   Time cancelAfter = std::chrono::seconds(1);
   Time closeTimeout = std::chrono::seconds(60);
   Time resetTimeout = std::chrono::milliseconds(200);
+  Time resumeTimeout = std::chrono::seconds(60);  // 0: a stream ends with its first path
+  bool resumeOverTcp = false;
 };
 
 // The connection manager's way to write a timeout: 4.096 us x 2^exponent, and here at least 1 ms.

@@ -1,7 +1,6 @@
 #include "sdp/stack.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace sdp {
 
@@ -16,29 +15,23 @@ void Task::retire() {
   wake();
 }
 
-bool Stack::run() {
-  while (deadline() <= now_) {
+bool Stack::run(Time now) {
+  while (deadline() <= now) {
     Task& task = *timers_.begin()->second;
     task.setAlarm(kNever);
     task.wake();
   }
-  // A program may exit from inside a round, and the rounds that then send its last bytes take over the rest.
-  if (!running_.empty()) {
-    std::erase(running_, nullptr);
-    woken_.insert(woken_.begin(), running_.begin(), running_.end());
-    running_.clear();
-  }
   running_.swap(woken_);
   if (running_.empty()) return false;
 
-  for (Task*& entry : running_) {
-    Task& task = *std::exchange(entry, nullptr);
+  for (Task* entry : running_) {
+    Task& task = *entry;
     task.woken_ = false;
     if (task.retired_) {
       task.setAlarm(kNever);
       tasks_.erase(task.owner_);
     } else {
-      task.run();
+      task.run(now);
     }
   }
   running_.clear();

@@ -12,6 +12,9 @@
 namespace sdp {
 
 class Stack;
+namespace resume {
+class Registry;
+}
 
 // Something that the stack owns, and runs when it is woken or its time has come.
 class Task {
@@ -26,7 +29,8 @@ class Task {
  protected:
   explicit Task(Stack& stack) : stack_(stack) {}
 
-  virtual void run() = 0;
+  // The only place where a task learns the time.
+  virtual void run(Time now) = 0;
   // Whether exiting now would lose something that a program was told had been sent.
   virtual bool hasUnsent() { return false; }
 
@@ -51,8 +55,7 @@ class Task {
 };
 
 // All of one event loop's SDP. It makes no system call and reads no clock; its driver repeats:
-//   setTime(), poll the fabrics, run(), and when nothing is ready(), sleep until a fabric's event or
-//   deadline().
+//   poll the fabrics, run(), and when nothing is ready(), sleep until a fabric's event or deadline().
 // Fabric events only record what happened. Owners hear of it from run(), where they may call anything but
 // run(). Destroy acceptors first, then the stack, then the fabrics.
 class Stack {
@@ -67,23 +70,24 @@ class Stack {
     return created;
   }
 
-  void setTime(Time now) { now_ = now; }
   // One round: the tasks woken so far, then those whose time has come. Says whether there were any.
-  bool run();
+  bool run(Time now);
   bool ready() const { return !woken_.empty(); }
   Time deadline() const { return timers_.empty() ? kNever : timers_.begin()->first; }
   bool hasUnsent() const;
 
-  Time now() const { return now_; }
   Budget& budget() { return budget_; }
   Counters& counters() { return counters_; }
+  // Without one, no stream can resume.
+  resume::Registry* registry() const { return registry_; }
+  void setRegistry(resume::Registry& registry) { registry_ = &registry; }
 
  private:
   friend class Task;
 
   Budget& budget_;
   Counters counters_;
-  Time now_{};
+  resume::Registry* registry_ = nullptr;
   std::vector<Task*> woken_;
   std::vector<Task*> running_;
   std::multimap<Time, Task*> timers_;

@@ -19,6 +19,9 @@ enum class Mid : uint8_t {
   kSrcAvailCancel = 0x08,
   kChRcvBuf = 0x0B,
   kChRcvBufAck = 0x0C,
+  kRcvBufOffer = 0x40,  // these three are this project's own
+  kContact = 0x41,
+  kResume = 0x42,
   kSrcAvail = 0xFE,
   kData = 0xFF,
 };
@@ -50,6 +53,11 @@ void store(MutableBytes bytes, size_t offset, T value) {
   std::memcpy(&bytes[offset], &value, sizeof value);
 }
 
+// Bits of a header's flags, which SDP itself leaves unused.
+enum HeaderFlag : uint8_t {
+  kClosing = 0x80,  // with kCloseNotice: the sender's program has let go, and will read nothing more
+};
+
 // The base header (BSDH) that begins every message.
 struct Header {
   Mid mid = Mid::kData;
@@ -57,12 +65,15 @@ struct Header {
   uint32_t length = 0;
   uint32_t mseq = 0;
   uint32_t mseqAck = 0;
+  uint8_t flags = 0;
+
+  bool has(HeaderFlag flag) const { return (flags & flag) != 0; }
 };
 
 // Both need kHeaderSize bytes.
 inline void encodeHeader(const Header& header, MutableBytes out) {
   store(out, 0, static_cast<uint8_t>(header.mid));
-  store(out, 1, uint8_t{0});
+  store(out, 1, header.flags);
   store(out, 2, header.bufs);
   store(out, 4, header.length);
   store(out, 8, header.mseq);
@@ -70,13 +81,17 @@ inline void encodeHeader(const Header& header, MutableBytes out) {
 }
 
 inline Header decodeHeader(Bytes in) {
-  return {static_cast<Mid>(load<uint8_t>(in, 0)), load<uint16_t>(in, 2), load<uint32_t>(in, 4),
-          load<uint32_t>(in, 8), load<uint32_t>(in, 12)};
+  return {static_cast<Mid>(load<uint8_t>(in, 0)),
+          load<uint16_t>(in, 2),
+          load<uint32_t>(in, 4),
+          load<uint32_t>(in, 8),
+          load<uint32_t>(in, 12),
+          load<uint8_t>(in, 1)};
 }
 
 // What lies between the header and the payload. A message uses only the fields that its type has.
 struct Extension {
-  uint32_t size = 0;    // ChRcvBuf and its ack, RdmaRdCompl, SrcAvail
+  uint32_t size = 0;    // the resizing messages, RdmaRdCompl, SrcAvail
   RemoteRange range{};  // SrcAvail
 };
 
@@ -87,8 +102,11 @@ constexpr uint32_t payloadOffset(Mid mid) {
     case Mid::kDisConn:
     case Mid::kAbortConn:
     case Mid::kSendSm:
+    case Mid::kContact:
+    case Mid::kResume:
     case Mid::kSrcAvailCancel: return kHeaderSize;
     case Mid::kRdmaRdCompl:
+    case Mid::kRcvBufOffer:
     case Mid::kChRcvBuf:
     case Mid::kChRcvBufAck: return kHeaderSize + 4;
     case Mid::kSrcAvail: return kSrcAvailSize;
@@ -111,6 +129,10 @@ struct Message {
   Extension extension{};
 
   uint32_t payloadSize() const { return header.length - payloadOffset(header.mid); }
+  // Whether its payload is bytes of the stream.
+  bool carriesStream() const {
+    return (header.mid == Mid::kData || header.mid == Mid::kSrcAvail) && payloadSize() > 0;
+  }
 };
 
 // False if it is malformed. Reads each field once.
@@ -123,7 +145,7 @@ struct Message {
   if (mid == Mid::kData) return true;
   if (offset > kHeaderSize) message.extension.size = load<uint32_t>(in, 16);
   if (mid == Mid::kSrcAvail) message.extension.range = {load<uint64_t>(in, 24), load<uint32_t>(in, 20)};
-  return (in.size() > offset) == (mid == Mid::kSrcAvail);
+  return (in.size() > offset) == (mid == Mid::kSrcAvail || mid == Mid::kContact || mid == Mid::kResume);
 }
 
 // Whether sequence number `a` comes after `b`, across the wrap at 2^32.

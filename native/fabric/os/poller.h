@@ -28,6 +28,13 @@ class Poller {
     return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
   }
 
+  // Whether room to write, too, calls the onReadable() of a descriptor that is being watched.
+  void watchForRoom(int fd, Watcher& watcher, bool wanted) {
+    const uint32_t events = wanted ? EPOLLIN | EPOLLOUT : EPOLLIN;
+    epoll_event event{.events = events, .data = {.ptr = &watcher}};
+    epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, fd, &event);
+  }
+
   // Closing is not enough: a child between fork and exec keeps the registration alive.
   void forget(int fd) { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
 

@@ -8,7 +8,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
-#include <vector>
+
+#include "fabric/os/descriptor.h"
 
 namespace sdp {
 namespace {
@@ -24,6 +25,11 @@ Address unmapped(Address address) {
   return address;
 }
 
+using Clock = std::chrono::steady_clock;
+thread_local Clock::time_point localAddressesExpire;
+
+}  // namespace
+
 std::vector<Address> interfaceAddresses() {
   std::vector<Address> addresses;
   ifaddrs* list = nullptr;
@@ -34,8 +40,6 @@ std::vector<Address> interfaceAddresses() {
   freeifaddrs(list);
   return addresses;
 }
-
-}  // namespace
 
 sockaddr_storage toSockaddr(const Address& address) {
   sockaddr_storage storage{};
@@ -99,15 +103,42 @@ std::string formatIp(const Address& address) {
 bool isLocalAddress(const Address& address) {
   if (address.isLoopback()) return true;
   // Asking the kernel costs more than a whole connection.
-  using Clock = std::chrono::steady_clock;
   thread_local std::vector<Address> known;
-  thread_local Clock::time_point expiry;
-  if (const auto now = Clock::now(); now >= expiry) {
+  if (const auto now = Clock::now(); now >= localAddressesExpire) {
     known = interfaceAddresses();
-    expiry = now + std::chrono::seconds(1);
+    localAddressesExpire = now + std::chrono::seconds(1);
   }
   return std::ranges::any_of(
       known, [&](const Address& own) { return own.sameHost(address) && own.scope == address.scope; });
+}
+
+void forgetLocalAddresses() { localAddressesExpire = {}; }
+
+int openTcpSocket(Family family) {
+  return socket(family == Family::kIpv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+bool bindTo(int socket, const Address& address) {
+  const sockaddr_storage name = toSockaddr(address);
+  return bind(socket, reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0;
+}
+
+bool connectTo(int socket, const Address& address) {
+  const sockaddr_storage name = toSockaddr(address);
+  return connect(socket, reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0;
+}
+
+std::optional<Address> nameOf(int socket, decltype(getsockname)* ask) {
+  sockaddr_storage name{};
+  socklen_t size = sizeof name;
+  auto* generic = reinterpret_cast<sockaddr*>(&name);
+  return ask(socket, generic, &size) == 0 ? fromSockaddr(generic) : std::nullopt;
+}
+
+// Connecting a datagram socket picks a route, and sends nothing.
+std::optional<Address> routedSource(const Address& destination) {
+  const Descriptor probe(socket(toSockaddr(destination).ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return probe && connectTo(probe.get(), destination) ? nameOf(probe.get()) : std::nullopt;
 }
 
 }  // namespace sdp

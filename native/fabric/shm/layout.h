@@ -1,5 +1,6 @@
 // What lies in a link's shared memory. Released peers depend on all of it: a change needs a new
-// kLayoutVersion. The peer can rewrite any of it at any moment, so each field is read once, and then checked.
+// kLayoutVersion, or a LinkFeature. The peer can rewrite any of it at any moment, so each field is read once,
+// and then checked.
 #pragma once
 
 #include <array>
@@ -33,6 +34,43 @@ constexpr uint64_t poolStart(Side side) {
 // A buffer begins on a cache line with its message's length. The prefix puts the payload on the next line.
 inline constexpr uint32_t kCacheLine = 64;
 inline constexpr uint32_t kBufferPrefix = 48;
+
+// The last segment of each side's pool is its arena, where the peer puts messages that are longer than the
+// buffer that they go to. A record there is laid out as a buffer is, and begins with its state.
+constexpr uint64_t arenaStart(Side receiver) {
+  return poolStart(receiver) + uint64_t{kSegmentSize} * (kPoolSegments - 1);
+}
+enum class RecordState : uint32_t {
+  kPending = 1,
+  kWatched,  // the sender wants a post to its mailbox when the state next changes
+  kParked,   // the receiver has no memory to move it to, so it will stay for a long time
+  kDone,
+};
+// The message that fits a buffer of two cache lines.
+inline constexpr uint32_t kStubSize = 2 * kCacheLine - kBufferPrefix;
+
+// The first two words of a buffer, which lie kBufferPrefix before its message.
+struct Prefix {
+  static constexpr uint32_t kInArena = 1U << 31;
+
+  uint32_t length = 0;
+  bool inArena = false;
+  uint32_t offset = 0;  // in the arena
+
+  static Prefix load(std::byte* message) {
+    const uint32_t first = word(message, 0).load(std::memory_order_relaxed);
+    return {first & ~kInArena, (first & kInArena) != 0, word(message, 1).load(std::memory_order_relaxed)};
+  }
+  void store(std::byte* message) const {
+    word(message, 0).store(length | (inArena ? kInArena : 0), std::memory_order_relaxed);
+    word(message, 1).store(offset, std::memory_order_relaxed);
+  }
+
+ private:
+  static std::atomic_ref<uint32_t> word(std::byte* message, size_t index) {
+    return std::atomic_ref(reinterpret_cast<uint32_t*>(message - kBufferPrefix)[index]);
+  }
+};
 
 // A posted buffer: where it starts in its owner's pool, and the size of the message that fits.
 struct PostedBuffer {
@@ -98,7 +136,7 @@ struct alignas(kCacheLine) Half {
   std::atomic<uint64_t> progress;
   std::atomic<uint32_t> sent;
   alignas(kCacheLine) std::atomic<uint32_t> posted;
-  alignas(kCacheLine) std::atomic<uint64_t> will;  // bit 32 says that there is one
+  alignas(kCacheLine) std::atomic<uint64_t> readMark;  // bit 32 says that there is one
   alignas(kCacheLine) std::array<std::atomic<uint64_t>, kMaxPostedReceives> buffers;
   Handshake handshake;
 };
@@ -107,11 +145,16 @@ struct Slot {
   std::array<Half, 2> halves;
 };
 
+enum LinkFeature : uint32_t {
+  kArena = 1,  // it will send through the peer's arena, and has set its own aside
+};
+
 struct LinkHeader {
   struct alignas(2 * kCacheLine) Head {
     std::atomic<uint32_t> word;
   };
-  std::array<Head, 2> mailboxes;  // by the side that reads it
+  std::array<Head, 2> mailboxes;                  // by the side that reads it
+  std::array<std::atomic<uint32_t>, 2> features;  // by the side that has them; an older peer leaves 0
 };
 
 // The only bytes on the Unix socket, apart from doorbells. The memory's descriptor comes with them.

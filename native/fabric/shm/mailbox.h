@@ -7,30 +7,30 @@
 
 namespace sdp::shm {
 
-// Tells one side which slots have news: a stack threaded through the slots, each in it once at most, so it
+// Tells one side which slots have changed: a stack threaded through the slots, each in it once at most, so it
 // can't overflow. One word holds both the top of the stack and "the reader sleeps". Every change to it is a
 // read-modify-write, so a wake-up can't be lost on any processor.
 class Mailbox {
  public:
-  enum class Posted : uint8_t { kQuietly, kToSleeper, kJammed };
+  enum class Posted : uint8_t { kReaderAwake, kReaderAsleep, kCorrupt };
 
   explicit Mailbox(std::atomic<uint32_t>& head) : head_(head) {}
 
-  // Writer: call after writing the news. On kToSleeper, ring the doorbell.
+  // Writer: call after changing the slot. On kReaderAsleep, ring the doorbell.
   Posted post(uint32_t slot, MailboxEntry& entry) {
-    if (entry.queued.exchange(1, std::memory_order_acq_rel) != 0) return Posted::kQuietly;
+    if (entry.queued.exchange(1, std::memory_order_acq_rel) != 0) return Posted::kReaderAwake;
     uint32_t top = kEmpty;
     // An honest reader changes the word twice at most: it takes the stack, then falls asleep.
     for (int attempt = 0; attempt < 8; attempt++) {
       entry.next.store(top == kSleeping ? kEmpty : top, std::memory_order_relaxed);
       if (head_.compare_exchange_strong(top, slot, std::memory_order_release, std::memory_order_relaxed)) {
-        return top == kSleeping ? Posted::kToSleeper : Posted::kQuietly;
+        return top == kSleeping ? Posted::kReaderAsleep : Posted::kReaderAwake;
       }
     }
-    return Posted::kJammed;
+    return Posted::kCorrupt;
   }
 
-  bool hasNews() const {
+  bool hasEntries() const {
     const uint32_t top = head_.load(std::memory_order_relaxed);
     return top != kEmpty && top != kSleeping;
   }
@@ -52,7 +52,7 @@ class Mailbox {
     return true;
   }
 
-  // Reader: false if there is news. Otherwise the next post rings.
+  // Reader: false if there are entries. Otherwise the next post rings.
   bool sleep() {
     uint32_t top = head_.load(std::memory_order_relaxed);
     if (top == kEmpty && head_.compare_exchange_strong(top, kSleeping, std::memory_order_relaxed))

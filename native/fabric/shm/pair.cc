@@ -5,18 +5,12 @@
 #include <utility>
 
 #include "fabric/os/system_failure.h"
-#include "fabric/shm/service.h"
+#include "fabric/shm/listener_state.h"
 
 namespace sdp::shm {
 namespace {
 
-constexpr uint64_t kHasWill = uint64_t{1} << 32;
-
-std::atomic_ref<uint32_t> lengthOf(std::byte* message) {
-  return std::atomic_ref(*reinterpret_cast<uint32_t*>(message - kBufferPrefix));
-}
-
-Failure violation(const char* what) { return {Cause::kProtocol, EPROTO, what}; }
+constexpr uint64_t kHasReadMark = uint64_t{1} << 32;
 
 Failure failureOf(Refusal refusal) {
   switch (refusal) {
@@ -25,7 +19,7 @@ Failure failureOf(Refusal refusal) {
     case Refusal::kListenerGone: return {Cause::kBusy, ECONNREFUSED};
     case Refusal::kMemoryLimit: return {Cause::kMemoryLimit, ECONNREFUSED, "at the server"};
     case Refusal::kLockedMemory: return {Cause::kLockedMemory, ECONNREFUSED, "at the server"};
-    case Refusal::kPortTaken: return {Cause::kSystem, EADDRNOTAVAIL, "another connection has that localPort"};
+    case Refusal::kPortTaken: return localPortTaken();
     default: return {Cause::kNoListener, ECONNREFUSED};
   }
 }
@@ -51,22 +45,20 @@ Pair::Pair(std::shared_ptr<Link> link, uint32_t slot, Slot& shared, uint32_t gen
       progress_{generation},
       local_(local),
       peer_(peer),
+      inbound_(*link_, slot, own_),
       slot_(slot),
       state_(link_->side() == Side::kClient ? State::kRouting : State::kIdle) {
   own_.sent.store(0, std::memory_order_relaxed);
   own_.posted.store(0, std::memory_order_relaxed);
-  own_.will.store(0, std::memory_order_relaxed);
+  own_.readMark.store(0, std::memory_order_relaxed);
 }
 
 Pair::~Pair() {
-  if (admitted_) link_->service()->releasePeer(peer_);
+  if (admitted_) link_->listenerState()->releasePeer(peer_);
   const bool peerKnowsOfIt = link_->side() == Side::kServer || progress_.has(Progress::kOpened);
   if (link_->side() == Side::kServer && progress_.flags == 0) progress_.refusal = Refusal::kNoListener;
   if (peerKnowsOfIt && !progress_.has(Progress::kClosed)) publish(Progress::kClosed);
-  std::vector<Buffer> posted;
-  posted.reserve(postedCount_ - receivedCount_);
-  for (uint32_t i = receivedCount_; i != postedCount_; i++) posted.push_back(posted_[i % kMaxPostedReceives]);
-  link_->detach(slot_, std::move(posted), peerKnowsOfIt);
+  link_->detach(slot_, inbound_.postedTokens(), std::move(port_), peerKnowsOfIt);
 }
 
 void Pair::publish(uint32_t flags) {
@@ -83,7 +75,13 @@ Handshake Pair::readHandshake() const {
   return handshake;
 }
 
-void Pair::admit(const Address& local, const Address& peer) {
+void Pair::holdPort(std::unique_ptr<ClientPorts::Lease> port, Descriptor addressClaim) {
+  port_ = std::move(port);
+  addressClaim_ = std::move(addressClaim);
+}
+
+void Pair::admit(const Address& local, const Address& peer, std::unique_ptr<ClientPorts::Lease> port) {
+  port_ = std::move(port);
   local_ = local;
   peer_ = peer;
   admitted_ = true;
@@ -131,6 +129,7 @@ void Pair::refuse(Refusal refusal) {
 
 void Pair::examine(const Progress& theirs, const Failure& linkFailure) {
   if (state_ == State::kClosed || events_ == nullptr) return;
+  if (link_->region().faulted()) return close(noSharedMemory());
   if (state_ == State::kRouting && !linkFailure) {
     state_ = State::kIdle;
     return events_->onRouted();
@@ -139,20 +138,27 @@ void Pair::examine(const Progress& theirs, const Failure& linkFailure) {
   if (state_ == State::kHandshaking && theirs.has(ready)) establish();
   if (state_ == State::kEstablished) receive();
 
+  if (link_->region().faulted()) return close(noSharedMemory());
   if (failure_) return close(failure_);
   if (theirs.has(Progress::kClosed)) {
     if (theirs.refusal == Refusal::kListenerGone) link_->retire();
+    // An older server picks ports for other clients without reserving them. The next dial has another port.
+    if (theirs.refusal == Refusal::kPortTaken && port_ && state_ != State::kEstablished) {
+      return close({Cause::kBusy, EADDRNOTAVAIL});
+    }
     return close(failureOf(state_ == State::kEstablished ? Refusal::kNone : theirs.refusal));
   }
   if (state_ == State::kEstablished && theirs.flags == 0) return close(violation("a slot reused while open"));
   if (!linkFailure) return;
-  const uint64_t will = theirs_.will.load(std::memory_order_relaxed);
+  const uint64_t readMark = theirs_.readMark.load(std::memory_order_relaxed);
   const bool died = state_ == State::kEstablished && linkFailure.cause == Cause::kBroken;
-  close(linkFailure, died && (will & kHasWill) != 0 ? std::optional<uint32_t>(will) : std::nullopt);
+  close(linkFailure,
+        died && (readMark & kHasReadMark) != 0 ? std::optional<uint32_t>(readMark) : std::nullopt);
 }
 
 void Pair::establish() {
   state_ = State::kEstablished;
+  if (port_) port_->markSeenByServer();
   if (link_->side() == Side::kServer) return events_->onEstablished({});
   const Handshake reply = readHandshake();
   if (local_.port == 0) local_.port = reply.client.port;
@@ -160,74 +166,83 @@ void Pair::establish() {
   events_->onEstablished(reply.privateData);
 }
 
-void Pair::postReceive(Buffer buffer) {
-  const uint32_t index = postedCount_++ % kMaxPostedReceives;
-  posted_[index] = buffer;
-  own_.buffers[index].store(PostedBuffer{buffer.token, buffer.size}.pack(), std::memory_order_relaxed);
-  own_.posted.store(postedCount_, std::memory_order_release);
-}
-
 void Pair::receive() {
   const uint32_t sent = theirs_.sent.load(std::memory_order_acquire);
-  if (sent - receivedCount_ > postedCount_ - receivedCount_) {
-    return breakOff(violation("more messages than buffers"));
-  }
-  while (receivedCount_ != sent) {
-    const Buffer buffer = posted_[receivedCount_ % kMaxPostedReceives];
-    const uint32_t length = lengthOf(buffer.data).load(std::memory_order_relaxed);
-    if (length > buffer.size) return breakOff(violation("a message longer than its buffer"));
-    receivedCount_++;
+  if (!inbound_.admits(sent)) return fail(violation("more messages than buffers"));
+  while (inbound_.behind(sent)) {
+    Buffer buffer;
+    uint32_t length = 0;
+    if (Failure failure = inbound_.take(buffer, length)) return fail(std::move(failure));
+    if (link_->region().faulted()) return release(buffer);
     events_->onReceive(buffer, length);
   }
 }
 
 MutableBytes Pair::beginSend(uint32_t, uint32_t wanted) {
-  if (failure_ || state_ == State::kClosed) return {};
+  if (failure_ || state_ == State::kClosed || link_->region().faulted()) return {};
   if (sentCount_ == peerPostedCount_) peerPostedCount_ = theirs_.posted.load(std::memory_order_acquire);
   const PostedBuffer target =
       PostedBuffer::unpack(theirs_.buffers[sentCount_ % kMaxPostedReceives].load(std::memory_order_relaxed));
-  const bool fits = wanted <= target.size && target.offset % kCacheLine == 0 &&
-                    target.offset % kSegmentSize + kBufferPrefix + wanted <= kSegmentSize;
+  const bool viaArena = wanted > target.size && link_->peerHasArena();
+  const uint32_t inPlace = viaArena ? std::min(wanted, kStubSize) : wanted;
+  const bool fits = inPlace <= target.size && target.offset % kCacheLine == 0 &&
+                    target.offset % kSegmentSize + kBufferPrefix + inPlace <= kSegmentSize;
   if (sentCount_ == peerPostedCount_ || !fits) {
-    breakOff(violation("credit for a buffer that is not there"));
+    fail(violation("credit for a buffer that is not there"));
     return {};
   }
   std::byte* start = link_->region().at(poolStart(opposite(link_->side())) + target.offset);
   if (start == nullptr) {
-    breakOff(systemFailure("mmap"));
+    fail(systemFailure("mmap"));
     return {};
   }
-  lengthOf(start + kBufferPrefix).store(wanted, std::memory_order_relaxed);
+  if (viaArena) {
+    const Arena::Room room = link_->roomQueue().take(slot_, turn_, wanted);
+    if (room.size > 0) Prefix{room.size, true, room.offset}.store(start + kBufferPrefix);
+    if (!room.hopeless) return {room.message, room.size};
+    // Slow, but it keeps the connection moving.
+    wanted = std::min(wanted, kStubSize);
+  }
+  Prefix{wanted}.store(start + kBufferPrefix);
   return {start + kBufferPrefix, wanted};
+}
+
+void Pair::onRoom() {
+  turn_ = {};
+  if (state_ == State::kEstablished) events_->onSendProgress();
 }
 
 // Not held back for flush(): the peer can start on this message while the next is being copied.
 void Pair::commitSend() {
+  // Keeps the compiler from moving the check ahead of the copy, during which the SIGBUS handler may have run.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  if (link_->region().faulted()) return link_->shutDownIfFaulted();
   own_.sent.store(++sentCount_, std::memory_order_release);
   link_->notifyPeer(slot_, own_);
 }
 
 void Pair::postRead(Buffer into, uint32_t, RemoteRange) {
   release(into);
-  breakOff(violation("a Read on shared memory"));
+  fail(violation("a Read on shared memory"));
 }
 
-void Pair::setWill(std::optional<uint32_t> will) {
-  own_.will.store(will ? kHasWill | *will : 0, std::memory_order_relaxed);
+void Pair::setReadMark(std::optional<uint32_t> readMark) {
+  if (!link_->isUp()) return;
+  own_.readMark.store(readMark ? kHasReadMark | *readMark : 0, std::memory_order_relaxed);
 }
 
-void Pair::breakOff(Failure failure) {
+void Pair::fail(Failure failure) {
   if (failure_) return;
   failure_ = std::move(failure);
   link_->examineLater(slot_);
 }
 
-void Pair::close(const Failure& failure, std::optional<uint32_t> will) {
+void Pair::close(const Failure& failure, std::optional<uint32_t> readMark) {
   state_ = State::kClosed;
   // The next request in this same poll may ask for the port again.
-  if (std::exchange(admitted_, false)) link_->service()->releasePeer(peer_);
+  if (std::exchange(admitted_, false)) link_->listenerState()->releasePeer(peer_);
   if (progress_.has(Progress::kOpened)) publish(Progress::kClosed);
-  events_->onClosed(failure, will);
+  events_->onClosed(failure, readMark);
 }
 
 }  // namespace sdp::shm

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <array>
 #include <memory>
 
-#include "fabric/shm/link.h"
+#include "fabric/shm/inbound.h"
 
 namespace sdp::shm {
 
-// A queue pair in one slot of a link. A send is built in the peer's posted buffer, so it is complete at once.
+// A queue pair in one slot of a link. A send is built where the peer will read it, so it is complete at once.
 class Pair final : public QueuePair {
  public:
   Pair(std::shared_ptr<Link> link, uint32_t slot, Slot& shared, uint32_t generation, const Address& local,
@@ -17,9 +16,15 @@ class Pair final : public QueuePair {
   // Raises whatever has happened. `theirs` is empty until the peer has come to this generation.
   void examine(const Progress& theirs, const Failure& linkFailure);
 
-  // Server: the client's request, and the addresses that were made of it.
+  // Its turn has come, after beginSend() found no room in the arena.
+  void onRoom();
+
+  // Client: what keeps other clients from its port. Either may be empty.
+  void holdPort(std::unique_ptr<ClientPorts::Lease> port, Descriptor addressClaim);
+
+  // Server: the client's request, and the addresses that the listener gave it.
   Handshake readHandshake() const;
-  void admit(const Address& local, const Address& peer);
+  void admit(const Address& local, const Address& peer, std::unique_ptr<ClientPorts::Lease> port);
   void refuse(Refusal refusal);
 
   void connect(Bytes request) override;
@@ -31,9 +36,12 @@ class Pair final : public QueuePair {
   Address peerAddress() const override { return peer_; }
   Tuning tuning() const override { return {}; }
 
-  Failure allocate(uint32_t size, Buffer& buffer) override { return link_->pool().allocate(size, buffer); }
-  void release(Buffer buffer) override { link_->pool().release(buffer); }
-  void postReceive(Buffer buffer) override;
+  Failure allocate(uint32_t size, Buffer& buffer) override { return inbound_.allocate(size, buffer); }
+  void release(Buffer buffer) override { inbound_.release(buffer); }
+  bool sharesMemory() override { return link_->peerHasArena(); }
+  void discardMessage(Buffer& buffer) override { inbound_.discardMessage(buffer); }
+  void park(Buffer& buffer, Bytes& contents) override { inbound_.park(buffer, contents); }
+  void postReceive(Buffer buffer) override { inbound_.post(buffer); }
 
   MutableBytes beginSend(uint32_t least, uint32_t wanted) override;
   void commitSend() override;
@@ -45,9 +53,9 @@ class Pair final : public QueuePair {
   void revoke() override {}
   void postRead(Buffer into, uint32_t, RemoteRange) override;
 
-  // The link's socket tells of a death at once.
+  // The link's socket closes as soon as the peer dies.
   void probe() override {}
-  void setWill(std::optional<uint32_t> will) override;
+  void setReadMark(std::optional<uint32_t> readMark) override;
 
  private:
   enum class State : uint8_t { kRouting, kIdle, kHandshaking, kEstablished, kClosed };
@@ -56,8 +64,8 @@ class Pair final : public QueuePair {
   void sendHandshake(Bytes privateData);
   void establish();
   void receive();
-  void breakOff(Failure failure);
-  void close(const Failure& failure, std::optional<uint32_t> will = std::nullopt);
+  void fail(Failure failure);
+  void close(const Failure& failure, std::optional<uint32_t> readMark = std::nullopt);
 
   std::shared_ptr<Link> link_;
   Half& own_;
@@ -66,11 +74,12 @@ class Pair final : public QueuePair {
   Progress progress_;
   Address local_;
   Address peer_;
+  std::unique_ptr<ClientPorts::Lease> port_;
+  Descriptor addressClaim_;
   Failure failure_;
-  std::array<Buffer, kMaxPostedReceives> posted_;
+  Inbound inbound_;
+  RoomQueue::Turn turn_;
   uint32_t slot_;
-  uint32_t postedCount_ = 0;
-  uint32_t receivedCount_ = 0;
   uint32_t sentCount_ = 0;
   uint32_t peerPostedCount_ = 0;  // as last read
   State state_;

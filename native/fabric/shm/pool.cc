@@ -18,24 +18,28 @@ uint32_t strideFor(uint32_t size) {
 
 }  // namespace
 
-Failure Pool::allocate(uint32_t size, Buffer& buffer) {
+Failure Pool::allocate(uint32_t size, uint32_t& offset) {
   const uint32_t stride = strideFor(size);
   FreeList& list = freeByStride_[stride];
   if (list.offsets.empty()) {
     if (Failure failure = addSegment(stride, list)) return failure;
   }
-  const uint32_t offset = list.offsets.back();
+  offset = list.offsets.back();
+  if (list.offsets.size() <= list.punched) {
+    // Short buffers are handed out in order, so most lie in a page that the one before has backed.
+    const bool newPage = stride >= kPage || (offset - 1) / kPage != (offset + stride - 1) / kPage;
+    if (Failure failure = newPage ? region_.back(start_ + offset, stride) : Failure{}) return failure;
+  }
   list.offsets.pop_back();
   list.punched = std::min(list.punched, list.offsets.size());
   segments_[offset / kSegmentSize].inUse++;
-  buffer = {region_.at(start_ + offset) + kBufferPrefix, size, offset};
   return {};
 }
 
 Failure Pool::addSegment(uint32_t stride, FreeList& list) {
-  const size_t index = std::ranges::find(segments_, 0U, &Segment::stride) - segments_.begin();
-  // The last quarter is kept for new connections.
-  if (index >= (stride < kPage ? kPoolSegments : kPoolSegments / 4 * 3)) {
+  const size_t index = std::ranges::find(segments_, 0U, &SegmentUse::stride) - segments_.begin();
+  // The last quarter is kept for new connections, and the last segment is the arena.
+  if (index >= (stride < kPage ? kPoolSegments - 1 : kPoolSegments / 4 * 3)) {
     return {Cause::kMemoryLimit, ENOBUFS, "the link's 4 GiB of shared memory are in use"};
   }
   const auto first = static_cast<uint32_t>(index * kSegmentSize);
@@ -47,15 +51,15 @@ Failure Pool::addSegment(uint32_t stride, FreeList& list) {
   return {};
 }
 
-void Pool::release(const Buffer& buffer) {
-  Segment& segment = segments_[buffer.token / kSegmentSize];
+void Pool::release(uint32_t offset) {
+  SegmentUse& segment = segments_[offset / kSegmentSize];
   segment.inUse--;
-  freeByStride_[segment.stride].offsets.push_back(buffer.token);
-  untidy_ = true;
+  freeByStride_[segment.stride].offsets.push_back(offset);
+  needsTrim_ = true;
 }
 
-void Pool::tidy() {
-  if (!std::exchange(untidy_, false)) return;
+void Pool::trim() {
+  if (!std::exchange(needsTrim_, false)) return;
   const auto inEmptySegment = [&](uint32_t offset) { return segments_[offset / kSegmentSize].inUse == 0; };
   for (auto& [stride, list] : freeByStride_) {
     for (size_t i = list.punched; stride >= kPage && i < list.offsets.size(); i++) {
@@ -66,7 +70,7 @@ void Pool::tidy() {
   }
   std::erase_if(freeByStride_, [](const auto& entry) { return entry.second.offsets.empty(); });
   for (size_t index = 0; index < segments_.size(); index++) {
-    Segment& segment = segments_[index];
+    SegmentUse& segment = segments_[index];
     if (segment.stride == 0 || segment.inUse > 0) continue;
     region_.punch(start_ + index * kSegmentSize, kSegmentSize);
     segment.stride = 0;

@@ -1,117 +1,108 @@
 #include "fabric/shm/rendezvous.h"
 
 #include <sys/socket.h>
-#include <sys/un.h>
+#include <sys/stat.h>
 
-#include <algorithm>
-#include <cstring>
+#include <bit>
+#include <random>
 
 #include "fabric/os/socket_address.h"
-#include "fabric/os/system_failure.h"
 #include "fabric/shm/layout.h"
 
 namespace sdp::shm {
 namespace {
 
 constexpr const char* kBothFamilies = "*";
+constexpr Greeting kJoin{.magic = {'S', 'D', 'P', 'J'}};
+
+// A released server takes the last byte for a doorbell.
+struct [[gnu::packed]] ClientGreeting {
+  std::array<std::byte, sizeof(Greeting)> greeting;
+  uint8_t readsNotices;
+};
 
 std::string nameFor(const std::string& host, uint16_t port) {
   return "sdp-net/" + host + ":" + std::to_string(port);
 }
 
-struct AbstractAddress {
-  explicit AbstractAddress(const std::string& name) {
-    address.sun_family = AF_UNIX;
-    size = offsetof(sockaddr_un, sun_path) + 1 + name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
-  }
-  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
-
-  sockaddr_un address{};
-  socklen_t size;
-};
-
-// A Greeting and the room for exactly one descriptor.
-struct Envelope {
-  Envelope() {
-    header.msg_iov = &part;
-    header.msg_iovlen = 1;
-    header.msg_control = control.data();
-    header.msg_controllen = CMSG_LEN(sizeof(int));
-  }
-  Envelope(const Envelope&) = delete;
-  Envelope& operator=(const Envelope&) = delete;
-
-  Greeting greeting;
-  iovec part{&greeting, sizeof greeting};
-  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
-  msghdr header{};
-};
+Failure greet(const Descriptor& socket, const Greeting& greeting, int passed) {
+  const ClientGreeting message{std::bit_cast<decltype(message.greeting)>(greeting), 1};
+  return sendMessage(socket, std::as_bytes(std::span(&message, 1)), std::span(&passed, 1));
+}
 
 }  // namespace
 
 std::string listenerName(const ListenOptions& options) {
+  if (!options.path.empty()) return nameForPath(options.path);
   const Address& local = options.local;
   const bool dualStack = local.isWildcard() && local.family == Family::kIpv6 && !options.ipv6Only;
   return nameFor(dualStack ? kBothFamilies : formatIp(local), local.port);
 }
 
-std::array<std::string, 3> namesCovering(const Address& destination) {
-  const uint16_t port = destination.port;
-  return {nameFor(formatIp(destination), port), nameFor(kBothFamilies, port),
-          nameFor(destination.family == Family::kIpv4 ? "0.0.0.0" : "::", port)};
+std::vector<std::string> namesCovering(const Address& destination) {
+  std::vector<std::string> names;
+  names.reserve(3);
+  names.push_back(nameFor(formatIp(destination), destination.port));
+  names.push_back(nameFor(kBothFamilies, destination.port));
+  names.push_back(nameFor(destination.family == Family::kIpv4 ? "0.0.0.0" : "::", destination.port));
+  return names;
 }
 
-Descriptor openUnixSocket() {
-  return Descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+// A bound socket keeps its inode from being reused, even once the file has been removed.
+std::string nameForPath(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return {};
+  errno = ECONNREFUSED;
+  if (!S_ISSOCK(status.st_mode)) return {};
+  return "sdp-net/path/" + std::to_string(status.st_dev) + ":" + std::to_string(status.st_ino);
 }
 
-Failure listenOn(const Descriptor& socket, const std::string& name, uint32_t backlog) {
-  const AbstractAddress address(name);
-  if (bind(socket.get(), address.get(), address.size) != 0) return systemFailure("bind");
-  if (listen(socket.get(), static_cast<int>(backlog)) != 0) return systemFailure("listen");
-  return {};
+std::string nameInDirectory(const std::string& directory, const Address& address) {
+  return directory + "/sdp-net-" + formatIp(address) + ":" + std::to_string(address.port);
 }
 
-int connectTo(const Descriptor& socket, const std::string& name) {
-  const AbstractAddress address(name);
-  return connect(socket.get(), address.get(), address.size) == 0 ? 0 : errno;
+std::string memberName(const std::string& directory, uint64_t id) {
+  return (directory.empty() ? "sdp-net/" : directory + "/sdp-net-") + std::to_string(id);
 }
 
-uint32_t peerUser(const Descriptor& socket) {
-  ucred credentials{};
-  socklen_t size = sizeof credentials;
-  const bool known = getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0;
-  return known ? credentials.uid : kUnknownUser;
+uint64_t randomId() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>(1)(device);
 }
 
-bool isAllowed(uint32_t user, const std::vector<uint32_t>& allowUsers) {
-  if (user == kUnknownUser) return false;
-  return user == geteuid() || std::ranges::find(allowUsers, user) != allowUsers.end();
-}
+Failure sendGreeting(const Descriptor& socket, int memory) { return greet(socket, {}, memory); }
+Failure sendJoin(const Descriptor& socket, int credential) { return greet(socket, kJoin, credential); }
 
-Failure sendGreeting(const Descriptor& socket, int memory) {
-  Envelope envelope;
-  cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
-  rights->cmsg_len = CMSG_LEN(sizeof memory);
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  std::memcpy(CMSG_DATA(rights), &memory, sizeof memory);
-  return sendmsg(socket.get(), &envelope.header, MSG_NOSIGNAL) < 0 ? systemFailure("sendmsg") : Failure{};
-}
-
-Greeted receiveGreeting(const Descriptor& socket, Descriptor& memory) {
-  Envelope envelope;
-  const ssize_t size = recvmsg(socket.get(), &envelope.header, MSG_CMSG_CLOEXEC);
-  if (size < 0) return errno == EAGAIN || errno == EINTR ? Greeted::kNotYet : Greeted::kNever;
-  // The kernel closes any descriptors beyond the one that there is room for.
-  const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
-  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof(int))) {
-    int fd = -1;
-    std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-    memory = Descriptor(fd);
+GreetingStatus receiveGreeting(const Descriptor& socket, Descriptor& passed) {
+  ClientGreeting message{};
+  Received received = receiveMessage(socket, std::as_writable_bytes(std::span(&message, 1)));
+  if (received.wouldBlock()) return GreetingStatus::kPending;
+  if (received.size < ssize_t{sizeof(Greeting)}) return GreetingStatus::kInvalid;
+  if (received.descriptors.empty()) {
+    return received.lostDescriptors ? GreetingStatus::kNoDescriptors : GreetingStatus::kInvalid;
   }
-  return memory && size == sizeof(Greeting) && envelope.greeting == Greeting{} ? Greeted::kYes
-                                                                               : Greeted::kNever;
+  passed = std::move(received.descriptors.front());
+  const auto greeting = std::bit_cast<Greeting>(message.greeting);
+  if (greeting == kJoin) return GreetingStatus::kJoin;
+  if (greeting != Greeting{}) return GreetingStatus::kInvalid;
+  return message.readsNotices != 0 ? GreetingStatus::kClient : GreetingStatus::kReleasedClient;
+}
+
+static_assert(std::endian::native == std::endian::little, "a notice's first byte tells it from a doorbell");
+
+void sendNotice(const Descriptor& socket, Notice notice, std::span<const int> descriptors) {
+  // If this fails, the peer has gone or sees the socket close.
+  sendMessage(socket, std::as_bytes(std::span(&notice, 1)), descriptors);
+}
+
+Notice receiveNotice(const Descriptor& socket, std::vector<Descriptor>& descriptors) {
+  char first = 0;
+  const Received peeked{.size = recv(socket.get(), &first, 1, MSG_PEEK)};
+  if (peeked.wouldBlock() || (peeked.size > 0 && first == 0)) return {};
+  Notice notice;
+  Received received = receiveMessage(socket, std::as_writable_bytes(std::span(&notice, 1)));
+  descriptors = std::move(received.descriptors);
+  return received.size == sizeof notice ? notice : Notice{Notice::Kind::kClosed};
 }
 
 }  // namespace sdp::shm

@@ -1,31 +1,51 @@
-// How a client finds a listener, and hands it the link's memory: an abstract Unix socket.
+// How a client finds a listener, and what they say on the Unix socket before it carries only doorbells.
+// docs/shared-memory.md lists the names and messages.
 #pragma once
 
-#include <array>
 #include <string>
-#include <vector>
 
-#include "fabric/fabric.h"
-#include "fabric/os/descriptor.h"
+#include "fabric/os/unix_socket.h"
 
 namespace sdp::shm {
 
 std::string listenerName(const ListenOptions& options);
 // The names of the listeners that would cover `destination`, the most specific first.
-std::array<std::string, 3> namesCovering(const Address& destination);
-
-Descriptor openUnixSocket();
-Failure listenOn(const Descriptor& socket, const std::string& name, uint32_t backlog);
-// 0 or an errno. The socket can be tried again after a failure.
-int connectTo(const Descriptor& socket, const std::string& name);
-
-// The kernel's word on who is at the other end, or kUnknownUser.
-inline constexpr uint32_t kUnknownUser = UINT32_MAX;
-uint32_t peerUser(const Descriptor& socket);
-bool isAllowed(uint32_t user, const std::vector<uint32_t>& allowUsers);
+std::vector<std::string> namesCovering(const Address& destination);
+// Of the listener that stands beside the socket file at `path`. Empty, with errno set, if that is none.
+std::string nameForPath(const std::string& path);
+std::string nameInDirectory(const std::string& directory, const Address& address);
+// Of one member of a group: abstract, unless there is a `directory`.
+std::string memberName(const std::string& directory, uint64_t id);
+uint64_t randomId();
 
 Failure sendGreeting(const Descriptor& socket, int memory);
-enum class Greeted : uint8_t { kNotYet, kYes, kNever };
-Greeted receiveGreeting(const Descriptor& socket, Descriptor& memory);
+Failure sendJoin(const Descriptor& socket, int credential);
+
+enum class GreetingStatus : uint8_t {
+  kPending,
+  kInvalid,
+  kNoDescriptors,   // this process had no room for the one that came
+  kReleasedClient,  // it has sent the link's memory, and knows nothing of notices
+  kClient,
+  kJoin,  // another listener, which has sent its credential
+};
+GreetingStatus receiveGreeting(const Descriptor& socket, Descriptor& passed);
+
+// A listener's answer, where it makes no link. It then closes the socket.
+struct Notice {
+  enum class Kind : uint32_t {
+    kNone,           // a doorbell, or nothing yet
+    kGroup,          // to a client, with the roster: dial the members, from number `value` on
+    kAdmitted,       // to a listener, with the roster and the group's listening sockets
+    kNoDescriptors,  // the listener has run out of them
+    kTryAgain,       // the listener is closing, and another may have the name
+    kClosed,         // never sent: the socket was closed without a notice
+  };
+  Kind kind = Kind::kNone;
+  uint32_t value = 0;
+};
+void sendNotice(const Descriptor& socket, Notice notice, std::span<const int> descriptors = {});
+// Leaves doorbells unread.
+Notice receiveNotice(const Descriptor& socket, std::vector<Descriptor>& descriptors);
 
 }  // namespace sdp::shm

@@ -1,19 +1,18 @@
 #include "fabric/shm/shm.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
-#include <unordered_map>
 
 #include "fabric/os/socket_address.h"
 #include "fabric/os/system_failure.h"
-#include "fabric/shm/doorway.h"
+#include "fabric/shm/client_links.h"
+#include "fabric/shm/listener.h"
+#include "fabric/shm/pair.h"
 #include "fabric/shm/rendezvous.h"
 
 namespace sdp::shm {
 namespace {
-
-Failure otherUser(uint32_t user) {
-  return {Cause::kOtherUser, EACCES, "the listener belongs to uid " + std::to_string(user)};
-}
 
 // The source that the kernel would choose for a local destination.
 Address sourceFor(const Address& destination, const Address& wanted) {
@@ -26,27 +25,24 @@ Address sourceFor(const Address& destination, const Address& wanted) {
 class ShmFabric final : public Fabric {
  public:
   Opened<QueuePair> dial(const DialOptions& options, QueuePairEvents& events) override {
+    if (!options.path.empty()) return dialPath(options, events);
     Address peer = options.peer;
     // As in the kernel, 0.0.0.0 stands for the source address if there is one.
     if (peer.isWildcard() && peer.family == Family::kIpv4) peer.ip = options.local.ip;
     if (peer.isWildcard()) peer.ip = Address::loopback(peer.family).ip;
-    if (!isLocalAddress(peer)) return {.failure = {Cause::kNoRoute, EHOSTUNREACH, "it is not on this host"}};
+    if (!isLocalAddress(peer)) return dialOtherNamespace(options, events);
 
-    const auto names = namesCovering(peer);
-    std::shared_ptr<Link> link = findLink(names);
-    if (!link) {
-      if (Failure failure = openLink(names, options.allowUsers, link)) return {.failure = std::move(failure)};
-    } else if (!isAllowed(link->peerUser(), options.allowUsers)) {
-      return {.failure = otherUser(link->peerUser())};
+    std::shared_ptr<Link> link;
+    if (Failure failure = clientLinks_.linkTo(namesCovering(peer), options.allowUsers, link)) {
+      return {.failure = std::move(failure)};
     }
-    return link->dial(sourceFor(peer, options.local), peer, events);
+    return dialOn(*link, sourceFor(peer, options.local), peer, events);
   }
 
   Opened<Listener> listen(const ListenOptions& options, ListenerEvents& events) override {
-    auto doorway =
-        std::make_unique<Doorway>(poller_, links_, doorways_, std::make_shared<Service>(options, events));
-    if (Failure failure = doorway->listen()) return {.failure = std::move(failure)};
-    return {std::move(doorway)};
+    auto listener = std::make_unique<UnixListener>(poller_, ports_, links_, listeners_, options, events);
+    if (Failure failure = listener->listen()) return {.failure = std::move(failure)};
+    return {std::move(listener)};
   }
 
   bool poll() override {
@@ -64,69 +60,80 @@ class ShmFabric final : public Fabric {
   int descriptor() const override { return poller_.descriptor(); }
   void onReadable() override { poller_.dispatch(); }
 
-  bool untidy() const override {
-    return std::ranges::any_of(links_, [](const auto& link) { return link->untidy() || link->finished(); }) ||
-           std::ranges::any_of(doorways_, &Doorway::untidy);
+  bool needsTrim() const override {
+    return std::ranges::any_of(links_,
+                               [](const auto& link) { return link->needsTrim() || link->finished(); }) ||
+           std::ranges::any_of(listeners_, &UnixListener::needsTrim) || ports_.needsTrim() ||
+           clientLinks_.needsTrim();
   }
 
-  void tidy() override {
-    std::ranges::for_each(doorways_, &Doorway::tidy);
-    std::ranges::for_each(links_, &Link::tidy);
+  void trim() override {
+    std::ranges::for_each(listeners_, &UnixListener::trim);
+    std::ranges::for_each(links_, &Link::trim);
     dropFinishedLinks();
+    ports_.trim();
+    clientLinks_.trim();
   }
 
  private:
-  std::shared_ptr<Link> findLink(std::span<const std::string> names) {
-    for (const std::string& name : names) {
-      const auto found = linkByName_.find(name);
-      std::shared_ptr<Link> link = found == linkByName_.end() ? nullptr : found->second.lock();
-      if (link && link->reusable()) return link;
+  Opened<QueuePair> dialOtherNamespace(const DialOptions& options, QueuePairEvents& events) {
+    const Address& peer = options.peer;
+    if (options.directory.empty() || !isRoutable(peer) || options.local.isLoopback()) {
+      return {.failure = {Cause::kNoRoute, EHOSTUNREACH, "it is not on this host"}};
     }
-    return nullptr;
+    const std::string name = nameInDirectory(options.directory, peer);
+    std::shared_ptr<Link> link;
+    if (Failure failure = clientLinks_.linkTo(std::span(&name, 1), options.allowUsers, link)) {
+      if (failure.cause != Cause::kNoListener) return {.failure = std::move(failure)};
+      return {.failure = {Cause::kNotInDirectory, ECONNREFUSED, options.directory}};
+    }
+    const std::optional<Address> routed = routedSource(peer);
+    if (!routed) return {.failure = {Cause::kNoRoute, errno, "this network namespace has no route to it"}};
+    return dialOn(*link, sourceFor(*routed, options.local), peer, events);
   }
 
-  Failure openLink(std::span<const std::string> names, const std::vector<uint32_t>& allowUsers,
-                   std::shared_ptr<Link>& link) {
-    Failure failure{Cause::kNoListener, ECONNREFUSED};
-    for (const std::string& name : names) {
-      if (!unconnected_) unconnected_ = openUnixSocket();
-      if (!unconnected_) return systemFailure("socket");
-      if (const int error = connectTo(unconnected_, name)) {
-        if (error == EAGAIN) return {Cause::kBusy, EAGAIN};
-        continue;
-      }
-      Descriptor socket = std::move(unconnected_);
-      const uint32_t user = peerUser(socket);
-      if (user == kUnknownUser) return systemFailure("getsockopt");
-      if (!isAllowed(user, allowUsers)) {
-        failure = otherUser(user);
-        continue;
-      }
-      Opened<Region> region = Region::create();
-      if (!region.value) return region.failure;
-      if (Failure unsent = sendGreeting(socket, region.value->descriptor())) {
-        // The server closed the link unread.
-        if (unsent.error != EPIPE && unsent.error != ECONNRESET) return unsent;
-      }
-      link = Link::open(poller_, std::move(socket), std::move(region.value), user, nullptr);
-      if (!link) return systemFailure("epoll_ctl");
-      links_.push_back(link);
-      linkByName_[name] = link;
-      return {};
+  // The kernel is asked each time, since a link outlasts a change of the file's permissions.
+  Opened<QueuePair> dialPath(const DialOptions& options, QueuePairEvents& events) {
+    const std::string name = nameForPath(options.path);
+    if (name.empty() || faccessat(AT_FDCWD, options.path.c_str(), W_OK, AT_EACCESS) != 0) {
+      return {.failure = {Cause::kNoListener, errno}};
     }
-    return failure;
+    std::shared_ptr<Link> link;
+    if (Failure failure = clientLinks_.linkTo(std::span(&name, 1), options.allowUsers, link)) {
+      return {.failure = std::move(failure)};
+    }
+    const Address nominal = Address::loopback(Family::kIpv4);
+    Opened<Pair> dialed = link->dial(nominal, nominal, events);
+    return {std::move(dialed.value), std::move(dialed.failure)};
+  }
+
+  Opened<QueuePair> dialOn(Link& link, Address local, const Address& peer, QueuePairEvents& events) {
+    std::unique_ptr<ClientPorts::Lease> port;
+    Descriptor addressClaim;
+    if (local.port == 0) {
+      port = ports_.reserve(peer);
+      if (!port) port = ports_.share(peer);
+      // With no port, the request leaves the choice to the server.
+      if (port) local.port = port->port();
+    } else if (Failure failure = claimAddressPair(local, peer, addressClaim)) {
+      return {.failure = std::move(failure)};
+    }
+    Opened<Pair> dialed = link.dial(local, peer, events);
+    if (dialed.value) dialed.value->holdPort(std::move(port), std::move(addressClaim));
+    return {std::move(dialed.value), std::move(dialed.failure)};
   }
 
   void dropFinishedLinks() {
     if (std::erase_if(links_, [](const auto& link) { return link->finished(); }) == 0) return;
-    std::erase_if(linkByName_, [](const auto& entry) { return entry.second.expired(); });
+    clientLinks_.forgetClosed();
+    if (links_.empty()) ports_.freeIdle();
   }
 
   Poller poller_;
+  ClientPorts ports_;
   std::vector<std::shared_ptr<Link>> links_;
-  std::unordered_map<std::string, std::weak_ptr<Link>> linkByName_;
-  std::vector<Doorway*> doorways_;
-  Descriptor unconnected_;  // kept after a miss, so that looking for a listener that isn't there stays cheap
+  ClientLinks clientLinks_{poller_, links_};
+  std::vector<UnixListener*> listeners_;
 };
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include <bit>
 #include <cerrno>
 
+#include "fabric/os/system_failure.h"
+
 namespace sdp::verbs {
 namespace {
 
@@ -47,7 +49,7 @@ struct BufferPool::Slab {
   uint32_t token = 0;
   size_t capacity = 0;
   std::vector<std::byte*> free{};
-  bool recent = true;  // used since the last tidy()
+  bool recent = true;  // used since the last trim()
 
   bool empty() const { return free.size() == capacity; }
 };
@@ -62,11 +64,7 @@ Failure BufferPool::takeForReceive(uint32_t size, Buffer& buffer) {
 
   limit_ = LockLimit();
   const Use use = size <= kSmallSize ? Use::kSmall : Use::kLargeReceive;
-  int error = grow(size, use);
-  if (error != 0 && emptySlabs_ > 0) {
-    dropEmptySlabs(true);
-    error = grow(size, use);
-  }
+  const int error = grow(size, use);
   if (error == kOverLimit) return limit_.shortage(roundUpToPages(size));
   if (error != 0) return LockLimit::explain("ibv_reg_mr", error, roundUpToPages(size));
   buffer = take(size);
@@ -121,7 +119,7 @@ int BufferPool::addSlab(uint32_t size, size_t length, Use use) {
   std::unique_ptr<Slab> slab(new Slab{
       .pages = std::move(pages),
       .registration = Registration(domain_, {start, length}, IBV_ACCESS_LOCAL_WRITE, use, counters_)});
-  if (!slab->registration) return errno;
+  if (!slab->registration) return positiveErrno(errno);
 
   const size_t stride = strideOf(size);
   slab->size = size;
@@ -152,7 +150,13 @@ void BufferPool::dropEmptySlabs(bool evenIfRecent) {
   }
 }
 
-void BufferPool::tidy() {
+bool BufferPool::dropSpareSlabs() {
+  if (emptySlabs_ == 0) return false;
+  dropEmptySlabs(true);
+  return true;
+}
+
+void BufferPool::trim() {
   dropEmptySlabs(false);
   for (const auto& slab : slabs_) {
     if (slab) slab->recent = false;

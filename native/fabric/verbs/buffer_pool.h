@@ -28,8 +28,11 @@ class BufferPool {
   uint32_t keyOf(Buffer buffer) const { return keys_[buffer.token]; }
 
   const LockLimit& limit() const { return limit_; }
-  bool untidy() const { return emptySlabs_ > 0 || refusing_; }
-  void tidy();
+  bool needsTrim() const { return emptySlabs_ > 0 || refusing_; }
+  void trim();
+  // Unlocks at once all that no buffer is using, and says whether there was any.
+  bool dropSpareSlabs();
+  bool empty() const { return classes_.empty(); }
 
  private:
   struct Slab;
@@ -53,7 +56,7 @@ class BufferPool {
   std::vector<std::unique_ptr<Slab>> slabs_;  // by Buffer::token, with gaps
   std::vector<uint32_t> keys_;                // likewise
   size_t emptySlabs_ = 0;
-  bool refusing_ = false;  // the kernel refused a send buffer, and isn't asked again until tidy()
+  bool refusing_ = false;  // the kernel refused a send buffer, and isn't asked again until trim()
 };
 
 }  // namespace sdp::verbs

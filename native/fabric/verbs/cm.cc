@@ -5,11 +5,13 @@
 #include <net/if.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "fabric/os/descriptor.h"
 #include "fabric/os/socket_address.h"
 #include "fabric/os/system_failure.h"
+#include "fabric/verbs/async_id.h"
 
 namespace sdp::verbs {
 namespace {
@@ -30,6 +32,9 @@ Failure checkSpareDescriptors() {
 Failure openEventChannel(EventChannel& channel) {
   if (Failure failure = checkSpareDescriptors()) return failure;
   if (Failure failure = loadLibrary()) return failure;
+  // First, or librdmacm would look for devices on this thread.
+  int count = 0;
+  const ContextList contexts(lib.getDevices(&count));
   channel.reset(lib.createEventChannel());
   if (!channel) {
     if (errno == ENODEV) return {Cause::kNoDevice, ENODEV};
@@ -37,12 +42,13 @@ Failure openEventChannel(EventChannel& channel) {
     return systemFailure("rdma_create_event_channel");
   }
   // librdmacm still gives a channel after the last device has gone.
-  int count = 0;
-  const ContextList contexts(lib.getDevices(&count));
-  return count > 0 ? Failure{} : Failure{Cause::kNoDevice, ENODEV};
+  if (count == 0) return {Cause::kNoDevice, ENODEV};
+  if (std::any_of(contexts.get(), contexts.get() + count, canCarrySdp)) return {};
+  const std::string name = (*contexts)->device->name;
+  return {Cause::kNoDevice, ENOTSUP, name + " can't carry SDP: like EFA, it has no reliable connections"};
 }
 
-int dispatchCmEvent(rdma_event_channel* channel) {
+int dispatchCmEvent(rdma_event_channel* channel, BlockingCalls& calls) {
   rdma_cm_event* raw = nullptr;
   if (lib.getCmEvent(channel, &raw) != 0) return errno;
   const rdma_conn_param& offer = raw->param.conn;
@@ -54,7 +60,11 @@ int dispatchCmEvent(rdma_event_channel* channel) {
   // A request's id starts with its listener's context.
   auto* handler = static_cast<CmHandler*>(raw->id->context);
   lib.ackCmEvent(raw);
-  handler->onCmEvent(event);
+  if (handler != nullptr) {
+    handler->onCmEvent(event);
+  } else if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
+    const AsyncId refused(calls, CmId(event.id));
+  }
   return 0;
 }
 
@@ -69,12 +79,19 @@ Failure bindId(rdma_cm_id* id, const Address& address) {
   sockaddr_storage storage = toSockaddr(address);
   if (lib.bindAddr(id, reinterpret_cast<sockaddr*>(&storage)) == 0) return {};
   int error = errno;
-  if (error == ENODEV) return {Cause::kNoRoute, ENODEV, "no RDMA device has " + formatIp(address)};
+  if (error == ENODEV) return noDeviceHas(address);
   // So the kernel reports a clash in which either address is a wildcard or loopback one.
   if (error == EADDRNOTAVAIL && address.port != 0 && (address.isWildcard() || isLocalAddress(address))) {
     error = EADDRINUSE;
   }
   return systemFailure("rdma_bind_addr", error);
+}
+
+Failure setIdFlag(rdma_cm_id* id, int option, bool on) {
+  int value = on ? 1 : 0;
+  return lib.setOption(id, RDMA_OPTION_ID, option, &value, sizeof value) == 0
+             ? Failure{}
+             : systemFailure("rdma_set_option");
 }
 
 Failure tuneId(rdma_cm_id* id, const Tuning& tuning) {
@@ -95,17 +112,25 @@ Address localAddressOf(rdma_cm_id* id) { return fromSockaddr(rdma_get_local_addr
 Address peerAddressOf(rdma_cm_id* id) { return fromSockaddr(rdma_get_peer_addr(id)).value_or(Address{}); }
 
 // Binding is the one test that holds for IP over InfiniBand, VLANs and bonds alike.
-void visitOwnAddresses(rdma_event_channel* channel, const std::function<void(const OwnAddress&)>& visit) {
+Failure findOwnAddresses(rdma_event_channel* channel, OwnAddresses& found,
+                         const std::function<bool(const Address&)>& wanted) {
+  // Listing the devices also makes librdmacm close one that has been removed.
+  const ContextList devices(lib.getDevices(nullptr));
   ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) return;
+  if (getifaddrs(&first) != 0) return systemFailure("getifaddrs");
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     const auto address = fromSockaddr(entry->ifa_addr);
-    if (!address || address->isLoopback()) continue;
+    if (!address || address->isLoopback() || (wanted && !wanted(*address))) continue;
     CmId id;
-    if (createId(channel, nullptr, id) || bindId(id.get(), *address) || id->verbs == nullptr) continue;
-    visit({*address, id->verbs, id->port_num, (entry->ifa_flags & IFF_RUNNING) != 0});
+    if (Failure failure = createId(channel, nullptr, id)) return failure;
+    if (bindId(id.get(), *address) || id->verbs == nullptr) continue;
+    const unsigned interface = if_nametoindex(entry->ifa_name);
+    if (interface == 0) return systemFailure("if_nametoindex");
+    found.push_back({*address, interface, id->verbs, id->port_num, isIwarp(id->verbs),
+                     (entry->ifa_flags & IFF_RUNNING) != 0});
   }
+  return {};
 }
 
 }  // namespace sdp::verbs

@@ -1,7 +1,6 @@
 #include "fabric/verbs/completion_queue.h"
 #if SDP_HAS_RDMA
 
-#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -12,10 +11,13 @@
 namespace sdp::verbs {
 
 Opened<CompletionQueue> CompletionQueue::open(ibv_comp_channel* channel, uint32_t size, Counters& counters) {
-  constexpr size_t kUsualEntrySize = 64;
-  auto queue = std::make_unique<CompletionQueue>(counters);
+  auto queue = std::make_unique<CompletionQueue>(size, counters);
+  errno = 0;
   queue->cq_.reset(lib.createCq(channel->context, static_cast<int>(size), queue.get(), channel, 0));
-  if (!queue->cq_) return {.failure = LockLimit::explain("ibv_create_cq", errno, size * kUsualEntrySize)};
+  if (!queue->cq_) {
+    // Some drivers double the size.
+    return {.failure = LockLimit::explain("ibv_create_cq", errno, 2 * (size + 1) * kUsualEntrySize)};
+  }
   // The fabric may have been armed before this queue was there.
   if (const int error = lib.reqNotifyCq(queue->get(), 0)) {
     return {.failure = systemFailure("ibv_req_notify_cq", error)};
@@ -24,13 +26,9 @@ Opened<CompletionQueue> CompletionQueue::open(ibv_comp_channel* channel, uint32_
   return {.value = std::move(queue)};
 }
 
-bool CompletionQueue::reserve(uint32_t largest) {
+bool CompletionQueue::reserve() {
   for (; !leaving_.empty() && passed(leaving_.front()); leaving_.pop_front()) pairs_--;
-  const uint32_t needed = (pairs_ + 1) * kCompletionsPerPair;
-  if (needed > capacity()) {
-    const uint32_t size = std::min(2 * needed, largest);
-    if (size < needed || lib.resizeCq(get(), static_cast<int>(size)) != 0) return false;
-  }
+  if ((pairs_ + 1) * kCompletionsPerPair > capacity_) return false;
   pairs_++;
   return true;
 }
@@ -45,10 +43,9 @@ void CompletionQueue::fetch() {
 }
 
 std::span<const ibv_wc> CompletionQueue::take() {
-  // A batch that arm() fetched says nothing of what has come since.
-  const bool fresh = fetched_ == 0;
-  if (fresh) fetch();
-  position_ = fresh && fetched_ < batch_.size() ? mark() : position_ + fetched_;
+  if (fetched_ == 0) fetch();
+  // A short batch doesn't show that the queue is empty: MANA gives one while more are waiting.
+  position_ = fetched_ == 0 ? mark() : position_ + fetched_;
   return {batch_.data(), std::exchange(fetched_, 0)};
 }
 

@@ -1,4 +1,5 @@
-// A completion queue that can't overflow: each queue pair reserves room for all of its work.
+// A completion queue that can't overflow: each queue pair reserves room for all of its work. It is never
+// resized, which some adapters can't do, and which on Broadcom's frees the ring in use if it fails.
 #pragma once
 
 #include "fabric/verbs/rdma_headers.h"
@@ -15,19 +16,24 @@ namespace sdp::verbs {
 
 class CompletionQueue {
  public:
+  // On most adapters. They lock the ring in memory.
+  static constexpr size_t kUsualEntrySize = 64;
+
   // A point in the stream of completions.
   using Mark = uint64_t;
 
   static Opened<CompletionQueue> open(ibv_comp_channel* channel, uint32_t size, Counters& counters);
-  explicit CompletionQueue(Counters& counters) : counters_(counters) {}
+  CompletionQueue(uint32_t size, Counters& counters) : counters_(counters), capacity_(size) {}
 
   ibv_cq* get() const { return cq_.get(); }
-  uint32_t capacity() const { return static_cast<uint32_t>(cq_->cqe); }
+  // What was asked for. A driver that reports more may need the rest for itself.
+  uint32_t capacity() const { return capacity_; }
 
-  // For one queue pair. Grows the queue up to `largest` entries if it must and can.
-  bool reserve(uint32_t largest);
-  // After the queue pair is destroyed. The room is free once what it left behind has been polled.
+  // For one queue pair, if there is room.
+  bool reserve();
+  // After the queue pair is destroyed. The room is free once its remaining completions have been polled.
   void unreserve() { leaving_.push_back(mark()); }
+  bool unused() const { return pairs_ == leaving_.size(); }
 
   // The next batch, which stays valid until the next call of this or arm().
   std::span<const ibv_wc> take();
@@ -44,6 +50,7 @@ class CompletionQueue {
   void fetch();
 
   Counters& counters_;
+  uint32_t capacity_;
   Cq cq_;
   uint32_t pairs_ = 0;
   std::deque<Mark> leaving_;

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "fabric/os/system_failure.h"
+#include "fabric/verbs/siw_spacer.h"
 
 namespace sdp::verbs {
 
@@ -31,31 +32,69 @@ Failure Device::open() {
   contexts_.reset(lib.getDevices(nullptr));
   if (!contexts_) return systemFailure("rdma_get_devices");
   if (const int error = lib.queryDevice(context_, &limits_)) return systemFailure("ibv_query_device", error);
-  domain_.reset(lib.allocPd(context_));
-  if (!domain_) return systemFailure("ibv_alloc_pd");
-  pool_.emplace(domain_.get(), counters_);
+  siwSpacer_ = holdSiwSpacer(context_, limits_);
+  if (Failure failure = addDomain(std::nullopt)) return failure;
+  // Broadcom's kernel driver claims windows that its library can't make.
+  hasWindows_ = (limits_.device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) != 0 &&
+                Window(lib.allocMw(domains_.front()->handle.get(), IBV_MW_TYPE_2)) != nullptr;
   channel_.reset(lib.createCompChannel(context_));
   if (!channel_) return systemFailure("ibv_create_comp_channel");
   if (Failure failure = interrupts_.start(channel_->fd)) return failure;
   return asyncEvents_.start(context_->async_fd);
 }
 
-Failure Device::reserveCompletions(CompletionQueue*& reserved) {
-  const auto largest = static_cast<uint32_t>(limits_.max_cqe);
-  for (const auto& queue : queues_) {
-    reserved = queue.get();
-    if (queue->reserve(largest)) return {};
-  }
-  // Doubling keeps the queues few on an adapter that can't resize one.
-  const uint32_t size = queues_.empty() ? kCompletionsPerPair : 2 * queues_.back()->capacity();
-  auto [queue, failure] = CompletionQueue::open(channel_.get(), std::min(size, largest), counters_);
-  if (failure) return failure;
-  if (!queue->reserve(largest)) return systemFailure("ibv_create_cq", ENOSPC);
-  reserved = queues_.emplace_back(std::move(queue)).get();
+Failure Device::addDomain(std::optional<PeerHost> host) {
+  ProtectionDomain domain(lib.allocPd(context_));
+  if (!domain) return systemFailure("ibv_alloc_pd");
+  domains_.push_back(std::make_unique<Domain>(std::move(domain), host, counters_));
   return {};
 }
 
-Failure Device::join(User& user, Seat& seat) {
+// Without windows, zero copy needs a domain for each host. But domains can't share buffers, so only so many
+// hosts get one, and writes to the rest are copied.
+Domain& Device::domainFor(const PeerHost& host) {
+  constexpr size_t kMaxHosts = 64;
+  constexpr size_t kLockableForEachHost = 512 << 10;
+  // No Read is made on iWARP.
+  if (hasWindows_ || isIwarp() || !lib.mayRegisterAnyMemory) return *domains_.front();
+  for (const auto& domain : domains_) {
+    if (domain->host == host) return *domain;
+  }
+  const bool room = domains_.size() <= std::min(kMaxHosts, lockLimit().bytes() / kLockableForEachHost);
+  return room && !addDomain(host) ? *domains_.back() : *domains_.front();
+}
+
+bool Device::dropSpareSlabs() {
+  bool any = false;
+  for (const auto& domain : domains_) any |= domain->pool.dropSpareSlabs();
+  return any;
+}
+
+// Doubling keeps the queues few, but none is a big part of a small lock limit. Each has one entry less than a
+// power of two, because most drivers add one and then round up.
+Failure Device::addQueue() {
+  constexpr size_t kSmallestRing = 2 * size_t{kCompletionsPerPair};
+  const size_t largest = std::min(static_cast<size_t>(limits_.max_cqe) + 1,
+                                  lockLimit().bytes() / 16 / CompletionQueue::kUsualEntrySize);
+  const size_t doubled = queues_.empty() ? 0 : 2 * (size_t{queues_.back()->capacity()} + 1);
+  for (size_t ring = std::max(std::bit_floor(std::min(doubled, largest)), kSmallestRing);; ring /= 2) {
+    auto [queue, failure] = CompletionQueue::open(channel_.get(), static_cast<uint32_t>(ring - 1), counters_);
+    if (queue) queues_.push_back(std::move(queue));
+    if (!failure || ring == kSmallestRing) return failure;
+  }
+}
+
+Failure Device::reserveCompletions(CompletionQueue*& reserved) {
+  for (size_t i = 0;; i++) {
+    if (i == queues_.size()) {
+      if (Failure failure = withRoom([this] { return addQueue(); })) return failure;
+    }
+    reserved = queues_[i].get();
+    if (reserved->reserve()) return {};
+  }
+}
+
+Failure Device::attach(Handler& handler, const PeerHost& host, Attachment& attachment) {
   CompletionQueue* queue = nullptr;
   if (Failure failure = reserveCompletions(queue)) return failure;
   if (freeSlots_.empty()) {
@@ -64,17 +103,19 @@ Failure Device::join(User& user, Seat& seat) {
   }
   const uint32_t slot = freeSlots_.front();
   freeSlots_.pop_front();
-  slots_[slot].user = &user;
-  seat = {{.slot = slot, .generation = slots_[slot].generation}, queue};
+  slots_[slot].handler = &handler;
+  attachment = {{.slot = slot, .generation = slots_[slot].generation}, queue, &domainFor(host)};
+  attachment.domain->pairs++;
   return {};
 }
 
-void Device::leave(const Seat& seat) {
-  Slot& slot = slots_[seat.id.slot];
-  slot.user = nullptr;
+void Device::detach(const Attachment& attachment) {
+  Slot& slot = slots_[attachment.id.slot];
+  slot.handler = nullptr;
   slot.generation++;
-  freeSlots_.push_back(seat.id.slot);
-  seat.queue->unreserve();
+  freeSlots_.push_back(attachment.id.slot);
+  attachment.queue->unreserve();
+  attachment.domain->pairs--;
   recent_ = true;
 }
 
@@ -85,10 +126,10 @@ std::unique_ptr<Chain> Device::borrowChain() {
   return chain;
 }
 
-// Bounded for all connections together, so that quiet ones keep little from the busy.
-bool Device::mayLinger(size_t moreBytes) const {
-  constexpr size_t kMostLingering = 4 << 20;
-  return lingeringBytes_ + moreBytes <= std::min(kMostLingering, pool_->limit().bytes() / 16);
+// Bounded for all connections together, so that idle ones can't tie up the memory that busy ones need.
+bool Device::mayStayUnsignaled(size_t moreBytes) const {
+  constexpr size_t kMaxUnreclaimed = 4 << 20;
+  return unreclaimedBytes_ + moreBytes <= std::min(kMaxUnreclaimed, lockLimit().bytes() / 16);
 }
 
 bool Device::poll() {
@@ -99,7 +140,7 @@ bool Device::poll() {
       any = true;
       const auto id = std::bit_cast<WorkId>(completion.wr_id);
       const Slot slot = slots_[id.slot];
-      if (slot.generation == id.generation) slot.user->onCompletion(completion, id);
+      if (slot.generation == id.generation) slot.handler->onCompletion(completion, id);
     }
     if (queues_[i]->broken()) lose();
   }
@@ -142,16 +183,29 @@ void Device::lose(const Failure& failure) {
   interrupts_.stop();
   asyncEvents_.stop();
   for (const Slot& slot : slots_) {
-    if (slot.user != nullptr) slot.user->onDeviceLost(failure);
+    if (slot.handler != nullptr) slot.handler->onDeviceLost(failure);
   }
 }
 
-bool Device::tidy() {
+bool Device::needsTrim() const {
+  const auto hasSpare = [](const auto& domain) {
+    return domain->pool.needsTrim() || (domain->host && domain->pairs == 0);
+  };
+  return unused() || unreclaimedBytes_ > 0 || spareChains_.size() > 1 || inlineSlots_.needsTrim() ||
+         (queues_.size() > 1 && queues_.back()->unused()) || std::ranges::any_of(domains_, hasSpare);
+}
+
+bool Device::trim() {
   for (const Slot& slot : slots_) {
-    if (lingeringBytes_ > 0 && slot.user != nullptr) slot.user->reclaimSendBuffers();
+    if (unreclaimedBytes_ > 0 && slot.handler != nullptr) slot.handler->reclaimSendBuffers();
   }
-  pool_->tidy();
+  for (const auto& domain : domains_) domain->pool.trim();
+  std::erase_if(domains_, [](const auto& domain) {
+    return domain->host && domain->pairs == 0 && domain->pool.empty();
+  });
+  while (queues_.size() > 1 && queues_.back()->unused()) queues_.pop_back();
   if (spareChains_.size() > 1) spareChains_.resize(1);
+  inlineSlots_.trim();
   const bool recent = std::exchange(recent_, false);
   return unused() && (lost_ || !recent);
 }

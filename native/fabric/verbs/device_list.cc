@@ -34,7 +34,7 @@ Failure describe(ibv_context* context, DeviceInfo& info) {
     if (const int error = lib.queryPort(context, number, &port))
       return systemFailure("ibv_query_port", error);
     const bool ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET;
-    if (ethernet) info.kind = context->device->transport_type == IBV_TRANSPORT_IWARP ? "iWARP" : "RoCE";
+    if (ethernet) info.kind = isIwarp(context) ? "iWARP" : "RoCE";
     info.ports.push_back(
         {number, nameOf(port.state), ethernet ? "Ethernet" : "InfiniBand", 128U << port.active_mtu, {}});
   }
@@ -52,7 +52,10 @@ Failure listDevices(std::vector<DeviceInfo>& devices) {
   for (int i = 0; i < count; i++) {
     if (Failure failure = describe(contexts.get()[i], devices[i])) return failure;
   }
-  visitOwnAddresses(channel.get(), [&](const OwnAddress& own) {
+  OwnAddresses addresses;
+  // The devices are worth listing without them.
+  findOwnAddresses(channel.get(), addresses);
+  for (const OwnAddress& own : addresses) {
     for (int i = 0; i < count; i++) {
       for (Port& port : devices[i].ports) {
         if (contexts.get()[i] == own.device && port.number == own.port) {
@@ -60,7 +63,10 @@ Failure listDevices(std::vector<DeviceInfo>& devices) {
         }
       }
     }
-  });
+  }
+  for (int i = count; i-- > 0;) {
+    if (!canCarrySdp(contexts.get()[i])) devices.erase(devices.begin() + i);
+  }
   return {};
 }
 

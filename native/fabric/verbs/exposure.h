@@ -4,40 +4,35 @@
 #include "fabric/verbs/rdma_headers.h"
 #if SDP_HAS_RDMA
 
+#include <optional>
+
 #include "fabric/verbs/device.h"
 
 namespace sdp::verbs {
 
-// A region's key is good on every queue pair of the protection domain, so the region itself allows no remote
-// access. The peer's key is that of a type 2 memory window, which works only on the queue pair that bound it.
+// A region's key is good on every queue pair of its protection domain. So in a domain that hosts share, the
+// region allows no remote access, and the peer's key is that of a type 2 memory window, which works only on
+// the queue pair that bound it. In a domain of one host's, the peer gets the region's own key, and the region
+// lies at a random address, which that host's other connections would have to guess.
 class Exposure {
  public:
-  static bool possible(Device& device, size_t size) {
-    return lib.mayRegisterAnyMemory &&
-           (device.limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) != 0 && size > 0 &&
-           size < device.pool().limit().room(Use::kLargeSend);
+  static bool possible(const Device& device, const Domain& domain, size_t size) {
+    return lib.mayRegisterAnyMemory && (domain.host || device.hasWindows()) && size > 0 &&
+           size < domain.pool.limit().room(Use::kLargeSend);
   }
 
   // Check the result.
-  Exposure(Device& device, Bytes bytes)
-      : region_(device.domain(), bytes, IBV_ACCESS_MW_BIND, Use::kLargeSend, device.counters()),
-        window_(region_ ? lib.allocMw(device.domain(), IBV_MW_TYPE_2) : nullptr),
-        range_{reinterpret_cast<uintptr_t>(bytes.data()), window_ ? ibv_inc_rkey(window_->rkey) : 0} {}
+  Exposure(Domain& domain, Bytes bytes, Counters& counters);
 
-  explicit operator bool() const { return window_ != nullptr; }
-  RemoteRange range() const { return range_; }
-
-  void describeBind(ibv_send_wr& request) const {
-    request.bind_mw.mw = window_.get();
-    request.bind_mw.rkey = range_.key;
-    request.bind_mw.bind_info = {region_.get(), range_.address, region_.get()->length,
-                                 IBV_ACCESS_REMOTE_READ};
-  }
+  explicit operator bool() const { return range_.has_value(); }
+  RemoteRange range() const { return *range_; }
+  bool needsBind() const { return window_ != nullptr; }
+  void describeBind(ibv_send_wr& request) const;
 
  private:
-  Registration region_;
+  std::optional<Registration> region_;
   Window window_;  // freeing it ends access at once, which an invalidate request would do only in its turn
-  RemoteRange range_;
+  std::optional<RemoteRange> range_;
 };
 
 }  // namespace sdp::verbs

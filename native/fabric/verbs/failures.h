@@ -10,16 +10,21 @@
 
 namespace sdp::verbs {
 
-// A reject's private data: "SDP", then 1 for kBusy, 2 for kMemoryLimit, 3 for kLockedMemory, or else 0.
+// A reject's private data: "SDP", then 1 for kBusy, 2 for kMemoryLimit, 3 for kLockedMemory, 5 for
+// kUnproven, 6 for kNoStream, or else 0.
 std::array<std::byte, 4> encodeRejection(Cause cause);
+// Or "SDP", 4, and the port to dial instead.
+std::array<std::byte, 6> encodeRedirect(uint16_t port);
 
 // For an event that ends a dial.
 Failure dialFailure(const CmEvent& event);
-// For a call of the connection manager that finds the way to a peer.
+// For a call of the connection manager that finds the way to a peer, or connects to it.
 Failure routeFailure(const char* call, int error);
 // Nothing for a flush, which is only the effect of some other failure.
 Failure completionFailure(ibv_wc_status status);
 Failure deviceLost();
+Failure noDeviceHas(const Address& address);
+Failure iwarpNotAskedFor();
 
 }  // namespace sdp::verbs
 #endif

@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <mutex>
 
+#include "fabric/verbs/device_discovery.h"
+
 namespace sdp::verbs {
 namespace {
 
@@ -48,12 +50,13 @@ void findVerbs(SharedObject& verbs) {
   verbs.find(lib.createCompChannel, "ibv_create_comp_channel");
   verbs.find(lib.destroyCompChannel, "ibv_destroy_comp_channel");
   verbs.find(lib.createCq, "ibv_create_cq");
-  verbs.find(lib.resizeCq, "ibv_resize_cq");
   verbs.find(lib.destroyCq, "ibv_destroy_cq");
   verbs.find(lib.getCqEvent, "ibv_get_cq_event");
   verbs.find(lib.ackCqEvents, "ibv_ack_cq_events");
   verbs.find(lib.queryQp, "ibv_query_qp");
+  verbs.find(lib.destroyBareQp, "ibv_destroy_qp");
   verbs.find(lib.statusText, "ibv_wc_status_str");
+  lib.regMrIova = reinterpret_cast<decltype(lib.regMrIova)>(verbs.findOptional("ibv_reg_mr_iova"));
   lib.postSend = ibv_post_send;
   lib.postRecv = ibv_post_recv;
   lib.pollCq = ibv_poll_cq;
@@ -89,7 +92,7 @@ void findConnectionManager(SharedObject& cm) {
 void prepareForFork(const SharedObject& verbs) {
   constexpr int kForkUnneeded = 2;  // IBV_FORK_UNNEEDED, which older headers lack
   const auto status = reinterpret_cast<int (*)()>(verbs.findOptional("ibv_is_fork_initialized"));
-  lib.mayRegisterAnyMemory = status != nullptr && status() == kForkUnneeded;
+  lib.mayRegisterAnyMemory = lib.regMrIova != nullptr && status != nullptr && status() == kForkUnneeded;
   if (lib.mayRegisterAnyMemory) return;
   // This fails if other code has registered memory already. The pools hide their own pages in any case.
   if (const auto init = reinterpret_cast<int (*)()>(verbs.findOptional("ibv_fork_init"))) init();
@@ -110,6 +113,7 @@ Failure loadLibrary() {
   findConnectionManager(cm);
   if (cm.failure()) return cm.failure();
   prepareForFork(verbs);
+  lib.getDevices = confineDiscovery(lib.getDevices);
   loaded = true;
   return {};
 }

@@ -20,15 +20,16 @@ struct Library {
   decltype(&ibv_alloc_pd) allocPd = nullptr;
   decltype(&ibv_dealloc_pd) deallocPd = nullptr;
   ibv_mr* (*regMr)(ibv_pd*, void*, size_t, int) = nullptr;
+  ibv_mr* (*regMrIova)(ibv_pd*, void*, size_t, uint64_t, int) = nullptr;  // there if mayRegisterAnyMemory
   decltype(&ibv_dereg_mr) deregMr = nullptr;
   decltype(&ibv_create_comp_channel) createCompChannel = nullptr;
   decltype(&ibv_destroy_comp_channel) destroyCompChannel = nullptr;
   decltype(&ibv_create_cq) createCq = nullptr;
-  decltype(&ibv_resize_cq) resizeCq = nullptr;
   decltype(&ibv_destroy_cq) destroyCq = nullptr;
   decltype(&ibv_get_cq_event) getCqEvent = nullptr;
   decltype(&ibv_ack_cq_events) ackCqEvents = nullptr;
   decltype(&ibv_query_qp) queryQp = nullptr;
+  decltype(&ibv_destroy_qp) destroyBareQp = nullptr;
   decltype(&ibv_wc_status_str) statusText = nullptr;
 
   // These have no symbol: the header's inline functions jump straight into the device's driver.
@@ -70,6 +71,16 @@ inline Library lib;
 
 // Safe on any thread.
 Failure loadLibrary();
+
+inline bool isIwarp(const ibv_context* device) {
+  return device->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+// Amazon's EFA and Cisco's usNIC have neither reliable connections nor a connection manager.
+inline bool canCarrySdp(const ibv_context* context) {
+  const ibv_transport_type transport = context->device->transport_type;
+  return transport == IBV_TRANSPORT_IB || transport == IBV_TRANSPORT_IWARP;
+}
 
 template <auto kRelease>
 struct Releaser {

@@ -1,59 +1,149 @@
 #include "fabric/verbs/listener.h"
 #if SDP_HAS_RDMA
 
-#include "fabric/os/system_failure.h"
+#include "fabric/verbs/listening_ids.h"
 #include "fabric/verbs/pair.h"
+#include "fabric/verbs/port_group.h"
 
 namespace sdp::verbs {
 namespace {
 
-// The kernel drops a request beyond its backlog in silence, and the dialler resends it only after 4.6 s. So
-// it gets its largest, and the caller holds to its own by rejecting.
-constexpr int kLargestBacklog = 0;
+constexpr int kMaxFreePortsTried = 16;
 
-class CmListener final : public Listener, CmHandler {
- public:
-  CmListener(Host& host, ListenOptions options, ListenerEvents& events)
-      : host_(host), options_(std::move(options)), events_(events) {}
-
-  Failure start() {
-    if (Failure failure = createId(host_.channel.get(), this, id_)) return failure;
-    const Address& local = options_.local;
-    int oneFamily = local.family == Family::kIpv6 && local.isWildcard() && !options_.ipv6Only ? 0 : 1;
-    if (lib.setOption(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &oneFamily, sizeof oneFamily) != 0) {
-      return systemFailure("rdma_set_option");
+// Listens on a port of its own choice. That is reserved on TCP too, or it could keep a later server from the
+// number.
+struct FreePort {
+  Failure listen(FabricState& fabric, const ListenOptions& options, CmHandler& requests) {
+    for (int tries = 0; !ids; tries++) {
+      auto next = tries < kMaxFreePortsTried ? reserve(fabric, options) : nullptr;
+      if (!next) return noClientPort();
+      lease = std::move(next);
+      Failure failure = ids.emplace(fabric, options, lease->port(), requests).start();
+      if (failure) ids.reset();
+      if (failure && failure.error != EADDRINUSE) return failure;
     }
-    if (Failure failure = bindId(id_.get(), local)) return failure;
-    if (lib.listen(id_.get(), kLargestBacklog) != 0) return systemFailure("rdma_listen");
     return {};
   }
 
- private:
-  void onCmEvent(CmEvent& event) override {
-    // Only a listener on the device's own address hears of its removal.
-    if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-      id_.reset();
-      return events_.onListenerLost();
-    }
-    if (event.type != RDMA_CM_EVENT_CONNECT_REQUEST) return;
-    auto pair = std::make_unique<Pair>(host_, options_.tuning, event);
-    // The kernel takes a loopback address for a wildcard, so this is all that keeps other hosts out.
-    if (!options_.covers(pair->localAddress()) || pair->claimsLoopbackFalsely()) {
-      return pair->reject(Cause::kNoListener);
-    }
-    events_.onRequest(std::move(pair), event.data().first(std::min<size_t>(event.length, kMaxRequestData)));
+  // A kernel may lack IPv6.
+  static std::unique_ptr<ClientPorts::Lease> reserve(FabricState& fabric, const ListenOptions& options) {
+    auto lease = fabric.ports.reserve(options.local);
+    return lease || !options.covers(Address{}) ? std::move(lease) : fabric.ports.reserve(Address{});
   }
 
-  Host& host_;
+  std::unique_ptr<ClientPorts::Lease> lease;
+  std::optional<ListeningIds> ids;
+};
+
+Bytes requestOf(const CmEvent& event) {
+  return event.data().first(std::min<size_t>(event.length, kMaxRequestData));
+}
+
+class CmListener final : public Listener, CmHandler, PortProver {
+ public:
+  CmListener(FabricState& fabric, ListenOptions options, ListenerEvents& events)
+      : fabric_(fabric), options_(std::move(options)), events_(events), credential_(options_.credential) {}
+
+  // The group's name settles which of the listeners that share a port is to own it.
+  Failure start() {
+    Failure nameless = owner_.emplace(fabric_.poller, options_.local, credential_, issuer_).listen();
+    if (nameless) owner_.reset();
+    if (nameless.error == EADDRINUSE && options_.shared) return join() ? nameless : Failure{};
+    Failure failure =
+        ids_.emplace(fabric_, options_, options_.local.port, static_cast<CmHandler&>(*this)).start();
+    if (!failure) return {};
+    ids_.reset();
+    owner_.reset();
+    return failure;
+  }
+
+  bool hasSiblings() const override { return owner_ ? owner_->hasMembers() : memberPort_.ids.has_value(); }
+  bool reachable() const override {
+    return ids_ ? ids_->reachable() : memberPort_.ids && memberPort_.ids->reachable();
+  }
+  PortProver* prover() override { return this; }
+
+ private:
+  void expect(const Address& client) override {
+    issuer_.expect(client);
+    if (owner_) owner_->announce(client);
+  }
+
+  Screening screen(int socket) override {
+    member_.catchUp();
+    return issuer_.screen(socket);
+  }
+
+  PortKey keyOf(const PortKey::Id& id) override {
+    member_.catchUp();
+    return PortKey::derive(issuer_.secret(), id);
+  }
+
+  Failure join() {
+    if (Failure failure = memberPort_.listen(fabric_, options_, *this)) return failure;
+    return member_.join(options_.local, options_.credential, memberPort_.lease->port());
+  }
+
+  void onCmEvent(CmEvent& event) override {
+    const bool redirected = localAddressOf(event.id).port != options_.local.port;
+    auto pair = std::make_unique<Pair>(fabric_, options_.tuning, event);
+    // A loopback listener is on the devices' addresses, so this is all that keeps other hosts out.
+    const Address local = pair->localAddress();
+    if (!options_.covers(local) || local.port != options_.local.port || pair->claimsLoopbackFalsely()) {
+      return pair->reject(Cause::kNoListener);
+    }
+    if (owner_ && !redirected && pair->followsRedirects()) {
+      if (const uint16_t port = owner_->nextPort()) return pair->redirect(port);
+    }
+    events_.onRequest(std::move(pair), requestOf(event));
+  }
+
+  FabricState& fabric_;
   const ListenOptions options_;
   ListenerEvents& events_;
-  CmId id_;
+  const PortCredential credential_;
+  KeyIssuer issuer_{fabric_.poller, options_.credential};
+  std::optional<GroupOwner> owner_;  // outlives `ids_`, so that the port is free when its members come for it
+  std::optional<ListeningIds> ids_;
+  FreePort memberPort_;
+  GroupMember member_{fabric_.poller, issuer_, [this](bool wasAdmitted) {
+                        if (!wasAdmitted || start()) events_.onListenerLost();
+                      }};
+};
+
+class ResumeListener final : public Listener, CmHandler {
+ public:
+  ResumeListener(FabricState& fabric, ListenerEvents& events) : fabric_(fabric), events_(events) {}
+
+  Failure start() { return port_.listen(fabric_, options_, *this); }
+
+  bool reachable() const override { return port_.ids->reachable(); }
+  uint16_t port() const override { return port_.lease->port(); }
+  std::vector<Address> addresses() const override { return port_.ids->routableAddresses(); }
+
+ private:
+  void onCmEvent(CmEvent& event) override {
+    auto pair = std::make_unique<Pair>(fabric_, options_.tuning, event);
+    if (pair->claimsLoopbackFalsely()) return pair->reject(Cause::kNoListener);
+    events_.onRequest(std::move(pair), requestOf(event));
+  }
+
+  FabricState& fabric_;
+  ListenerEvents& events_;
+  const ListenOptions options_{.local = {.family = Family::kIpv6}};
+  FreePort port_;
 };
 
 }  // namespace
 
-Opened<Listener> listen(Host& host, const ListenOptions& options, ListenerEvents& events) {
-  auto listener = std::make_unique<CmListener>(host, options, events);
+Opened<Listener> listenForResume(FabricState& fabric, ListenerEvents& events) {
+  auto listener = std::make_unique<ResumeListener>(fabric, events);
+  if (Failure failure = listener->start()) return {.failure = std::move(failure)};
+  return {.value = std::move(listener)};
+}
+
+Opened<Listener> listen(FabricState& fabric, const ListenOptions& options, ListenerEvents& events) {
+  auto listener = std::make_unique<CmListener>(fabric, options, events);
   if (Failure failure = listener->start()) return {.failure = std::move(failure)};
   return {.value = std::move(listener)};
 }

@@ -4,11 +4,12 @@
 #include "fabric/verbs/rdma_headers.h"
 #if SDP_HAS_RDMA
 
-#include "fabric/verbs/host.h"
+#include "fabric/verbs/fabric_state.h"
 
 namespace sdp::verbs {
 
-Opened<Listener> listen(Host& host, const ListenOptions& options, ListenerEvents& events);
+Opened<Listener> listen(FabricState& fabric, const ListenOptions& options, ListenerEvents& events);
+Opened<Listener> listenForResume(FabricState& fabric, ListenerEvents& events);
 
 }  // namespace sdp::verbs
 #endif

@@ -1,6 +1,7 @@
 #include "fabric/verbs/locked_memory.h"
 #if SDP_HAS_RDMA
 
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -9,7 +10,10 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdlib>
+#include <cstring>
 
+#include "fabric/os/descriptor.h"
 #include "fabric/os/system_failure.h"
 
 namespace sdp::verbs {
@@ -40,10 +44,24 @@ std::optional<size_t> softLimit() {
   return limit.rlim_cur;
 }
 
-Failure overLimit(size_t limit, size_t wanted) {
+// What the kernel holds against the limit. Beside our buffers, that is the rings of most adapters' queues.
+std::optional<size_t> pinnedBytes() {
+  constexpr const char* kField = "\nVmPin:";
+  std::array<char, 4096> status{};
+  const Descriptor file(open("/proc/self/status", O_RDONLY | O_CLOEXEC));
+  if (!file || read(file.get(), status.data(), status.size() - 1) <= 0) return std::nullopt;
+  const char* field = std::strstr(status.data(), kField);
+  if (field == nullptr) return std::nullopt;
+  return std::strtoull(field + std::strlen(kField), nullptr, 10) * 1024;
+}
+
+Failure overLimit(size_t limit, size_t pinned, size_t wanted) {
+  const size_t buffers = allLocked;
+  const std::string queues =
+      pinned > buffers ? "the adapter's queues " + kibibytes(pinned - buffers) + ", " : "";
   return {Cause::kLockedMemory, ENOMEM,
-          "RLIMIT_MEMLOCK is " + kibibytes(limit) + ", buffers hold " + kibibytes(allLocked) + ", and " +
-              kibibytes(wanted) + " more was needed"};
+          "RLIMIT_MEMLOCK is " + kibibytes(limit) + ", buffers hold " + kibibytes(buffers) + ", " + queues +
+              "and up to " + kibibytes(wanted) + " more was needed"};
 }
 
 }  // namespace
@@ -62,20 +80,28 @@ size_t LockLimit::room(Use use) const {
   return std::min(room, left(share, largeLocked.load(std::memory_order_relaxed)));
 }
 
-Failure LockLimit::shortage(size_t wanted) const { return overLimit(bytes_, wanted); }
+Failure LockLimit::shortage(size_t wanted) const { return overLimit(bytes_, 0, wanted); }
 
 Failure LockLimit::explain(const char* call, int error, size_t wanted) {
-  // Exempt or not: CAP_IPC_LOCK in a user namespace doesn't lift the limit. A limit of 0 gives EPERM.
   const auto limit = softLimit();
-  if (limit && (error == ENOMEM || (error == EPERM && *limit == 0))) return overLimit(*limit, wanted);
-  return systemFailure(call, error);
+  // A limit of 0 gives EPERM.
+  if (!limit || (error != ENOMEM && (error != EPERM || *limit != 0))) return systemFailure(call, error);
+  // An adapter that has run out of something else says ENOMEM too. CAP_IPC_LOCK in a user namespace doesn't
+  // lift the limit, so only being past it shows that it is lifted.
+  const auto pinned = pinnedBytes();
+  const bool otherCause = pinned && (*pinned + wanted <= *limit || (*pinned > *limit && exemptFromLimit()));
+  return otherCause ? systemFailure(call, error) : overLimit(*limit, pinned.value_or(0), wanted);
 }
 
-Registration::Registration(ibv_pd* domain, Bytes bytes, int access, Use use, Counters& counters)
+Registration::Registration(ibv_pd* domain, Bytes bytes, int access, Use use, Counters& counters,
+                           std::optional<uint64_t> alias)
     : lockedBytes_(roundUpToPages(reinterpret_cast<uintptr_t>(bytes.data()) % pageSize() + bytes.size())),
       use_(use),
       counters_(counters) {
-  region_.reset(lib.regMr(domain, const_cast<std::byte*>(bytes.data()), bytes.size(), access));
+  void* start = const_cast<std::byte*>(bytes.data());
+  errno = 0;
+  region_.reset(alias ? lib.regMrIova(domain, start, bytes.size(), *alias, access)
+                      : lib.regMr(domain, start, bytes.size(), access));
   if (!region_) return;
   allLocked += lockedBytes_;
   if (use_ != Use::kSmall) largeLocked += lockedBytes_;

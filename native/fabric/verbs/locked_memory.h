@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <optional>
 
 #include "fabric/verbs/library.h"
 #include "fabric/verbs/verbs.h"
@@ -16,7 +17,7 @@ namespace sdp::verbs {
 enum class Use : uint8_t {
   kSmall,
   kLargeReceive,
-  kLargeSend,  // may take a little more, so that grown receivers can't leave the senders nothing
+  kLargeSend,  // may take a little more, so that large receive buffers can't starve the senders
 };
 
 // The limit as it was when this was made.
@@ -29,7 +30,7 @@ class LockLimit {
   size_t room(Use use) const;
   // States the amounts.
   Failure shortage(size_t wanted) const;
-  // For a call that locks memory, as making a queue does on most adapters.
+  // For a call that locks up to `wanted` bytes, as making a queue does on most adapters.
   static Failure explain(const char* call, int error, size_t wanted);
 
  private:
@@ -42,8 +43,9 @@ size_t roundUpToPages(size_t bytes);
 // A memory region, counted for as long as it lives.
 class Registration {
  public:
-  // Check the result; errno says why it failed.
-  Registration(ibv_pd* domain, Bytes bytes, int access, Use use, Counters& counters);
+  // Check the result; errno says why it failed. Work requests name the bytes by `alias`, if there is one.
+  Registration(ibv_pd* domain, Bytes bytes, int access, Use use, Counters& counters,
+               std::optional<uint64_t> alias = std::nullopt);
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
   ~Registration();

@@ -8,13 +8,13 @@
 namespace sdp::verbs {
 namespace {
 
-struct Note {
+struct Trailer {
   std::array<char, 3> magic{'S', 'D', 'L'};
   Family family{};
   std::array<uint8_t, 4> source{};
   std::array<uint8_t, 4> destination{};
 };
-static_assert(Loopback::kOffset + sizeof(Note) == kMaxRequestData);
+static_assert(Loopback::kOffset + sizeof(Trailer) == kMaxRequestData);
 
 constexpr size_t kTail = 12;
 
@@ -33,7 +33,7 @@ Address withTail(Family family, const std::array<uint8_t, 4>& tail) {
 // Except on iWARP, a request's IP addresses are only the dialler's claim. Its GID is where the data will go.
 bool comesFromThisHost(rdma_cm_id* id) {
   if (!localAddressOf(id).sameHost(peerAddressOf(id))) return false;
-  if (id->verbs->device->transport_type == IBV_TRANSPORT_IWARP) return true;
+  if (isIwarp(id->verbs)) return true;
   const rdma_ib_addr& path = id->route.addr.addr.ibaddr;
   return std::ranges::equal(path.sgid.raw, path.dgid.raw);
 }
@@ -53,40 +53,40 @@ std::optional<Loopback> Loopback::of(const DialOptions& options) {
 
 std::optional<Loopback> Loopback::takeFrom(CmEvent& request) {
   if (request.length < kMaxRequestData || !comesFromThisHost(request.id)) return std::nullopt;
-  Note note;
-  std::memcpy(static_cast<void*>(&note), &request.privateData[kOffset], sizeof note);
-  if (note.magic != Note{}.magic || (note.family != Family::kIpv4 && note.family != Family::kIpv6)) {
+  Trailer trailer;
+  std::memcpy(static_cast<void*>(&trailer), &request.privateData[kOffset], sizeof trailer);
+  if (trailer.magic != Trailer{}.magic ||
+      (trailer.family != Family::kIpv4 && trailer.family != Family::kIpv6)) {
     return std::nullopt;
   }
-  const Loopback loopback{withTail(note.family, note.source), withTail(note.family, note.destination)};
+  const Loopback loopback{withTail(trailer.family, trailer.source),
+                          withTail(trailer.family, trailer.destination)};
   if (!loopback.destination.isLoopback() || !(loopback.source.isLoopback() || loopback.source.isWildcard())) {
     return std::nullopt;
   }
-  std::fill_n(&request.privateData[kOffset], sizeof note, std::byte{});
+  std::fill_n(&request.privateData[kOffset], sizeof trailer, std::byte{});
   return loopback;
 }
 
 void Loopback::writeTo(std::span<std::byte, kMaxRequestData> request) const {
-  const Note note{.family = destination.family, .source = tailOf(source), .destination = tailOf(destination)};
-  std::memcpy(&request[kOffset], &note, sizeof note);
+  const Trailer trailer{
+      .family = destination.family, .source = tailOf(source), .destination = tailOf(destination)};
+  std::memcpy(&request[kOffset], &trailer, sizeof trailer);
 }
 
-void Loopback::disguise(Address& dialler, Address& acceptor) const {
+void Loopback::restoreAddresses(Address& dialler, Address& acceptor) const {
   if (!source.isWildcard()) dialler = {source.family, source.ip, dialler.port};
   acceptor = {destination.family, destination.ip, acceptor.port};
 }
 
 // Only a dual-stack listener hears the other family.
-std::optional<Address> findCarrier(rdma_event_channel* channel, Family family) {
-  std::optional<Address> best;
-  std::tuple<bool, bool, bool> bestRank;
-  visitOwnAddresses(channel, [&](const OwnAddress& own) {
-    const std::tuple rank{own.running, own.address.family == family, own.address.scope == 0};
-    if (best && rank <= bestRank) return;
-    best = own.address;
-    bestRank = rank;
-  });
-  return best;
+std::optional<Address> findDeviceAddress(rdma_event_channel* channel, Family family) {
+  OwnAddresses addresses;
+  if (findOwnAddresses(channel, addresses) || addresses.empty()) return std::nullopt;
+  const auto rank = [family](const OwnAddress& own) {
+    return std::tuple{own.running, !own.isIwarp, own.address.family == family, own.address.scope == 0};
+  };
+  return std::ranges::max(addresses, {}, rank).address;
 }
 
 }  // namespace sdp::verbs

@@ -22,15 +22,15 @@ struct Loopback {
 
   // Nothing unless `options` dial a loopback or wildcard address.
   static std::optional<Loopback> of(const DialOptions& options);
-  // Takes the note out of a request, if it has one and truly comes from this host.
+  // Takes the trailer out of a request, if it has one and truly comes from this host.
   static std::optional<Loopback> takeFrom(CmEvent& request);
   void writeTo(std::span<std::byte, kMaxRequestData> request) const;
-  // Turns the real addresses into those meant. The ports stay.
-  void disguise(Address& dialler, Address& acceptor) const;
+  // Replaces the device's addresses with the loopback ones that were dialled. The ports stay.
+  void restoreAddresses(Address& dialler, Address& acceptor) const;
 };
 
-// The best of this host's RDMA addresses to carry a loopback connection.
-std::optional<Address> findCarrier(rdma_event_channel* channel, Family family);
+// The best of this host's RDMA addresses to carry a loopback connection. An iWARP one is the last resort.
+std::optional<Address> findDeviceAddress(rdma_event_channel* channel, Family family);
 
 }  // namespace sdp::verbs
 #endif

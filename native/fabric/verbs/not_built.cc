@@ -7,7 +7,9 @@
 
 namespace sdp::verbs {
 
-Opened<Fabric> openFabric(Counters&) { return {.failure = {Cause::kNotBuilt, ENOTSUP}}; }
+Opened<Fabric> openFabric(const std::shared_ptr<Counters>&) {
+  return {.failure = {Cause::kNotBuilt, ENOTSUP}};
+}
 
 Failure listDevices(std::vector<DeviceInfo>&) { return {Cause::kNotBuilt, ENOTSUP}; }
 

@@ -1,109 +1,104 @@
-// One end of a connection. pair_setup.cc makes and ends it; pair_data.cc moves its messages.
+// One end of a connection: a CmConnection that sets it up, and a DataPath that moves its messages.
+// This class passes from one to the other, and owns the close.
 #pragma once
 
 #include "fabric/verbs/rdma_headers.h"
 #if SDP_HAS_RDMA
 
-#include <optional>
+#include <memory>
 
-#include "fabric/verbs/exposure.h"
-#include "fabric/verbs/host.h"
-#include "fabric/verbs/loopback.h"
-#include "fabric/verbs/receive_queue.h"
-#include "fabric/verbs/send_queue.h"
+#include "fabric/verbs/cm_connection.h"
+#include "fabric/verbs/data_path.h"
 
 namespace sdp::verbs {
 
-class Pair final : public QueuePair, CmHandler, Device::User {
+class Pair final : public QueuePair, CmConnection::Events, DataPath::Owner {
  public:
   // Dialling side. Call dial() next.
-  Pair(Host& host, const Tuning& tuning, QueuePairEvents& events);
-  Failure dial(const DialOptions& options);
-  // Accepting side. Owns the request's id, and takes the fabric's own bytes out of its private data.
-  Pair(Host& host, const Tuning& tuning, CmEvent& request);
+  Pair(FabricState& fabric, const Tuning& tuning, QueuePairEvents& events)
+      : fabric_(fabric), events_(&events), cm_(fabric, tuning, *this) {}
+  Failure dial(const DialOptions& options) { return cm_.resolve(options); }
+  // Accepting side.
+  Pair(FabricState& fabric, const Tuning& tuning, CmEvent& request)
+      : fabric_(fabric), cm_(fabric, tuning, request, *this) {}
   ~Pair() override;
 
   void connect(Bytes request) override;
   Failure open(QueuePairEvents& events) override;
   void accept(Bytes reply) override;
   void reject(Cause cause) override;
-  Address localAddress() const override { return local_; }
-  Address peerAddress() const override { return peer_; }
-  Tuning tuning() const override;
+  Address localAddress() const override { return cm_.localAddress(); }
+  Address peerAddress() const override { return cm_.peerAddress(); }
+  Tuning tuning() const override { return data_ ? data_->queryTuning(cm_.tuning()) : cm_.tuning(); }
+  bool claimsLoopbackFalsely() const { return cm_.claimsLoopbackFalsely(); }
+  bool followsRedirects() const { return cm_.followsRedirects(); }
+  // In place of open(). Destroy it next.
+  void redirect(uint16_t port) { cm_.redirect(port); }
 
+  // A caller that has a buffer, or room to send in, got it from the data path, which so exists.
   Failure allocate(uint32_t size, Buffer& buffer) override;
-  void release(Buffer buffer) override;
-  void postReceive(Buffer buffer) override;
-  MutableBytes beginSend(uint32_t least, uint32_t wanted) override;
-  void commitSend() override;
-  void flush() override;
-  bool drained() override;
-  std::optional<RemoteRange> expose(Bytes bytes) override;
-  void revoke() override;
-  void postRead(Buffer into, uint32_t length, RemoteRange from) override;
-  void probe() override;
-  void setWill(std::optional<uint32_t>) override {}
+  void release(Buffer buffer) override { data_->release(buffer); }
+  void postReceive(Buffer buffer) override { data_->postReceive(buffer); }
+  MutableBytes beginSend(uint32_t, uint32_t wanted) override {
+    return data_ ? data_->beginSend(wanted) : MutableBytes{};
+  }
+  void commitSend() override { data_->commitSend(); }
+  void flush() override {
+    if (data_) data_->flush();
+  }
+  bool drained() override { return !data_ || data_->drained(); }
+  std::optional<RemoteRange> expose(Bytes bytes) override {
+    return data_ ? data_->expose(bytes) : std::nullopt;
+  }
+  void revoke() override {
+    if (data_) data_->revoke();
+  }
+  void postRead(Buffer into, uint32_t length, RemoteRange from) override {
+    data_->postRead(into, length, from);
+  }
+  void probe() override {
+    if (data_) data_->probe();
+  }
+  void setReadMark(std::optional<uint32_t>) override {}
 
-  // A request names its own addresses, and a host that forges one can name any.
-  bool claimsLoopbackFalsely() const { return !loopback_ && (local_.isLoopback() || peer_.isLoopback()); }
+  bool keepSends() override { return data_ && data_->keepSends(); }
+  void forEachKeptSend(const std::function<void(Bytes)>& visit) override {
+    if (data_) data_->forEachKeptSend(visit);
+  }
+  void disconnect() override { onFailure({}); }
+  void setEvents(QueuePairEvents& events) override;
+  void setTuning(const Tuning& tuning) override { cm_.setTuning(tuning); }
+  std::shared_ptr<void> takeAddressClaim() override { return cm_.takeAddressClaim(); }
 
-  // For those in Host::closing: whether every message that arrived has been raised, and then the last event.
-  bool readyToClose() const { return seat_.queue == nullptr || seat_.queue->passed(lastCompletion_); }
+  // For those in FabricState::closing: whether every message that arrived has been raised, and then the last
+  // event.
+  bool readyToClose() const { return !data_ || data_->raisedEveryMessage(); }
   void raiseClosed();
+  // For those in FabricState::nudgesLeft.
+  void nudge() { data_->nudge(); }
 
  private:
   enum class State : uint8_t {
-    kResolving,
-    kRouted,
-    kRequested,
-    kConnecting,  // rdma_connect or rdma_accept has been called
-    kConnected,
-    kClosing,  // in Host::closing
+    kAlive,
+    kClosing,  // in FabricState::closing
     kClosed,
   };
 
-  void onCmEvent(CmEvent& event) override;
-  void onCompletion(const ibv_wc& completion, WorkId id) override;
-  void onDeviceLost(const Failure& failure) override { fail(failure); }
-  void reclaimSendBuffers() override;
+  void onRoute() override;
+  void onConnected(Bytes reply) override;
+  void onMessageBeforeStart() override;
+  void onDeviceRemoved() override;
+  void onAddressMoved() override { probe(); }
+  void onFailure(Failure failure) override;
 
-  void onRoute();
-  Failure createQueuePair();
-  void limitReadDepths(uint8_t responderResources, uint8_t initiatorDepth);
-  rdma_conn_param parameters(Bytes privateData) const;
-  void establish(Bytes reply);
-  // An empty `failure` stands for a plain reset, which a later completion may explain better.
-  void fail(Failure failure);
-  void disconnect();
+  Failure openDataPath(QueuePairEvents& events);
 
-  void onArrival(uint32_t length);
-  void raiseReceives();
-  void raiseSendProgress();
-  bool alive() const { return state_ < State::kClosing; }
-  bool maySend() const { return state_ == State::kConnected && !mustHearFirst_; }
-
-  Host& host_;
-  QueuePairEvents* events_ = nullptr;
-  State state_;
-  const bool accepting_;
-  bool established_ = false;    // onEstablished has been raised
-  bool mustHearFirst_ = false;  // on iWARP the accepting side may not speak first
-  bool wantsProgress_ = false;
-  Tuning tuning_;
-  Address local_{};
-  Address peer_{};
-  std::optional<Loopback> loopback_;
+  FabricState& fabric_;
+  QueuePairEvents* events_ = nullptr;  // on the accepting side, from open()
+  State state_ = State::kAlive;
   Failure failure_;
-  CompletionQueue::Mark lastCompletion_ = 0;
-  Device* device_ = nullptr;
-  Device::Seat seat_{};
-
-  // Destroyed from the bottom up, and each must go before those above it.
-  CmId id_;
-  std::optional<ReceiveQueue> receives_;
-  std::optional<SendQueue> sends_;
-  QpOfId qp_;
-  std::optional<Exposure> exposure_;
+  CmConnection cm_;
+  std::unique_ptr<DataPath> data_;  // from when the device is known
 };
 
 }  // namespace sdp::verbs

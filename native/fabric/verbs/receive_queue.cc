@@ -6,7 +6,7 @@
 namespace sdp::verbs {
 
 ReceiveQueue::~ReceiveQueue() {
-  while (taken_ != added_) device_.pool().give(at(taken_++).buffer);
+  while (taken_ != added_) pool_.give(at(taken_++).buffer);
 }
 
 int ReceiveQueue::post(ibv_qp* qp) {
@@ -16,7 +16,7 @@ int ReceiveQueue::post(ibv_qp* qp) {
   std::array<ibv_sge, kMaxPostedReceives> pieces;
   for (uint32_t i = 0; i < count; i++) {
     const Buffer buffer = at(posted_++).buffer;
-    pieces[i] = {reinterpret_cast<uintptr_t>(buffer.data), buffer.size, device_.pool().keyOf(buffer)};
+    pieces[i] = {reinterpret_cast<uintptr_t>(buffer.data), buffer.size, pool_.keyOf(buffer)};
     requests[i] = {.wr_id = std::bit_cast<uint64_t>(id_),
                    .next = i + 1 < count ? &requests[i + 1] : nullptr,
                    .sg_list = &pieces[i],

@@ -15,8 +15,11 @@ namespace sdp::verbs {
 inline constexpr uint32_t kSendQueueDepth = 64;
 // An error flushes all of a queue pair's work, signaled or not.
 inline constexpr uint32_t kCompletionsPerPair = kSendQueueDepth + kMaxPostedReceives;
-// The most that keeps a ConnectX's work request within 256 bytes.
-inline constexpr uint32_t kMaxInline = 220;
+// Verbs has no way to ask how much an adapter can send inline, so these are tried in turn. The first is the
+// most that keeps a ConnectX's work request within 256 bytes, and the second suits Broadcom, Intel and
+// Alibaba.
+inline constexpr std::array<uint32_t, 5> kInlineSizes{220, 96, 64, 32, 0};
+inline constexpr uint32_t kMaxInline = kInlineSizes.front();
 
 // What goes in wr_id. A completion can outlive its queue pair, so it names a slot and never holds a pointer.
 struct WorkId {
@@ -32,7 +35,6 @@ struct Chain {
   struct Link {
     ibv_send_wr request;
     ibv_sge piece;
-    std::array<std::byte, kMaxInline> inlineData;
   };
   std::array<Link, kSendQueueDepth> links;
 };

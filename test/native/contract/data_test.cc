@@ -2,17 +2,10 @@
 #include <cerrno>
 
 #include "contract/rig.h"
+#include "fabric/os/socket_address.h"
 
 namespace sdp::contract {
 namespace {
-
-// Sleeps between asks, so drained() must be followed by onSendProgress.
-void drain(Rig& rig, End& end) {
-  end.pair->flush();
-  for (end.progressed = false; !end.pair->drained(); end.progressed = false) {
-    rig.until([&] { return end.progressed; });
-  }
-}
 
 // Either end may be the one that notices; the other hears when that one goes.
 void expectBroken(Rig& rig) {
@@ -45,6 +38,23 @@ void expectReadFails(Rig& rig, End& end, uint32_t length, RemoteRange from) {
   end.read(length, from);
   rig.until([&] { return end.closed || !end.reads.empty(); });
   CHECK(end.reads.empty());
+}
+
+// Another of this host's RDMA addresses, which passes for another host.
+Address otherHost(const Rig& rig) {
+  if (rig.kind != Kind::kVerbs) return rig.dialOptions.peer;
+  std::vector<verbs::DeviceInfo> devices;
+  REQUIRE_FALSE(verbs::listDevices(devices));
+  for (const auto& device : devices) {
+    for (const auto& port : device.ports) {
+      for (const std::string& text : port.addresses) {
+        const auto address = parseAddress(text, rig.dialOptions.peer.port);
+        if (!text.starts_with("fe80:") && address != rig.dialOptions.peer) return *address;
+      }
+    }
+  }
+  FAIL("the device needs a second address");
+  return {};
 }
 
 }  // namespace
@@ -83,7 +93,7 @@ CONTRACT("an armed fabric wakes for each message") {
   for (size_t i = 1; i <= 7; i++) {
     rig.until([&] { return rig.listening->arm(); });
     rig.send(rig.client, "ping");
-    drain(rig, rig.client);
+    rig.drain(rig.client);
     rig.until([&] { return rig.server.messages.size() == i; });
   }
   CHECK_FALSE(rig.server.closed);
@@ -92,7 +102,7 @@ CONTRACT("an armed fabric wakes for each message") {
 CONTRACT("all that was drained arrives before the close, and later calls are harmless") {
   rig.connect(kMaxPostedReceives);
   for (uint32_t i = 0; i < 37; i++) rig.send(rig.client, pattern(16, i));
-  drain(rig, rig.client);
+  rig.drain(rig.client);
   rig.client.pair.reset();
   rig.until([&] { return rig.server.closed.has_value(); });
   CHECK(rig.server.messages.size() == 37);
@@ -123,7 +133,7 @@ CONTRACT("a live peer never notices a probe") {
   rig.connect(1);
   for (int i = 0; i < 200; i++) rig.client.pair->probe();
   rig.send(rig.client, "after");
-  drain(rig, rig.client);
+  rig.drain(rig.client);
   rig.until([&] { return !rig.server.messages.empty(); });
   CHECK(rig.server.messages == std::vector<std::string>{"after"});
 }
@@ -131,12 +141,12 @@ CONTRACT("a live peer never notices a probe") {
 CONTRACT("only a fabric with a read depth exposes memory") {
   rig.connect();
   const std::string data = pattern(5000);
-  const bool reads = rig.kind != Kind::kShm;
+  const bool reads = rig.kind != Kind::kShm && rig.kind != Kind::kTcp && !rig.iwarp;
   CHECK((rig.server.pair->tuning().initiatorDepth > 0) == reads);
   CHECK(rig.client.pair->expose(bytesOf(data)).has_value() == reads);
   rig.client.pair->revoke();
   rig.send(rig.client, "unharmed");
-  drain(rig, rig.client);
+  rig.drain(rig.client);
   CHECK_FALSE(rig.client.closed);
 }
 
@@ -167,6 +177,16 @@ READ_CONTRACT("nothing but the exposed bytes can be read, and only by that peer 
   SUBCASE("another connection") {
     End client;
     End server;
+    rig.connect(client, server);
+    // Without memory windows the key is good for that whole host, but the address is a secret.
+    const auto trueAddress = reinterpret_cast<uintptr_t>(&data[1000]);
+    expectReadFails(rig, server, 1000, {rig.kind == Kind::kVerbs ? trueAddress : range.address, range.key});
+  }
+  SUBCASE("another host") {
+    End client;
+    End server;
+    rig.incoming.listener.reset();
+    rig.listenOptions.local = rig.dialOptions.peer = otherHost(rig);
     rig.connect(client, server);
     expectReadFails(rig, server, 1000, range);
   }

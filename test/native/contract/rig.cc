@@ -10,19 +10,21 @@
 
 #include "fabric/os/socket_address.h"
 #include "fabric/shm/shm.h"
+#include "fabric/tcp/tcp.h"
 
 namespace sdp::contract {
 namespace {
 
-constexpr int kPatienceMs = 15000;
-
-std::string textOf(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+template <typename T>
+std::unique_ptr<T> required(Opened<T> opened) {
+  REQUIRE_MESSAGE(opened.value, opened.failure.detail);
+  return std::move(opened.value);
+}
 
 std::unique_ptr<Fabric> openFabric(Rig& rig) {
   if (rig.kind == Kind::kMemory) return rig.network.openFabric();
-  auto [fabric, failure] = rig.kind == Kind::kShm ? shm::openFabric() : verbs::openFabric(rig.counters);
-  REQUIRE_MESSAGE(!failure, failure.detail);
-  return std::move(fabric);
+  if (rig.kind == Kind::kTcp) return required(tcp::openFabric());
+  return required(rig.kind == Kind::kShm ? shm::openFabric() : verbs::openFabric(rig.sharedCounters));
 }
 
 }  // namespace
@@ -30,6 +32,22 @@ std::unique_ptr<Fabric> openFabric(Rig& rig) {
 std::optional<Address> rdmaAddress() {
   const char* text = std::getenv("SDP_TEST_ADDRESS");  // NOLINT(concurrency-mt-unsafe): nothing sets it
   return text != nullptr ? parseAddress(text, 0) : std::nullopt;
+}
+
+bool adapterIs(std::initializer_list<std::string_view> families) {
+  const char* name = std::getenv("SDP_TEST_ADAPTER");  // NOLINT(concurrency-mt-unsafe): nothing sets it
+  return name != nullptr && std::ranges::count(families, name) > 0;
+}
+
+bool onIwarp() {
+  std::vector<verbs::DeviceInfo> devices;
+  if (!rdmaAddress() || verbs::listDevices(devices)) return false;
+  const auto hasAddress = [](const verbs::Port& port) {
+    return std::ranges::count(port.addresses, formatIp(*rdmaAddress())) > 0;
+  };
+  return std::ranges::any_of(devices, [&](const verbs::DeviceInfo& device) {
+    return device.kind == "iWARP" && std::ranges::any_of(device.ports, hasAddress);
+  });
 }
 
 std::string pattern(size_t length, uint32_t seed) {
@@ -59,6 +77,12 @@ void End::read(uint32_t length, RemoteRange from) {
   pair->flush();
 }
 
+std::vector<std::string> End::keptSends() const {
+  std::vector<std::string> kept;
+  pair->forEachKeptSend([&](Bytes bytes) { kept.push_back(textOf(bytes)); });
+  return kept;
+}
+
 void End::onEstablished(Bytes data) {
   CHECK_FALSE((reply || closed));
   reply = textOf(data);
@@ -76,13 +100,21 @@ void End::onRead(Buffer buffer) {
   pair->release(buffer);
 }
 
-void End::onClosed(const Failure& failure, std::optional<uint32_t>) {
+void End::onClosed(const Failure& failure, std::optional<uint32_t> mark) {
   CHECK((failure && !closed));
   closed = failure;
+  readMark = mark;
 }
 
-void Door::onRequest(std::unique_ptr<QueuePair> pair, Bytes request) {
+void Incoming::onRequest(std::unique_ptr<QueuePair> pair, Bytes request) {
   requests.emplace_back(std::move(pair), textOf(request));
+}
+
+void LinkEnd::take(Opened<StandbyLink> opened) { link = required(std::move(opened)); }
+
+void LinkEnd::onLinkChanged() {
+  CHECK((link->state() > state && !isOver()));
+  state = link->state();
 }
 
 Rig::Rig(Kind kind) : kind(kind) {
@@ -98,17 +130,22 @@ Rig::Rig(Kind kind) : kind(kind) {
                       .initiatorDepth = kDeviceMaximum};
   dialOptions = {.peer = address, .tuning = tuning};
   listenOptions = {.local = address, .backlog = 1024, .tuning = tuning};
+  if (kind != Kind::kTcp) return;
+  tcpServer.emplace();
+  connectLink(clientLink, serverLink);
+  REQUIRE((clientLink.state == StandbyLink::State::kUp && serverLink.state == StandbyLink::State::kUp));
+  dialOptions = {.peer = tcpServer->address(), .local = clientLink.link->localAddress()};
 }
 
-void Rig::until(const std::function<bool()>& done) {
+void Rig::until(const std::function<bool()>& done, int socket) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(kPatienceMs);
   const std::array fabrics{dialling.get(), listening.get()};
   while (!done()) {
     if (std::chrono::steady_clock::now() > deadline) FAIL("still waiting");
     const bool idle =
         std::ranges::none_of(fabrics, &Fabric::poll) && std::ranges::all_of(fabrics, &Fabric::arm);
-    std::array<pollfd, 2> watched{
-        {{fabrics[0]->descriptor(), POLLIN, 0}, {fabrics[1]->descriptor(), POLLIN, 0}}};
+    std::array<pollfd, 3> watched{
+        {{fabrics[0]->descriptor(), POLLIN, 0}, {fabrics[1]->descriptor(), POLLIN, 0}, {socket, POLLIN, 0}}};
     const bool sleep = idle && !done();
     if (poll(watched.data(), watched.size(), sleep ? kPatienceMs : 0) == 0 && sleep) FAIL("never woken");
     for (size_t i = 0; i < fabrics.size(); i++) {
@@ -117,10 +154,17 @@ void Rig::until(const std::function<bool()>& done) {
   }
 }
 
-void Rig::listen() {
-  auto [listener, failure] = listening->listen(listenOptions, door);
-  REQUIRE_MESSAGE(!failure, failure.detail);
-  door.listener = std::move(listener);
+Opened<Listener> Rig::openListener() {
+  return kind == Kind::kTcp ? listening->listenForResume(incoming)
+                            : listening->listen(listenOptions, incoming);
+}
+
+void Rig::listen() { incoming.listener = required(openListener()); }
+
+void Rig::listenForResume() {
+  incoming.listener = required(listening->listenForResume(incoming));
+  if (kind != Kind::kTcp) dialOptions.peer.port = incoming.listener->port();
+  dialOptions.mayUseTcp = true;
 }
 
 void Rig::dial(End& end, const Address& peer) {
@@ -136,28 +180,41 @@ Failure Rig::refusal(const Address& peer) {
   End end;
   dial(end, peer);
   if (!end.closed) end.pair->connect(bytesOf("hello"));
-  until([&] { return end.closed || !door.requests.empty(); });
-  REQUIRE(door.requests.empty());
+  until([&] { return end.closed || !incoming.requests.empty(); });
+  REQUIRE(incoming.requests.empty());
   return *end.closed;
 }
 
 void Rig::takeRequest(End& end) {
-  until([&] { return !door.requests.empty(); });
-  std::tie(end.pair, end.request) = std::move(door.requests.back());
-  door.requests.pop_back();
+  until([&] { return !incoming.requests.empty(); });
+  std::tie(end.pair, end.request) = std::move(incoming.requests.back());
+  incoming.requests.pop_back();
 }
 
 void Rig::connect(End& dialler, End& acceptor, uint32_t count, uint32_t size) {
-  if (!door.listener) listen();
+  if (!incoming.listener) listen();
   dial(dialler, dialOptions.peer);
   if (dialler.closed) FAIL("can't dial: ", dialler.closed->error, " ", dialler.closed->detail);
   dialler.post(count, size);
   dialler.pair->connect(bytesOf("hello"));
   takeRequest(acceptor);
   REQUIRE_FALSE(acceptor.pair->open(acceptor));
-  acceptor.post(count, size);
+  iwarp ? acceptor.post(1, 16) : acceptor.post(count, size);
   acceptor.pair->accept(bytesOf("welcome"));
   until([&] { return dialler.reply && acceptor.reply; });
+  if (!iwarp) return;
+  // There the acceptor may send only once it has received, as SDP's handshake arranges.
+  send(dialler, "first");
+  dialler.pair->flush();
+  until([&] { return !acceptor.messages.empty(); });
+  acceptor.messages.clear();
+  acceptor.post(count, size);
+}
+
+void Rig::connectKeepingSends(uint32_t count) {
+  connect(count);
+  REQUIRE(client.pair->keepSends());
+  REQUIRE(server.pair->keepSends());
 }
 
 void Rig::send(End& end, const std::string& message) {
@@ -171,6 +228,29 @@ void Rig::send(End& end, const std::string& message) {
   REQUIRE(room.size() == length);
   std::ranges::copy(bytesOf(message), room.begin());
   end.pair->commitSend();
+}
+
+void Rig::drain(End& end) {
+  end.pair->flush();
+  for (end.progressed = false; !end.pair->drained(); end.progressed = false) {
+    until([&] { return end.progressed; });
+  }
+}
+
+void Rig::reserveLink(LinkEnd& end, const Address& serverAddress) {
+  end.take(clientFabric().reserve(Address::loopback(Family::kIpv4), serverAddress, kLinkSecret, end));
+}
+
+void Rig::expectLink(LinkEnd& end, const Address& clientAddress, const Secret& secret) {
+  end.take(serverFabric().expect(tcpServer->address(), clientAddress, secret, end));
+}
+
+void Rig::connectLink(LinkEnd& clientEnd, LinkEnd& serverEnd, const Secret& serverSecret) {
+  reserveLink(clientEnd, tcpServer->address());
+  expectLink(serverEnd, clientEnd.link->localAddress(), serverSecret);
+  clientEnd.link->connect();
+  REQUIRE(serverFabric().claim(tcpServer->accept().get()));
+  until([&] { return clientEnd.isUpOrOver() && serverEnd.isUpOrOver(); });
 }
 
 }  // namespace sdp::contract

@@ -5,20 +5,28 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "fabric/fabric.h"
+#include "contract/tcp_server.h"
+#include "fabric/standby.h"
 #include "fabric/verbs/verbs.h"
 #include "support/memory_fabric.h"
 
 namespace sdp::contract {
 
-enum class Kind : uint8_t { kMemory, kShm, kVerbs };
+enum class Kind : uint8_t { kMemory, kShm, kVerbs, kTcp };
 
 // The address of an RDMA device of this host, from SDP_TEST_ADDRESS.
 std::optional<Address> rdmaAddress();
+// Whether that device is an iWARP one, which has no zero copy and takes no tuning.
+bool onIwarp();
+
+// Whether test/rdma/support/adapters.c makes the device behave as one of these.
+bool adapterIs(std::initializer_list<std::string_view> families);
 
 inline Bytes bytesOf(const std::string& text) { return std::as_bytes(std::span(text)); }
+inline std::string textOf(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 // Differs with the seed, and at every offset.
 std::string pattern(size_t length, uint32_t seed = 0);
 
@@ -31,33 +39,52 @@ struct End final : QueuePairEvents {
   std::vector<std::string> messages;
   std::vector<std::string> reads;
   std::optional<Failure> closed;
+  std::optional<uint32_t> readMark;
 
   void post(uint32_t count, uint32_t size);
   void read(uint32_t length, RemoteRange from);
+  std::vector<std::string> keptSends() const;
 
   void onRouted() override { routed = true; }
   void onEstablished(Bytes data) override;
   void onReceive(Buffer buffer, uint32_t length) override;
   void onRead(Buffer buffer) override;
   void onSendProgress() override { progressed = true; }
-  void onClosed(const Failure& failure, std::optional<uint32_t> will) override;
+  void onClosed(const Failure& failure, std::optional<uint32_t> mark) override;
 };
 
-struct Door final : ListenerEvents {
+struct Incoming final : ListenerEvents {
   std::unique_ptr<Listener> listener;
   std::vector<std::pair<std::unique_ptr<QueuePair>, std::string>> requests;
 
   void onRequest(std::unique_ptr<QueuePair> pair, Bytes request) override;
 };
 
+struct LinkEnd final : StandbyEvents {
+  std::unique_ptr<StandbyLink> link;
+  StandbyLink::State state = StandbyLink::State::kReserved;  // as last announced
+
+  void take(Opened<StandbyLink> opened);
+  bool isUpOrOver() const { return state >= StandbyLink::State::kUp; }
+  bool isOver() const { return state > StandbyLink::State::kUp; }
+
+  void onLinkChanged() override;
+};
+
+inline constexpr Secret kLinkSecret{std::byte{1}, std::byte{2}, std::byte{3}};
+
 class Rig {
  public:
   explicit Rig(Kind kind);
 
   // Runs both fabrics as an event loop would, sleeping on their descriptors, so a lost wake-up fails the
-  // test.
-  void until(const std::function<bool()>& done);
+  // test. Input on `socket` ends a sleep too.
+  void until(const std::function<bool()>& done, int socket = -1);
+  // The TCP fabric has only the listener for resuming, which then serves for both.
+  Opened<Listener> openListener();
   void listen();
+  // Later dials go to that listener.
+  void listenForResume();
   // Until it is routed or closed.
   void dial(End& end, const Address& peer);
   // Until it is refused, which fails the test if it gets through.
@@ -66,17 +93,33 @@ class Rig {
   // Listens first if need be. Each end posts `count` buffers of `size` bytes.
   void connect(End& dialler, End& acceptor, uint32_t count = 7, uint32_t size = 2064);
   void connect(uint32_t count = 7, uint32_t size = 2064) { connect(client, server, count, size); }
+  void connectKeepingSends(uint32_t count = 7);
   // One message, not yet flushed.
   void send(End& end, const std::string& message);
+  // Sleeps between asks, so drained() must be followed by onSendProgress.
+  void drain(End& end);
+
+  // These are for Kind::kTcp, which starts with `clientLink` and `serverLink` up.
+  StandbyFabric& clientFabric() const { return static_cast<StandbyFabric&>(*dialling); }
+  StandbyFabric& serverFabric() const { return static_cast<StandbyFabric&>(*listening); }
+  void reserveLink(LinkEnd& end, const Address& serverAddress);
+  void expectLink(LinkEnd& end, const Address& clientAddress, const Secret& secret = kLinkSecret);
+  // Until each end is up, or over.
+  void connectLink(LinkEnd& clientEnd, LinkEnd& serverEnd, const Secret& serverSecret = kLinkSecret);
 
   const Kind kind;
-  verbs::Counters counters;
+  const bool iwarp = kind == Kind::kVerbs && onIwarp();
+  const std::shared_ptr<verbs::Counters> sharedCounters = std::make_shared<verbs::Counters>();
+  verbs::Counters& counters = *sharedCounters;
   testing::MemoryNetwork network;
   std::unique_ptr<Fabric> dialling;
   std::unique_ptr<Fabric> listening;
+  std::optional<TcpServer> tcpServer;
+  LinkEnd clientLink;
+  LinkEnd serverLink;
   DialOptions dialOptions;
   ListenOptions listenOptions;
-  Door door;
+  Incoming incoming;
   End client;
   End server;
 };
@@ -92,13 +135,21 @@ class Rig {
 #define SDP_ON_MEMORY(name, body) SDP_CASE_ON(name, body, Kind::kMemory, "memory", false)
 #define SDP_ON_SHM(name, body) SDP_CASE_ON(name, body, Kind::kShm, "shm", false)
 #define SDP_ON_VERBS(name, body) SDP_CASE_ON(name, body, Kind::kVerbs, "verbs", !rdmaAddress())
-#define SDP_ON_READERS(name, body) SDP_ON_MEMORY(name, body) SDP_ON_VERBS(name, body)
-#define SDP_ON_ALL(name, body) SDP_ON_SHM(name, body) SDP_ON_READERS(name, body)
+#define SDP_ON_IB(name, body) SDP_CASE_ON(name, body, Kind::kVerbs, "verbs", !rdmaAddress() || onIwarp())
+#define SDP_ON_TCP(name, body) SDP_CASE_ON(name, body, Kind::kTcp, "tcp", false)
+#define SDP_ON_READERS(name, body) SDP_ON_MEMORY(name, body) SDP_ON_IB(name, body)
+#define SDP_ON_RESUMERS(name, body) SDP_ON_MEMORY(name, body) SDP_ON_IB(name, body) SDP_ON_TCP(name, body)
+#define SDP_ON_ALL(name, body) \
+  SDP_ON_SHM(name, body) SDP_ON_MEMORY(name, body) SDP_ON_VERBS(name, body) SDP_ON_TCP(name, body)
 #define SDP_DEFINE_CASE(on, name, body) \
   static void body(Rig& rig);           \
   on(name, body) static void body(Rig& rig)
 
-// A case, with `rig` in scope, for every fabric, for those with RDMA Read, or for verbs alone.
+// A case, with `rig` in scope, for every fabric, for those with RDMA Read, for those that keep sends,
+// for verbs alone, for InfiniBand and RoCE alone, or for TCP alone.
 #define CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_ALL, name, DOCTEST_ANONYMOUS(body))
 #define READ_CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_READERS, name, DOCTEST_ANONYMOUS(body))
+#define RESUME_CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_RESUMERS, name, DOCTEST_ANONYMOUS(body))
 #define VERBS_CASE(name) SDP_DEFINE_CASE(SDP_ON_VERBS, name, DOCTEST_ANONYMOUS(body))
+#define IB_CASE(name) SDP_DEFINE_CASE(SDP_ON_IB, name, DOCTEST_ANONYMOUS(body))
+#define TCP_CASE(name) SDP_DEFINE_CASE(SDP_ON_TCP, name, DOCTEST_ANONYMOUS(body))

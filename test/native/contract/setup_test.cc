@@ -1,7 +1,11 @@
 // How every fabric makes and refuses connections.
+#include <sys/socket.h>
+
 #include <cerrno>
 
 #include "contract/rig.h"
+#include "fabric/os/client_ports.h"
+#include "fabric/os/socket_address.h"
 
 namespace sdp::contract {
 
@@ -29,8 +33,49 @@ CONTRACT("each end's own address is what the other sees, and no two diallers sha
   CHECK(server.pair->localAddress() == rig.dialOptions.peer);
   CHECK(server.pair->peerAddress() == client.pair->localAddress());
   CHECK(client.pair->localAddress().port != 0);
-  CHECK(client.pair->localAddress() != rig.client.pair->localAddress());
+  // On TCP they are the link's.
+  CHECK((client.pair->localAddress() == rig.client.pair->localAddress()) == (rig.kind == Kind::kTcp));
   if (rig.kind == Kind::kShm) CHECK(server.pair->peerAddress().isLoopback());
+}
+
+#define SDP_ON_HOSTS(name, body) SDP_ON_SHM(name, body) SDP_ON_VERBS(name, body)
+// For the fabrics whose addresses are the host's own.
+#define HOST_CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_HOSTS, name, DOCTEST_ANONYMOUS(body))
+
+// 0, or the errno with which TCP is refused the address.
+static int bindTcp(const Address& address) {
+  const sockaddr_storage storage = toSockaddr(address);
+  const Descriptor tcp(socket(storage.ss_family, SOCK_STREAM, 0));
+  return bind(tcp.get(), reinterpret_cast<const sockaddr*>(&storage), sizeof storage) == 0 ? 0 : errno;
+}
+
+HOST_CONTRACT("TCP can't have a dialler's port until a while after its connection has closed") {
+  rig.connect();
+  const Address dialler = rig.server.pair->peerAddress();
+  CHECK(bindTcp(dialler) == EADDRINUSE);
+  // There the port is TCP's own, and so is the wait.
+  if (rig.iwarp) return;
+  rig.client.pair.reset();
+  rig.until([&] { return rig.server.closed.has_value(); });
+  rig.server.pair.reset();
+  rig.dialling->poll();
+  rig.dialling->trim();
+  CHECK(bindTcp(dialler) == EADDRINUSE);
+  REQUIRE(rig.dialling->needsTrim());
+  rig.dialling->trim();
+  CHECK(bindTcp(dialler) == 0);
+}
+
+HOST_CONTRACT("a dialler can't name the port of a connection to the same server") {
+  rig.listen();
+  rig.dialOptions.local = rig.dialOptions.peer;
+  rig.dialOptions.local.port++;
+  Descriptor other;
+  REQUIRE_FALSE(claimAddressPair(rig.dialOptions.local, rig.dialOptions.peer, other));
+  CHECK(rig.refusal(rig.dialOptions.peer).error == EADDRNOTAVAIL);
+  other = {};
+  rig.connect();
+  CHECK(claimAddressPair(rig.dialOptions.local, rig.dialOptions.peer, other).error == EADDRNOTAVAIL);
 }
 
 CONTRACT("a reject tells the dialler only the causes that it can act on") {
@@ -60,14 +105,14 @@ CONTRACT("a port with no listener refuses") {
 
 CONTRACT("a second listener on an address clashes") {
   rig.listen();
-  const Failure failure = rig.listening->listen(rig.listenOptions, rig.door).failure;
+  const Failure failure = rig.openListener().failure;
   CHECK(failure.cause == Cause::kSystem);
   CHECK(failure.error == EADDRINUSE);
 }
 
 CONTRACT("a closed listener refuses, and its connections live on") {
   rig.connect();
-  rig.door.listener.reset();
+  rig.incoming.listener.reset();
   // A dialler that still knows the old listener may first be told to try again.
   Failure failure = rig.refusal(rig.dialOptions.peer);
   if (failure.cause == Cause::kBusy) failure = rig.refusal(rig.dialOptions.peer);

@@ -2,6 +2,7 @@
 #include "fabric/verbs/library.h"
 #if SDP_HAS_RDMA
 
+#include <atomic>
 #include <cerrno>
 #include <type_traits>
 
@@ -12,7 +13,7 @@ namespace {
 
 using verbs::Library;
 
-int callsUntilFault = 0;
+std::atomic<int> callsUntilFault = 0;
 
 // While it lives, the call fails when the count runs out: with null, or else with `kResult`.
 template <auto kCall, int kResult>
@@ -51,12 +52,12 @@ bool converse(Rig& rig) {
   End& client = rig.client;
   End& server = rig.server;
   static const std::string exposed = pattern(100);
-  rig.door.listener = rig.listening->listen(rig.listenOptions, rig.door).value;
-  if (!rig.door.listener) return false;
+  rig.incoming.listener = rig.listening->listen(rig.listenOptions, rig.incoming).value;
+  if (!rig.incoming.listener) return false;
   rig.dial(client, rig.dialOptions.peer);
   if (client.closed || !postOne(client)) return false;
   client.pair->connect(bytesOf("hello"));
-  rig.until([&] { return client.closed || !rig.door.requests.empty(); });
+  rig.until([&] { return client.closed || !rig.incoming.requests.empty(); });
   if (client.closed) return false;
   rig.takeRequest(server);
   if (server.pair->open(server) || !postOne(server)) return false;
@@ -73,10 +74,44 @@ bool converse(Rig& rig) {
 
 }  // namespace
 
+VERBS_CASE("work refused with a negative result is a reset, or during set-up a positive error") {
+  SUBCASE("a send") {
+    rig.connect();
+    const Fault<&Library::postSend, -EINVAL> fault;
+    callsUntilFault = 1;
+    rig.send(rig.client, "refused");
+    rig.client.pair->flush();
+    rig.until([&] { return rig.client.closed.has_value(); });
+    CHECK(rig.client.closed->cause == Cause::kBroken);
+    CHECK(rig.client.closed->error == ECONNRESET);
+  }
+  SUBCASE("the first receives") {
+    rig.dial(rig.client, rig.dialOptions.peer);
+    const Fault<&Library::postRecv, -EIO> fault;
+    callsUntilFault = 1;
+    rig.client.post(1, 64);
+    rig.until([&] { return rig.client.closed.has_value(); });
+    CHECK(rig.client.closed->error == EIO);
+  }
+}
+
+VERBS_CASE("a queue pair that the adapter has no room for is not blamed on the lock limit") {
+  const auto real = verbs::lib.createQp;
+  verbs::lib.createQp = [](auto...) {
+    errno = ENOMEM;
+    return -1;
+  };
+  rig.dial(rig.client, rig.dialOptions.peer);
+  verbs::lib.createQp = real;
+  REQUIRE(rig.client.closed);
+  CHECK(rig.client.closed->cause == Cause::kSystem);
+  CHECK(rig.client.closed->error == ENOMEM);
+}
+
 VERBS_CASE("whichever call fails, nothing hangs and nothing is kept") {
   const Faults<EIO, &Library::queryDevice, &Library::allocPd, &Library::regMr, &Library::createCompChannel,
                &Library::createCq, &Library::postSend, &Library::postRecv, &Library::reqNotifyCq,
-               &Library::allocMw, &Library::resizeCq, &Library::queryQp, &Library::getDevices>
+               &Library::allocMw, &Library::regMrIova, &Library::queryQp, &Library::getDevices>
       verbsFaults;
   const Faults<-1, &Library::createId, &Library::setOption, &Library::bindAddr, &Library::resolveAddr,
                &Library::resolveRoute, &Library::createQp, &Library::listen, &Library::connect,
@@ -84,6 +119,7 @@ VERBS_CASE("whichever call fails, nothing hangs and nothing is kept") {
                &Library::notify>
       cmFaults;
   int failures = 0;
+  callsUntilFault = 0;
   for (int nth = 1; callsUntilFault <= 0; nth++) {
     INFO("call ", nth);
     REQUIRE(nth < 400);
@@ -94,12 +130,12 @@ VERBS_CASE("whichever call fails, nothing hangs and nothing is kept") {
     failures += arrived ? 0 : 1;
     attempt.client.pair.reset();
     attempt.server.pair.reset();
+    attempt.until([&] { return attempt.counters.queuePairs == 0; });
     for (Fabric* fabric : {attempt.dialling.get(), attempt.listening.get()}) {
-      fabric->tidy();
-      fabric->tidy();
+      fabric->trim();
+      fabric->trim();
     }
     CHECK(attempt.counters.registeredBytes == 0);
-    CHECK(attempt.counters.queuePairs == 0);
   }
   CHECK(failures > 20);
 }

@@ -44,10 +44,13 @@ class LockedMemoryLimit {
 
 Address at(const Rig& rig, const char* ip) { return *parseAddress(ip, rig.listenOptions.local.port); }
 
-void tidyUp(Rig& rig) {
+void trimFully(Rig& rig) {
   for (Fabric* fabric : {rig.dialling.get(), rig.listening.get()}) {
-    for (int i = 0; i < 3 && fabric->untidy(); i++) fabric->tidy();
-    CHECK_FALSE(fabric->untidy());
+    // A call on another thread may have yet to return.
+    rig.until([&] {
+      for (int i = 0; i < 3 && fabric->needsTrim(); i++) fabric->trim();
+      return !fabric->needsTrim();
+    });
   }
 }
 
@@ -68,7 +71,7 @@ VERBS_CASE("the device that has the test address is listed") {
   CHECK(found == 1);
 }
 
-VERBS_CASE("tuning reaches both queue pairs") {
+IB_CASE("tuning reaches both queue pairs") {
   rig.dialOptions.tuning = {19, 5, 3, 0x68, 7, 200};
   rig.listenOptions.tuning = {20, 1, 2, 0x68, 200, 3};
   rig.connect();
@@ -77,12 +80,17 @@ VERBS_CASE("tuning reaches both queue pairs") {
     return std::vector<int>{t.ackTimeout, t.retryCount,         t.rnrRetryCount,
                             t.tos,        t.responderResources, t.initiatorDepth};
   };
+  // MANA can't be asked, so it shows each end's own retry counts.
+  if (adapterIs({"mana"})) {
+    CHECK(fields(rig.client) == std::vector<int>{19, 5, 3, 0x68, 3, kMaxReadsInFlight});
+    return;
+  }
   // The dialler's retry count governs both ends, and each end's RNR retry count the other.
   CHECK(fields(rig.client) == std::vector<int>{19, 5, 2, 0x68, 3, kMaxReadsInFlight});
   CHECK(fields(rig.server) == std::vector<int>{20, 5, 3, 0x68, kMaxReadsInFlight, 3});
 }
 
-VERBS_CASE("a read depth of zero at either end stops reads in that direction only") {
+IB_CASE("a read depth of zero at either end stops reads in that direction only") {
   SUBCASE("the dialler never reads") { rig.dialOptions.tuning.initiatorDepth = 0; }
   SUBCASE("the acceptor serves none") { rig.listenOptions.tuning.responderResources = 0; }
   rig.connect();
@@ -108,7 +116,7 @@ VERBS_CASE("loopback is reached through a device, and looks like loopback at bot
     CHECK(server.pair->peerAddress() == client.pair->localAddress());
     CHECK(server.pair->peerAddress().isLoopback());
     CHECK(server.request == std::string("hello").append(kMaxRequestData - 5, '\0'));
-    rig.door.listener.reset();
+    rig.incoming.listener.reset();
   }
 }
 
@@ -128,7 +136,7 @@ VERBS_CASE("a listener gets no request for an address that it doesn't cover") {
 VERBS_CASE("a wildcard listener clashes with one on an address") {
   rig.listen();
   rig.listenOptions.local = at(rig, "::");
-  CHECK(rig.listening->listen(rig.listenOptions, rig.door).failure.error == EADDRINUSE);
+  CHECK(rig.listening->listen(rig.listenOptions, rig.incoming).failure.error == EADDRINUSE);
 }
 
 VERBS_CASE("a dialler binds the local address and port that it is given") {
@@ -138,20 +146,21 @@ VERBS_CASE("a dialler binds the local address and port that it is given") {
   CHECK(rig.server.pair->peerAddress() == rig.dialOptions.local);
 }
 
-VERBS_CASE("small sends are inline, chained, seldom signaled, and register nothing") {
+IB_CASE("small sends are inline, chained, seldom signaled, and register nothing") {
   rig.connect(32);
   const verbs::Counters before = rig.counters;
   for (int i = 0; i < 32; i++) rig.send(rig.client, pattern(80));
   rig.client.pair->flush();
   rig.until([&] { return rig.server.messages.size() == 32; });
-  CHECK(rig.counters.inlineSends == 32);
+  const bool inlined = !adapterIs({"mana", "hfi1"});
+  CHECK(rig.counters.inlineSends == (inlined ? 32 : 0));
   CHECK(rig.counters.sendPosts == 1);
   CHECK(rig.counters.signaledSends == 2);
   CHECK(rig.counters.receivePosts == 2);
-  CHECK(rig.counters.registrations == before.registrations);
+  if (inlined) CHECK(rig.counters.registrations == before.registrations);
 }
 
-VERBS_CASE("large sends, posted one at a time, are seldom signaled") {
+IB_CASE("large sends, posted one at a time, are seldom signaled") {
   rig.connect(32, 65552);
   for (size_t sent = 1; sent <= 32; sent++) {
     rig.send(rig.client, pattern(65552));
@@ -161,19 +170,20 @@ VERBS_CASE("large sends, posted one at a time, are seldom signaled") {
   CHECK(rig.counters.signaledSends == 4);
 }
 
-VERBS_CASE("an idle connection gives back its send buffer unasked") {
+IB_CASE("an idle connection gives back its send buffer unasked") {
   rig.connect(0);
+  const uint64_t idleBytes = rig.counters.registeredBytes;
   rig.server.post(1, 65552);
   rig.send(rig.client, pattern(65552));
   rig.client.pair->flush();
   rig.until([&] { return !rig.server.messages.empty(); });
   CHECK(rig.counters.registeredBytes > 2 * 65552);
   const uint64_t completions = rig.counters.completions;
-  REQUIRE(rig.dialling->untidy());
-  rig.dialling->tidy();
+  REQUIRE(rig.dialling->needsTrim());
+  rig.dialling->trim();
   rig.until([&] { return rig.counters.completions > completions; });
-  tidyUp(rig);
-  CHECK(rig.counters.registeredBytes == 0);
+  trimFully(rig);
+  CHECK(rig.counters.registeredBytes == idleBytes);
 }
 
 VERBS_CASE("with 8 MiB to lock, large buffers leave room for 300 ends, and all can send") {
@@ -184,7 +194,8 @@ VERBS_CASE("with 8 MiB to lock, large buffers leave room for 300 ends, and all c
   while (large.size() < 200 && !rig.client.pair->allocate(65552, large.back())) large.emplace_back();
   large.pop_back();
   CHECK(large.size() > 16);
-  std::deque<End> ends(300);
+  // Most adapters lock rings too.
+  std::deque<End> ends(adapterIs({"mlx5", "irdma", "bnxt_re", "erdma", "mana"}) ? 60 : 300);
   for (size_t i = 0; i < ends.size(); i += 2) rig.connect(ends[i], ends[i + 1]);
   for (End& end : ends) rig.send(end, pattern(2064));
   for (End& end : ends) end.pair->flush();
@@ -196,7 +207,8 @@ VERBS_CASE("with 8 MiB to lock, large buffers leave room for 300 ends, and all c
   rig.client.pair.reset();
   rig.server.pair.reset();
   ends.clear();
-  tidyUp(rig);
+  rig.until([&] { return rig.counters.queuePairs == 0; });
+  trimFully(rig);
   CHECK(rig.counters.registeredBytes == 0);
   CHECK(rig.counters.queuePairs == 0);
 }
@@ -214,6 +226,28 @@ VERBS_CASE("with 64 KiB to lock, a refusal states the amounts and sends go on in
   CHECK(failure.detail.find("64 KiB") != std::string::npos);
   const size_t room = rig.client.pair->beginSend(64, 65552).size();
   CHECK((room >= 64 && room < 65552));
+}
+
+VERBS_CASE("at the lock limit a connection is refused with that cause, until spare buffers make room") {
+  if (rerunAsOrdinaryUser("-tc=at the lock limit*")) return;
+  const LockedMemoryLimit limit(1 << 20);
+  rig.connect(0);
+  std::vector<Buffer> spare(1);
+  Failure failure;
+  while (spare.size() < 1000 && !(failure = rig.client.pair->allocate(2064, spare.back())))
+    spare.emplace_back();
+  spare.pop_back();
+  CHECK(failure.cause == Cause::kLockedMemory);
+  if (adapterIs({"mlx5", "irdma", "bnxt_re", "erdma", "mana"})) {
+    failure = rig.refusal(rig.dialOptions.peer);
+    CHECK(failure.cause == Cause::kLockedMemory);
+    CHECK(failure.detail.find("the adapter's queues") != std::string::npos);
+  }
+  for (const Buffer& buffer : spare) rig.client.pair->release(buffer);
+  End client;
+  rig.dial(client, rig.dialOptions.peer);
+  REQUIRE_FALSE(client.closed);
+  client.post(1, 65552);
 }
 
 VERBS_CASE("1000 ends work, which is more than one completion queue may hold") {

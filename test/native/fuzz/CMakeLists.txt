@@ -9,7 +9,13 @@ foreach(call socket bind listen connect accept4 getsockopt send sendmsg recvmsg 
 endforeach()
 
 if(SDP_LIBFUZZER)
-  target_compile_options(sdp PUBLIC -O1 -fsanitize=fuzzer-no-link)
+  # Only the product's edges guide the search. The targets build their messages field by field, so they have no
+  # use for the tracing of comparisons that -fsanitize=fuzzer-no-link would add, at a third of all their time.
+  # A function that is inlined needs no ASan frame of its own.
+  target_compile_options(sdp PUBLIC -O2 PRIVATE -mllvm=-inline-threshold=1500
+                         -fsanitize-coverage=inline-8bit-counters,pc-table)
+  # The tests' own code is not what is being checked. `run sanitized` replays the corpora with these on.
+  target_compile_options(memory-fabric PUBLIC -mllvm=-asan-stack=0 PRIVATE -fno-sanitize=undefined)
   target_link_options(sdp INTERFACE -fsanitize=fuzzer)
   add_library(fuzz-main INTERFACE)
 else()
@@ -19,7 +25,7 @@ else()
   target_link_libraries(shm-sweep PRIVATE wrapped-system-calls)
 endif()
 
-foreach(target hello connection shm_link)
+foreach(target hello connection resume shm_link)
   add_executable(fuzz-${target} ${target}.cc)
   target_link_libraries(fuzz-${target} PRIVATE fuzz-main memory-fabric)
 endforeach()

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fuzz/violations.h"
 #include "support/raw_peer.h"
 #include "support/scene.h"
 
@@ -8,6 +9,7 @@ namespace sdp::testing {
 // The shipping core in either role, with a raw peer in the other.
 struct HostileScene : Scene {
   HostileScene(RawPeer& peer, bool coreListens, const Settings& settings) : peer_(peer) {
+    polledAlone_ = {clientFabric.get(), serverFabric.get()};
     if (coreListens) {
       listen(settings);
       peer.dial(*clientFabric, address);
@@ -24,12 +26,7 @@ struct HostileScene : Scene {
     peer_.pair.reset();
     peer_.listener.reset();
     require(network.counts() == Counts{}, "every buffer, key and queue pair comes back");
-    // The other rules are ones that the peer's lies about its buffers can make anyone break.
-    for (const Violation& violation : network.violations()) {
-      const Rule rule = violation.rule;
-      require(rule == Rule::kNoReceivePosted || rule == Rule::kShortBuffer || rule == Rule::kBadRead,
-              violation.what.c_str());
-    }
+    requireOnlyProvokedViolations(network);
   }
 
   // Null unless the core's program has a connection.
@@ -37,6 +34,9 @@ struct HostileScene : Scene {
     std::deque<Program>& programs = clients.empty() ? server.programs : clients;
     return programs.empty() || programs[0].connection == nullptr ? nullptr : &programs[0];
   }
+
+  // Whether the core has let go of its connection, so that nothing which the peer does can reach it.
+  bool over() { return peer_.closed && holdsNothing(); }
 
  private:
   RawPeer& peer_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "fabric/fabric.h"
 
@@ -34,6 +35,26 @@ class Input {
   template <typename T>
   T pick(std::initializer_list<T> choices) {
     return choices.begin()[take() % choices.size()];
+  }
+
+  // Mostly leaves it alone. Otherwise changes a byte or the length, or replaces it all.
+  void garble(std::vector<std::byte>& message, size_t longest) {
+    switch (take() % 8) {
+      case 1:
+      case 2:
+        if (!message.empty()) {
+          std::byte& target = message[take() % message.size()];
+          target ^= take<std::byte>();
+        }
+        break;
+      case 3: message.resize(take() % (longest + 1)); break;
+      case 4: {
+        const Bytes other = bytes(take() % (longest + 1));
+        message.assign(other.begin(), other.end());
+        break;
+      }
+      default: break;
+    }
   }
 
  private:

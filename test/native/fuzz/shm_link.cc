@@ -19,6 +19,9 @@ namespace {
 
 constexpr Settings kSettings{.recvWindow = 4096, .rcvbufScale = 4, .maxRecvSize = 8192, .sendBuffer = 8192};
 constexpr uint64_t kMemoryLimit = 1 << 20;
+// Enough to overflow the backlog and to reuse slots. More would only repeat the costliest steps.
+constexpr size_t kMostDials = 6;
+constexpr int kMostImpostors = 2;
 
 // Mostly where something is kept, since the file is 8 GiB of holes.
 uint64_t anyOffset(Input& input) {
@@ -54,7 +57,7 @@ void announce(Input& input, int memory) {
 }
 
 // A client that brings the wrong greeting, or the wrong file.
-void visit(Input& input, Loops& loops) {
+void connectAsImpostor(Input& input, Loops& loops) {
   const SystemCalls before = systemCalls;
   const Descriptor socket = openUnixSocket();
   if (connectTo(socket, listenerName({.local = loops.address})) != 0) return;
@@ -89,11 +92,12 @@ void play(Input& input, Fabric& client, Fabric& server) {
   loops.serverBudget.memoryLimit = kMemoryLimit;
   require(!loops.listen(kSettings, 2), "the server listens");
   const auto dial = [&] {
+    if (loops.clients.size() == kMostDials) return;
     loops.dial({.settings = kSettings, .attemptTimeout = std::chrono::milliseconds(20), .retries = 1});
   };
   dial();
   const bool honest = input.take() % 4 == 0;
-  for (int steps = 0; steps < 100 && !input.empty(); steps++) {
+  for (int steps = 0, impostors = 0; steps < 100 && !input.empty(); steps++) {
     const int socket = steps % 2 == 0 ? systemCalls.clientSocket : systemCalls.serverSocket;
     switch (input.take() % (honest ? 10 : 16)) {
       case 0: dial(); break;
@@ -105,7 +109,7 @@ void play(Input& input, Fabric& client, Fabric& server) {
       case 6:
       case 7: act(input, loops); break;
       case 8: (input.flag() ? client : server).arm(); break;
-      case 9: (input.flag() ? client : server).tidy(); break;
+      case 9: (input.flag() ? client : server).trim(); break;
       case 10:
         if (const Bytes bytes = input.bytes(input.take() % 8); !bytes.empty()) {
           send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
@@ -113,7 +117,9 @@ void play(Input& input, Fabric& client, Fabric& server) {
           shutdown(socket, input.pick<int>({SHUT_RD, SHUT_WR, SHUT_RDWR}));
         }
         break;
-      case 11: visit(input, loops); break;
+      case 11:
+        if (impostors++ < kMostImpostors) connectAsImpostor(input, loops);
+        break;
       case 12: announce(input, systemCalls.memory); break;
       default: scribble(input, systemCalls.memory);
     }

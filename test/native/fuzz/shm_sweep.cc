@@ -27,7 +27,7 @@ class Sleeper final : public Fabric {
     return fabric_.listen(options, events);
   }
   bool poll() override {
-    asleep_ = asleep_ && !stack->ready() && stack->deadline() > stack->now();
+    asleep_ = asleep_ && !stack->ready() && stack->deadline() > *now;
     return !asleep_ && fabric_.poll();
   }
   bool arm() override { return asleep_ = !readable() && fabric_.arm(); }
@@ -36,12 +36,13 @@ class Sleeper final : public Fabric {
     asleep_ = asleep_ && !readable();
     fabric_.onReadable();
   }
-  bool untidy() const override { return fabric_.untidy(); }
-  void tidy() override { fabric_.tidy(); }
+  bool needsTrim() const override { return fabric_.needsTrim(); }
+  void trim() override { fabric_.trim(); }
 
   void wakeUp() { asleep_ = false; }
 
   const Stack* stack = nullptr;  // whose work also wakes it
+  const Time* now = nullptr;
 
  private:
   bool readable() const {
@@ -65,8 +66,8 @@ bool converse(Loops& loops, Sleeper& clientFabric, Sleeper& serverFabric) {
     for (int second = 0; second < 10; second++) {
       loops.pass(std::chrono::seconds(1));
       require(clientFabric.arm() && serverFabric.arm(), "neither loop spins");
-      clientFabric.tidy();
-      serverFabric.tidy();
+      clientFabric.trim();
+      serverFabric.trim();
     }
   };
   const size_t acceptedBefore = loops.server.programs.size();
@@ -108,6 +109,7 @@ bool run() {
   Loops loops(clientFabric, serverFabric, ownAddress());
   clientFabric.stack = &loops.clientStack;
   serverFabric.stack = &loops.serverStack;
+  serverFabric.now = clientFabric.now = &loops.now;
   if (const Failure failure = loops.listen()) {
     require(isClear(failure), "a listen that fails says why");
     return false;

@@ -3,6 +3,8 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
@@ -45,7 +47,7 @@ WRAP(int, listen, (int fd, int backlog)) { return fails("listen", ENOMEM) ? -1 :
 
 WRAP(int, connect, (int fd, const sockaddr* address, socklen_t size)) {
   if (fails("connect", ENOMEM) || __real_connect(fd, address, size) != 0) return -1;
-  systemCalls.clientSocket = fd;
+  if (address->sa_family == AF_UNIX) systemCalls.clientSocket = fd;
   return 0;
 }
 
@@ -90,20 +92,22 @@ WRAP(int, ftruncate, (int fd, off_t size)) {
 }
 
 WRAP(int, fallocate, (int fd, int mode, off_t offset, off_t size)) {
-  return fails("fallocate", EINTR) ? -1 : __real_fallocate(fd, mode, offset, size);
+  return fails("fallocate", ENOSPC) ? -1 : __real_fallocate(fd, mode, offset, size);
 }
 
 WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd, off_t offset)) {
-  if (fd < 0) return __real_mmap(address, size, protection, flags, fd, offset);  // a sanitizer's own
-  void* memory =
-      fails("mmap", ENOMEM) ? MAP_FAILED : __real_mmap(address, size, protection, flags, fd, offset);
+  if (fd < 0) return __real_mmap(address, size, protection, flags, fd, offset);  // not a link's
+  if (fails("mmap", ENOMEM)) return MAP_FAILED;
+  // Straight to the kernel: ASan would map the range's shadow afresh, though nothing ever poisons it.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  void* memory = reinterpret_cast<void*>(syscall(SYS_mmap, address, size, protection, flags, fd, offset));
   systemCalls.mappings += memory != MAP_FAILED;
   return memory;
 }
 
 WRAP(int, munmap, (void* address, size_t size)) {
   systemCalls.mappings--;
-  return __real_munmap(address, size);
+  return static_cast<int>(syscall(SYS_munmap, address, size));
 }
 
 WRAP(int, epoll_create1, (int flags)) {

@@ -5,8 +5,8 @@
  * and arm64 allow: a thread's stores reach memory in any order until a release pushes them out, and its loads
  * may give any value that they could have given since its last acquire.
  *
- * It holds if the reader never sleeps for good with news unread, and never follows a stale link.
- * ../run also checks that each -DBROKEN_... below, which weakens one step, fails.
+ * It holds if the reader never sleeps for good with an update unread, and never follows a stale link.
+ * ./check also checks that each -DBROKEN_... below, which weakens one step, fails.
  */
 #define SLOTS 2
 #define POSTS 4
@@ -18,7 +18,7 @@ bit queued[SLOTS + 1];
 byte doorbells;
 
 /* Each plain word: as memory has it, as the writer has stored it, and as the reader may still see it. */
-#define NEWS(slot) (2 * (slot) - 2)
+#define UPDATE(slot) (2 * (slot) - 2)
 #define NEXT(slot) (2 * (slot) - 1)
 #define WORDS (2 * SLOTS)
 byte memory[WORDS];
@@ -47,7 +47,7 @@ active proctype Writer() {
   do
   :: break
   :: posts < POSTS ->
-    atomic { posts++; select(slot : 1 .. SLOTS); stored[NEWS(slot)]++ }
+    atomic { posts++; select(slot : 1 .. SLOTS); stored[UPDATE(slot)]++ }
     d_step { /* queued.exchange(1, acq_rel) */
 #ifndef BROKEN_QUEUED_RELEASE
       release();
@@ -65,7 +65,7 @@ active proctype Writer() {
           release();
 #endif
           head = slot; was = 1
-        :: else -> top = head; attempts++; assert(attempts < 8) /* an honest reader never jams it */
+        :: else -> top = head; attempts++; assert(attempts < 8) /* an honest reader never makes it give up */
         fi
       }
       if
@@ -103,7 +103,7 @@ active proctype Reader() {
     od;
     for (slot : 1 .. SLOTS) {
       if
-      :: taken[slot] -> taken[slot] = 0; load(seen[slot], NEWS(slot))
+      :: taken[slot] -> taken[slot] = 0; load(seen[slot], UPDATE(slot))
       :: else
       fi
     }
@@ -131,5 +131,5 @@ active proctype Reader() {
       fi
     fi
   od;
-  for (slot : 1 .. SLOTS) { assert(seen[slot] == stored[NEWS(slot)]) }
+  for (slot : 1 .. SLOTS) { assert(seen[slot] == stored[UPDATE(slot)]) }
 }

@@ -1,5 +1,6 @@
-// The shipping mailbox between two threads, for ThreadSanitizer. The news is a plain variable, so an ordering
-// that is too weak shows as a data race, on any processor; a lost wake-up shows as a reader that never wakes.
+// The shipping mailbox between two threads, for ThreadSanitizer. An update is a plain variable, so an
+// ordering that is too weak shows as a data race, on any processor; a lost wake-up shows as a reader that
+// never wakes.
 #include <poll.h>
 #include <sys/eventfd.h>
 
@@ -22,7 +23,7 @@ constexpr uint32_t kPosts = 100'000;
 struct Shared {
   std::atomic<uint32_t> head{0};
   std::array<MailboxEntry, kSlots + 1> entries{};
-  std::array<uint32_t, kSlots + 1> news{};
+  std::array<uint32_t, kSlots + 1> updates{};
   std::array<std::atomic<uint32_t>, kSlots + 1> answered{};
   Descriptor doorbell{eventfd(0, EFD_CLOEXEC)};
 };
@@ -33,12 +34,12 @@ void postAll(Shared& shared) {
   std::array<uint32_t, kSlots + 1> sent{};
   for (uint32_t post = 0; post < kPosts; post++) {
     const uint32_t slot = random.between(1, kSlots);
-    // One piece of news a slot at a time, so each needs its own wake-up.
+    // One update a slot at a time, so each needs its own wake-up.
     for (uint32_t was; (was = shared.answered[slot].load()) != sent[slot];) shared.answered[slot].wait(was);
-    shared.news[slot] = ++sent[slot];
+    shared.updates[slot] = ++sent[slot];
     const Mailbox::Posted posted = mailbox.post(slot, shared.entries[slot]);
-    require(posted != Mailbox::Posted::kJammed, "an honest reader never jams the mailbox");
-    if (posted == Mailbox::Posted::kToSleeper) eventfd_write(shared.doorbell.get(), 1);
+    require(posted != Mailbox::Posted::kCorrupt, "an honest reader never looks corrupt");
+    if (posted == Mailbox::Posted::kReaderAsleep) eventfd_write(shared.doorbell.get(), 1);
   }
 }
 
@@ -51,10 +52,10 @@ int main() {
   std::vector<uint32_t> slots;
   uint32_t sleeps = 0;
   for (uint32_t taken = 0; taken < kPosts;) {
-    if (mailbox.hasNews()) {
+    if (mailbox.hasEntries()) {
       require(mailbox.take(slots, [&](uint32_t slot) { return &shared.entries[slot]; }), "it is intact");
       for (const uint32_t slot : slots) {
-        require(shared.news[slot] == shared.answered[slot].load() + 1, "each piece of news comes once");
+        require(shared.updates[slot] == shared.answered[slot].load() + 1, "each update comes once");
         shared.answered[slot]++;
         shared.answered[slot].notify_one();
         taken++;

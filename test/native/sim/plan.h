@@ -6,20 +6,38 @@
 
 namespace sdp::testing {
 
+inline constexpr Tuning kReadDepths{.responderResources = kDeviceMaximum, .initiatorDepth = kDeviceMaximum};
+
 // Each run turns on only some kinds of trouble, so that none hides behind another.
 struct Troubles {
   bool stalls = false;
   bool closes = false;
   bool aborts = false;
   bool deaths = false;
-  bool failures = false;  // of allocations, registrations and requests
-  bool squeezes = false;  // of the shared budget
-  bool longWaits = false;
+  bool failures = false;   // of allocations, registrations and requests
+  bool squeezes = false;   // of the shared budget
+  bool longWaits = false;  // in which nothing moves, whatever is under way
+  bool silences = false;   // long, but only once all has come to rest
+  bool busyPrograms = false;
+  bool exits = false;
+  bool resumes = false;  // the engines let streams move
+  bool cuts = false;     // of cables, adapters and standby links
 };
 
 inline Troubles chooseTroubles(Random& random) {
-  return {random.percent(60), random.percent(30), random.percent(20), random.percent(20),
-          random.percent(25), random.percent(30), random.percent(15)};
+  const bool resumes = random.percent(65);
+  return {random.percent(60),
+          random.percent(30),
+          random.percent(20),
+          random.percent(20),
+          random.percent(25),
+          random.percent(30),
+          random.percent(15),
+          random.percent(40),
+          random.percent(60),
+          random.percent(15),
+          resumes,
+          random.percent(resumes ? 75 : 5)};
 }
 
 inline Conditions chooseConditions(Random& random, const Troubles& troubles) {
@@ -44,10 +62,13 @@ inline Settings chooseSettings(Random& random, uint32_t firstSequence) {
           .zeroCopyThreshold = random.pick({0U, 0U, 1U, 3000U, 10'000U}),
           .sendBuffer = random.pick({0U, 100U, 4096U, 1U << 20}),
           .readSize = random.pick({700U, 2048U, 16384U}),
-          .features = static_cast<uint8_t>(random.percent(75) ? uint32_t{kAllFeatures} : random.below(8)),
+          .features = static_cast<uint8_t>(random.percent(75) ? uint32_t{kAllFeatures}
+                                                              : random.below(kAllFeatures + 1)),
           .firstSequence = firstSequence,
           .shrinkAfter = Time(random.pick({300, 5000, 1'000'000})),
-          .cancelAfter = Time(random.pick({1, 300, 1'000'000}))};
+          .cancelAfter = Time(random.pick({1, 300, 1'000'000})),
+          .resumeTimeout = std::chrono::seconds(random.percent(85) ? 60 : random.pick({0, 2})),
+          .resumeOverTcp = random.percent(75)};
 }
 
 }  // namespace sdp::testing

@@ -9,44 +9,129 @@ import { fileURLToPath } from 'node:url';
 
 const SEEDS = '20000';
 
-// A name, a file in native/sdp, what it says, and what it is made to say.
+// A name, a file in native/, what it says, and what it is made to say.
 const BUGS = [
-  ['an early resize ack', 'receive_ring.cc', 'outdated_ = posted_;', 'outdated_ = posted_ / 2;'],
   [
-    'a credit off by one',
-    'connection_send.cc',
-    'message.size(), ring_.posted())',
-    'message.size(), ring_.posted() + 1)',
+    'an early resize ack',
+    'sdp/receive_ring.cc',
+    'outdated_ = channel_.posted();',
+    'outdated_ = channel_.posted() / 2;',
+  ],
+  ['a credit off by one', 'sdp/channel.h', 'message.size(), posted_)', 'message.size(), posted_ + 1)'],
+  ['a leaked slot', 'sdp/recv_size.cc', 'if (!ring_.large()) tuner_.releaseSlot();', ''],
+  ['a buffer that is never refunded', 'sdp/advert_sink.cc', 'account_.refund(buffer.size);', ''],
+  ['DisConn ahead of data', 'sdp/send_half.cc', 'State::kEnding && queue_.empty() &&', 'State::kEnding &&'],
+  ['a write that overtakes the queue', 'sdp/send_half.cc', 'if (!queue_.empty()) return 0;', ''],
+  [
+    'a disconnect with sends in flight',
+    'sdp/connection.cc',
+    'if (!displaced() && channel_.pair().drained()) {',
+    'if (!displaced()) {',
+  ],
+  ['half a write passing for a whole stream', 'sdp/send_half.cc', 'orderly && !partWritten()', 'orderly'],
+  [
+    'a read mark that forgets unsent bytes',
+    'sdp/send_half.h',
+    'queue_.empty() && !partWritten() &&',
+    '!partWritten() &&',
+  ],
+  ['a key left after its advert', 'sdp/send_half.cc', '  channel_.pair().revoke();\n  sent_', '  sent_'],
+  ['a Read from the wrong offset', 'sdp/advert_sink.cc', 'next_.address += length;', ''],
+  [
+    'a lost wake-up',
+    'sdp/connection.cc',
+    'channel_.onSendProgress();\n  wake();',
+    'channel_.onSendProgress();',
+  ],
+  ['credit ping-pong', 'sdp/credits.h', 'if (posted <= 3 && lastWasUpdate_) return granted_ == 0;', ''],
+  ['a comparison that ignores the wrap', 'sdp/wire.h', 'static_cast<int32_t>(a - b) > 0', 'a > b'],
+  ['a window that never closes', 'sdp/receive_ring.cc', 'if (room == 0) return floor;', ''],
+  [
+    'a queue outside the budget',
+    'sdp/send_half.cc',
+    'queue_.append(bytes, budget_.growthLimit())',
+    'queue_.appendPaidFor(bytes)',
   ],
   [
-    'a leaked slot',
-    'receive_ring.cc',
-    'resizing_ = false;\n  if (!grown()) account_.releaseSlot();',
-    'resizing_ = false;',
+    'input outside the budget',
+    'sdp/inbox.cc',
+    'packed_.append(parts_[next_].bytes, limit)',
+    'packed_.append(parts_[next_].bytes, 2 * limit)',
   ],
-  ['a buffer that is never refunded', 'advert_sink.cc', 'account_.refund(buffer.size);', ''],
-  ['DisConn ahead of data', 'connection_send.cc', '!endSent_ && queue_.empty() &&', '!endSent_ &&'],
-  ['a write that overtakes the queue', 'connection_send.cc', 'if (!queue_.empty()) return 0;', ''],
-  ['a disconnect with sends in flight', 'connection_close.cc', 'if (!pair_->drained()) {', 'if (false) {'],
   [
-    'half a write passing for a whole stream',
-    'connection_close.cc',
-    'lostBytes_ = writerWaiting_ || holding_;',
+    'a timer that spins',
+    'sdp/advert_source.h',
+    'state_ == State::kAdvertised ? patience_.deadline() : kNever',
+    'open() ? patience_.deadline() : kNever',
+  ],
+  [
+    'a timeout counted from a stale clock',
+    'sdp/timeout.h',
+    'deadline_ = now + length_;',
+    'deadline_ = length_ > std::chrono::seconds(10) ? length_ : now + length_;',
+  ],
+  ['buffers left waiting for a busy program', 'engine/stream.h', ' && !table_.programAway()', ''],
+  [
+    'a hand-over that forgets the turn under way',
+    'engine/socket_table.cc',
+    'if (current_ != nullptr) current_->onProgramAway();',
+    '',
+  ],
+  ['a batch sent twice', 'engine/write_stage.cc', '  sent_ = size;\n', ''],
+  ['a batch dropped at exit', 'engine/write_stage.cc', 'endBatch(published())', 'endBatch(sent_)'],
+  [
+    'a resume that forgets what was in flight',
+    'sdp/send_half.cc',
+    'queue_.prepend(unconfirmed_);',
+    'unconfirmed_.clear();',
+  ],
+  [
+    'a resume that repeats what arrived',
+    'sdp/send_half.cc',
+    'unconfirmed_.drop(std::min(received, sent_) - confirmed());',
     '',
   ],
   [
-    'a will that forgets unsent bytes',
-    'connection_close.cc',
-    'inbox_.empty() && queue_.empty() &&',
-    'inbox_.empty() &&',
+    'a resume that loses the DisConn',
+    'sdp/send_half.cc',
+    'if (state_ == State::kEnded && !gotDisConn) state_ = State::kEnding;',
+    '',
   ],
-  ['a key left after its advert', 'connection_receive.cc', 'if (!source_.open()) pair_->revoke();', ''],
-  ['a Read from the wrong offset', 'advert_sink.cc', 'next_.address += length;', ''],
-  ['a lost wake-up', 'connection_send.cc', 'sendQueueFull_ = false;\n  wake();', 'sendQueueFull_ = false;'],
-  ['credit ping-pong', 'credits.h', 'if (posted <= 3 && lastWasUpdate_) return granted_ == 0;', ''],
-  ['a comparison that ignores the wrap', 'wire.h', 'static_cast<int32_t>(a - b) > 0', 'a > b'],
-  ['a window that never closes', 'receive_ring.cc', 'if (unread >= limit) return floor;', ''],
-  ['a timer that spins', 'connection.cc', 'if (!source_.cancelDue(stack_.now())) wakeAt', 'wakeAt'],
+  [
+    'a resume that repeats the DisConn',
+    'sdp/send_half.cc',
+    'State::kEnded && !gotDisConn)',
+    'State::kEnded)',
+  ],
+  ['a resume that reads an advert again', 'sdp/send_half.cc', 'received - std::min(received, sent_)', '0'],
+  ['a position without what was read in place', 'sdp/recv_half.cc', 'received_ += bytes.size();', ''],
+  ['a position without what was lent', 'sdp/send_half.cc', 'sent_ += source_.done();', ''],
+  [
+    'a resume that keeps the old message size',
+    'sdp/send_half.cc',
+    '  size_ = {};\n  size_.start(kSmallBufferSize, false);',
+    '',
+  ],
+  ['a resume that keeps an old resize', 'sdp/recv_half.cc', 'size_.onPathLost();', ''],
+  ['no resume for the last bytes', 'sdp/connection.cc', 'peerMayLack || !bothEnded()', '!bothEnded()'],
+  [
+    'a summons that is ignored',
+    'sdp/resume/resumable.cc',
+    'if (std::exchange(summoned_, false)) leavePath();',
+    '',
+  ],
+  [
+    'a pause that never ends',
+    'sdp/resume/resumable.cc',
+    'if (!patience_.expired(now)) return {};',
+    'if (patience_.expired(now)) patience_.restart();\n  if (true) return {};',
+  ],
+  [
+    'a cut taken for a death',
+    'sdp/resume/session.cc',
+    'standby_.resetSince(lately) && routes_.allFailed()',
+    'routes_.allFailed()',
+  ],
 ].filter(([name]) => name.includes(process.argv[2] ?? ''));
 
 const root = fileURLToPath(new URL('../../..', import.meta.url));
@@ -66,7 +151,7 @@ try {
   if (simulate().status !== 0) throw new Error('the simulator fails with no bug planted');
 
   for (const [name, file, right, wrong] of BUGS) {
-    const path = join(copy, 'native/sdp', file);
+    const path = join(copy, 'native', file);
     const source = readFileSync(path, 'utf8');
     if (source.split(right).length !== 2) throw new Error(`${name}: ${file} must say ${right} exactly once`);
     writeFileSync(path, source.replace(right, wrong));

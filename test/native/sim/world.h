@@ -3,8 +3,8 @@
 #include <deque>
 #include <map>
 
-#include "sdp/acceptor.h"
 #include "sim/actor.h"
+#include "sim/outages.h"
 #include "sim/plan.h"
 
 namespace sdp::testing {
@@ -27,52 +27,60 @@ class World {
     if (!holds) fail(promise);
   }
   bool misbehaving() const { return misbehaving_; }
+  Time now() const { return now_; }
+  uint32_t silences() const { return silences_; }
+  // Prints a line among the messages of a replay.
+  void trace(const std::string& line) const;
+  void count(std::string_view what) { ++(*coverage_)[what]; }
+  void stepNetwork();
+  Actor& addActor(Process& process);
   // Pairs a newly connected actor with the one at the other end, if there is one yet.
   void introduce(Actor& actor);
 
   Random random;
   const Troubles troubles;
+  Budget budget;
 
  private:
-  struct Process final : Acceptor::Client {
-    Process(World& world, size_t index, const Settings& settings);
-    void onAccepted(Connection& connection) override;
-
-    World& world;
-    size_t index;
-    Settings settings;
-    Address address;
-    std::unique_ptr<MemoryFabric> fabric;
-    std::optional<Stack> stack;  // none once it has died
-    std::optional<Acceptor> acceptor;
-  };
-
   [[noreturn]] void fail(const char* promise) const;
   void onMessage(const QueuePair& sender, Bytes message);
-  bool turn(Process& process);
   void dial();
   void kill(Process& process);
+  void cut();
+  void awaitDeadline();
+  bool step();
   void misbehave();
-  void settle();
+  void settle(bool (Process::*step)() = &Process::turn);
+  void pass(Time length);
+  void block();
+  void fallSilent();
   void lull();
   void finish();
+  Time nextDeadline() const;
   void checkRules();
   void record(const Counters& counters);
 
   uint64_t seed_;
   bool trace_;
   Time now_{};
-  Budget budget_;
+  Time silentFor_{};
+  Time outageFor_{};
   MemoryNetwork network_;
+  StandbyNetwork tcp_;
+  Outages outages_{random, network_, tcp_};
   std::deque<Actor> actors_;
   std::deque<Process> processes_;
   Coverage* coverage_ = nullptr;
   uint64_t digest_ = 0;
+  uint64_t bytesAtLastCheck_ = 0;
   uint32_t dialsLeft_;
   uint32_t emptyInARow_ = 0;
   uint32_t wraps_ = 0;
+  uint32_t silences_ = 0;
   bool misbehaving_ = true;
   bool anyDied_ = false;
+  bool anyCut_ = false;
+  bool anyLinkReset_ = false;
 };
 
 }  // namespace sdp::testing

@@ -35,6 +35,25 @@ bool MemoryNetwork::step() {
   return false;
 }
 
+void MemoryNetwork::cut(const Address& host) {
+  if (!isCut(host)) cut_.push_back(host);
+}
+
+void MemoryNetwork::mend(const Address& host) {
+  std::erase_if(cut_, [&](const Address& address) { return address.sameHost(host); });
+}
+
+bool MemoryNetwork::isCut(const Address& host) const {
+  return std::ranges::any_of(cut_, [&](const Address& address) { return address.sameHost(host); });
+}
+
+void MemoryNetwork::breakPairs(const std::function<bool(const Address&, const Address&)>& matches,
+                               int error) {
+  for (MemoryPair* pair : pairs_) {
+    if (matches(pair->local_, pair->remote_)) pair->breakWith({Cause::kBroken, error});
+  }
+}
+
 bool MemoryNetwork::callFails() {
   const uint64_t call = ++totals_.fallibleCalls;
   const bool fails = (call >= conditions.failFrom && call <= conditions.failThrough) ||
@@ -45,7 +64,7 @@ bool MemoryNetwork::callFails() {
 
 MemoryFabric* MemoryNetwork::hostOf(const Address& destination, MemoryFabric& from) const {
   if (destination.isLoopback()) return &from;
-  const auto found = std::ranges::find_if(fabrics_, [&](auto* f) { return f->host_.sameHost(destination); });
+  const auto found = std::ranges::find_if(fabrics_, [&](auto* f) { return f->has(destination); });
   return found == fabrics_.end() ? nullptr : *found;
 }
 
@@ -54,16 +73,15 @@ void MemoryNetwork::deliverRequest(size_t index) {
   requests_.erase(requests_.begin() + static_cast<ptrdiff_t>(index));
   const Address& to = request->local_;
   const Address& host = to.isLoopback() && request->peer_ ? request->peer_->fabric_->host_ : to;
-  const bool silent = std::ranges::any_of(
-      fabrics_, [&](auto* f) { return f->host_.sameHost(host) && f->death_ == Death::kVanished; });
-  if (silent || random_.percent(conditions.lostRequestPercent)) {
+  const bool silent =
+      std::ranges::any_of(fabrics_, [&](auto* f) { return f->has(host) && f->death_ == Death::kVanished; });
+  if (silent || request->pathCut() || random_.percent(conditions.lostRequestPercent)) {
     request->leave(Death::kVanished);
     return;
   }
   for (const MemoryListener* listener : listeners_) {
     MemoryFabric& fabric = listener->fabric;
-    if (fabric.death_ || !fabric.host_.sameHost(host)) continue;
-    if (listener->options.local.port != to.port || !listener->options.covers(to)) continue;
+    if (fabric.death_ || !fabric.has(host) || !listener->takes(to)) continue;
     request->arrive(*listener);
     fabric.requests_.push_back(std::move(request));
     fabric.wake();
@@ -84,6 +102,17 @@ MemoryListener::~MemoryListener() {
   network.counts_.listeners--;
 }
 
+bool MemoryListener::takes(const Address& destination) const {
+  return fabric.network_.conditions.anyPort ||
+         (options.local.port == destination.port && options.covers(destination));
+}
+
+std::vector<Address> MemoryListener::addresses() const {
+  std::vector<Address> all = fabric.others_;
+  all.push_back(fabric.host_);
+  return all;
+}
+
 MemoryFabric::MemoryFabric(MemoryNetwork& network, const Address& host) : network_(network), host_(host) {
   network_.fabrics_.push_back(this);
 }
@@ -96,11 +125,24 @@ MemoryFabric::~MemoryFabric() {
   std::erase(network_.fabrics_, this);
 }
 
+bool MemoryFabric::has(const Address& address) const {
+  return host_.sameHost(address) ||
+         std::ranges::any_of(others_, [&](const Address& own) { return own.sameHost(address); });
+}
+
+Address MemoryFabric::sourceFor(const Address& destination) const {
+  if (destination.isLoopback()) return Address::loopback(destination.family);
+  const auto found = std::ranges::find_if(others_, [&](const Address& own) {
+    return own.ip[12] == destination.ip[12] && own.ip[13] == destination.ip[13];
+  });
+  return found == others_.end() ? host_ : *found;
+}
+
 Opened<QueuePair> MemoryFabric::dial(const DialOptions& options, QueuePairEvents& events) {
   if (network_.callFails()) return {.failure = {Cause::kSystem, EMFILE, "dial: made to fail"}};
   if (!network_.hostOf(options.peer, *this)) return {.failure = {Cause::kNoRoute, EHOSTUNREACH}};
   Address local = options.local;
-  if (local.isWildcard()) local = options.peer.isLoopback() ? Address::loopback(options.peer.family) : host_;
+  if (local.isWildcard()) local = sourceFor(options.peer);
   local.port = options.local.port != 0 ? options.local.port : 32768 + network_.dials_++ % 28232;
   return {.value = std::make_unique<MemoryPair>(*this, options, local, events)};
 }
@@ -117,6 +159,11 @@ Opened<Listener> MemoryFabric::listen(const ListenOptions& options, ListenerEven
   return {.value = std::make_unique<MemoryListener>(*this, options, events)};
 }
 
+Opened<Listener> MemoryFabric::listenForResume(ListenerEvents& events) {
+  const auto port = static_cast<uint16_t>(20000 + network_.resumeListeners_++ % 10000);
+  return listen({.local = {.family = Family::kIpv6, .port = port}}, events);
+}
+
 bool MemoryFabric::raiseRequest() {
   if (requests_.empty()) return false;
   std::unique_ptr<MemoryPair> request = std::move(requests_.front());
@@ -124,8 +171,7 @@ bool MemoryFabric::raiseRequest() {
   justHanded_ = request.get();
   for (const MemoryListener* listener : network_.listeners_) {
     const Address& to = request->local_;
-    if (&listener->fabric != this || listener->options.local.port != to.port) continue;
-    if (!listener->options.covers(to)) continue;
+    if (&listener->fabric != this || !listener->takes(to)) continue;
     const std::vector<std::byte> data = std::exchange(request->privateData_, {});
     listener->events.onRequest(std::move(request), data);
     break;

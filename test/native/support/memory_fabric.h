@@ -27,6 +27,7 @@ struct Conditions {
   uint32_t sendQueue = 128;
   uint32_t pollBatch = 64;  // events for each queue pair and poll
   uint8_t readDepth = kMaxReadsInFlight;
+  bool anyPort = false;           // a listener takes requests for every port, as on a standby link
   size_t lockedBytes = SIZE_MAX;  // for each fabric's buffers
 
   uint32_t shortRoomPercent = 0;    // beginSend() gives less than is wanted
@@ -82,6 +83,13 @@ class MemoryNetwork {
   // Moves one piece of work that is under way, chosen by the seed. False if there is none.
   bool step();
 
+  // No packet passes to or from `host` until it is mended. A queue pair learns that by sending or probing.
+  void cut(const Address& host);
+  void mend(const Address& host);
+  bool isCut(const Address& host) const;
+  // The queue pairs whose own address `matches` fail at once, and their peers are told if a packet can pass.
+  void breakPairs(const std::function<bool(const Address& local, const Address& peer)>& matches, int error);
+
   // Each also broke the connection on which it happened.
   const std::vector<Violation>& violations() const { return violations_; }
   const Counts& counts() const { return counts_; }
@@ -90,6 +98,8 @@ class MemoryNetwork {
   Conditions conditions;
   // Sees each message as it is committed.
   std::function<void(const QueuePair& sender, Bytes message)> tap;
+  // And each connection request.
+  std::function<void(const QueuePair& sender, Bytes request)> requestTap;
 
  private:
   friend MemoryFabric;
@@ -105,18 +115,20 @@ class MemoryNetwork {
   std::vector<MemoryListener*> listeners_;
   std::vector<MemoryPair*> pairs_;
   std::vector<std::unique_ptr<MemoryPair>> requests_;  // on their way to a listener
+  std::vector<Address> cut_;
   std::vector<Violation> violations_;
   std::vector<std::byte> nowhere_;  // takes sends to a peer that has gone
   Counts counts_;
   Totals totals_;
   uint32_t lastKey_ = 0;
   uint32_t dials_ = 0;
+  uint16_t resumeListeners_ = 0;
 };
 
 enum class Death : uint8_t {
-  kWithWill,     // as on shm: all that was flushed arrives, and then the will
-  kWithoutWill,  // as on verbs: the kernel disconnects, and sends in flight may be lost
-  kVanished,     // the host is gone, which a peer learns only by sending or probing
+  kWithReadMark,     // as on shm: all that was flushed arrives, and then the read mark
+  kWithoutReadMark,  // as on verbs: the kernel disconnects, and sends in flight may be lost
+  kVanished,         // the host is gone, which a peer learns only by sending or probing
 };
 
 class MemoryFabric final : public Fabric {
@@ -126,13 +138,16 @@ class MemoryFabric final : public Fabric {
 
   Opened<QueuePair> dial(const DialOptions& options, QueuePairEvents& events) override;
   Opened<Listener> listen(const ListenOptions& options, ListenerEvents& events) override;
+  Opened<Listener> listenForResume(ListenerEvents& events) override;
   bool poll() override;
   bool arm() override;
   int descriptor() const override;
   void onReadable() override;
-  bool untidy() const override { return false; }
-  void tidy() override {}
+  bool needsTrim() const override { return false; }
+  void trim() override {}
 
+  // Another adapter. It reaches the addresses that have the same first two bytes.
+  void addAddress(const Address& address) { others_.push_back(address); }
   // Cuts this process off. It gets no more events, and what it destroys afterwards goes unheard.
   void die(Death death);
   size_t bufferBytes() const { return bufferBytes_; }
@@ -142,6 +157,8 @@ class MemoryFabric final : public Fabric {
   friend MemoryNetwork;
   friend MemoryPair;
 
+  bool has(const Address& address) const;
+  Address sourceFor(const Address& destination) const;
   bool raiseRequest();
   bool hasEvents() const;
   void wake() {
@@ -151,6 +168,7 @@ class MemoryFabric final : public Fabric {
 
   MemoryNetwork& network_;
   Address host_;
+  std::vector<Address> others_;
   std::vector<MemoryPair*> pairs_;
   std::vector<std::unique_ptr<MemoryPair>> requests_;  // arrived, and not yet raised
   mutable Descriptor doorbell_;                        // made on demand: a simulation makes no system call

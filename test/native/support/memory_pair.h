@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cerrno>
 
 #include "support/memory_fabric.h"
 
@@ -11,6 +12,10 @@ class MemoryListener final : public Listener {
  public:
   MemoryListener(MemoryFabric& fabric, ListenOptions options, ListenerEvents& events);
   ~MemoryListener() override;
+
+  uint16_t port() const override { return options.local.port; }
+  std::vector<Address> addresses() const override;
+  bool takes(const Address& destination) const;
 
   MemoryFabric& fabric;
   ListenOptions options;
@@ -44,7 +49,12 @@ class MemoryPair final : public QueuePair {
   void revoke() override;
   void postRead(Buffer into, uint32_t length, RemoteRange from) override;
   void probe() override;
-  void setWill(std::optional<uint32_t> will) override { will_ = will; }
+  void setReadMark(std::optional<uint32_t> readMark) override { readMark_ = readMark; }
+  bool keepSends() override { return keeping_ = true; }
+  void forEachKeptSend(const std::function<void(Bytes)>& visit) override;
+  void disconnect() override { breakWith({Cause::kBroken, ECONNRESET}); }
+  void setEvents(QueuePairEvents& events) override;
+  void setTuning(const Tuning& tuning) override { tuning_ = tuning; }
 
  private:
   friend MemoryFabric;
@@ -69,8 +79,12 @@ class MemoryPair final : public QueuePair {
 
   void arrive(const MemoryListener& listener);
   void signal(Signal& which);
-  void closeWith(Failure failure, std::optional<uint32_t> will = {});
+  void closeWith(Failure failure, std::optional<uint32_t> readMark = {});
+  void breakWith(Failure failure);
   void leave(Death how);
+  bool pathCut() const {
+    return !network_.cut_.empty() && (network_.isCut(local_) || network_.isCut(remote_));
+  }
   void violate(Rule rule, const char* what);
   bool broken() const { return closing_ == Signal::kArrived; }
   bool mayPost(const char* what);
@@ -100,11 +114,13 @@ class MemoryPair final : public QueuePair {
   Signal setUp_ = Signal::kNone;  // the route, or the establishment
   Signal closing_ = Signal::kNone;
   Failure failure_;
-  std::optional<uint32_t> will_;
-  std::optional<uint32_t> peerWill_;
+  std::optional<uint32_t> readMark_;
+  std::optional<uint32_t> peerReadMark_;
   bool peerVanished_ = false;
   bool probing_ = false;
   bool wantsProgress_ = false;
+  bool keeping_ = false;
+  std::vector<std::vector<std::byte>> kept_;  // those not yet reaped
 
   std::vector<Owned> owned_;  // by token
   std::vector<uint32_t> freeTokens_;

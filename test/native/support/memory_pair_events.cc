@@ -15,11 +15,14 @@ uint32_t MemoryPair::moves() const {
   const bool reading = reads_.served < reads_.flushed;
   uint32_t moves = 0;
   if (setUp_ == Signal::kOnItsWay) moves |= kSignal;
+  if (closing_ == Signal::kOnItsWay) moves |= kClose;
+  const bool unacknowledged = sends_.acknowledged < sends_.delivered;
+  const bool waiting = sending || reading || probing_;
+  if (pathCut()) return waiting || unacknowledged ? moves | kTimeOut : moves;
   if (peer_ && sending) moves |= kDeliver;
   if (peer_ && reading) moves |= kRead;
-  if (sends_.acknowledged < sends_.delivered) moves |= kAcknowledge;
-  if (closing_ == Signal::kOnItsWay) moves |= kClose;
-  if (peerVanished_ && (sending || reading || probing_)) moves |= kTimeOut;
+  if (unacknowledged) moves |= kAcknowledge;
+  if (peerVanished_ && waiting) moves |= kTimeOut;
   return moves;
 }
 
@@ -37,7 +40,7 @@ void MemoryPair::move(Move move) {
     case kAcknowledge: sends_.acknowledged += some(sends_.delivered - sends_.acknowledged); break;
     case kRead: serveRead(); break;
     case kSignal: setUp_ = Signal::kArrived; break;
-    case kTimeOut: closeWith({Cause::kBroken, ETIMEDOUT}); [[fallthrough]];
+    case kTimeOut: breakWith({Cause::kBroken, ETIMEDOUT}); break;
     case kClose: closing_ = Signal::kArrived; break;
   }
   if (events() != 0) fabric_->wake();
@@ -104,10 +107,13 @@ inline void MemoryPair::raise(Event event) {
     }
     case kReadDone: return events_->onRead(handBack(reads_.ring[reads_.raised++ % kMaxReadsInFlight].buffer));
     case kSendsDone:
+      if (keeping_)
+        kept_.erase(kept_.begin(),
+                    kept_.end() - static_cast<ptrdiff_t>(sends_.committed - sends_.acknowledged));
       sends_.reaped = sends_.acknowledged;
       if (std::exchange(wantsProgress_, false)) events_->onSendProgress();
       return;
-    case kEnded: state_ = State::kClosed; return events_->onClosed(failure_, peerWill_);
+    case kEnded: state_ = State::kClosed; return events_->onClosed(failure_, peerReadMark_);
   }
 }
 

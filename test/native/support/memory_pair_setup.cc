@@ -37,7 +37,7 @@ MemoryPair::MemoryPair(MemoryPair& dialler, Bytes request)
 MemoryPair::~MemoryPair() {
   if (fabric_ && fabric_->raising_ && fabric_->justHanded_ != this)
     violate(Rule::kCallOrder, "a handler destroyed a queue pair");
-  leave(Death::kWithoutWill);
+  leave(Death::kWithoutReadMark);
   revoke();
   for (Owned& owned : owned_) {
     if (owned.use == Use::kHeld) violate(Rule::kLeak, "a buffer was not released before its queue pair");
@@ -62,6 +62,7 @@ void MemoryPair::connect(Bytes request) {
   state_ = State::kConnecting;
   receives_.flushed = receives_.posted;
   network_.totals_.requests++;
+  if (network_.requestTap) network_.requestTap(*this, request);
   if (fabric_->death_) return;
   peer_ = network_.requests_.emplace_back(std::make_unique<MemoryPair>(*this, request)).get();
   if (!network_.conditions.delayed) network_.deliverRequest(network_.requests_.size() - 1);
@@ -99,9 +100,10 @@ void MemoryPair::accept(Bytes reply) {
 void MemoryPair::reject(Cause cause) {
   if (state_ != State::kRequested && state_ != State::kOpen && !broken())
     return violate(Rule::kCallOrder, "reject, but not on a request");
-  const bool told = cause == Cause::kBusy || cause == Cause::kMemoryLimit || cause == Cause::kLockedMemory;
-  if (peer_) peer_->closeWith({told ? cause : Cause::kNoListener, ECONNREFUSED});
-  leave(Death::kWithoutWill);
+  const bool told = cause == Cause::kBusy || cause == Cause::kMemoryLimit || cause == Cause::kLockedMemory ||
+                    cause == Cause::kNoStream;
+  if (peer_ && !pathCut()) peer_->closeWith({told ? cause : Cause::kNoListener, ECONNREFUSED});
+  leave(Death::kWithoutReadMark);
   state_ = State::kClosed;
   closing_ = Signal::kArrived;
 }
@@ -111,17 +113,29 @@ void MemoryPair::signal(Signal& which) {
   if (fabric_) fabric_->wake();
 }
 
-void MemoryPair::closeWith(Failure failure, std::optional<uint32_t> will) {
+void MemoryPair::closeWith(Failure failure, std::optional<uint32_t> readMark) {
   if (closing_ != Signal::kNone) return;
   failure_ = std::move(failure);
-  peerWill_ = will;
+  peerReadMark_ = readMark;
   signal(closing_);
+}
+
+void MemoryPair::breakWith(Failure failure) {
+  closeWith(std::move(failure));
+  closing_ = Signal::kArrived;
+  leave(Death::kWithoutReadMark);
+}
+
+void MemoryPair::setEvents(QueuePairEvents& events) {
+  if (fabric_->raising_) violate(Rule::kCallOrder, "a handler changed a queue pair's events");
+  events_ = &events;
 }
 
 void MemoryPair::leave(Death how) {
   if (!peer_) return;
-  const uint64_t inFlight = sends_.flushed - sends_.delivered;
-  deliver(how == Death::kWithWill ? inFlight : network_.random_.below(inFlight + 1));
+  if (pathCut()) how = Death::kVanished;
+  const uint64_t inFlight = pathCut() ? 0 : sends_.flushed - sends_.delivered;
+  deliver(how == Death::kWithReadMark ? inFlight : network_.random_.below(inFlight + 1));
   MemoryPair& peer = *std::exchange(peer_, nullptr);
   peer.peer_ = nullptr;
   // The connection manager says nothing of a dialler that gave up before its request was answered.
@@ -132,13 +146,13 @@ void MemoryPair::leave(Death how) {
   } else if (peer.state_ == State::kConnecting && peer.setUp_ == Signal::kNone) {
     peer.closeWith({Cause::kNoListener, ECONNREFUSED});
   } else {
-    peer.closeWith({Cause::kBroken, ECONNRESET}, how == Death::kWithWill ? will_ : std::nullopt);
+    peer.closeWith({Cause::kBroken, ECONNRESET}, how == Death::kWithReadMark ? readMark_ : std::nullopt);
   }
 }
 
 void MemoryPair::violate(Rule rule, const char* what) {
   network_.violations_.push_back({rule, what, local_, remote_});
-  leave(Death::kWithoutWill);
+  leave(Death::kWithoutReadMark);
   closeWith({Cause::kBroken, ECONNRESET, what});
   closing_ = Signal::kArrived;
 }

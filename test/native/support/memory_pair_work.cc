@@ -90,7 +90,8 @@ MutableBytes MemoryPair::beginSend(uint32_t least, uint32_t wanted) {
     if (broken()) return {};
     data = buffer.data;
   } else {
-    if (network_.nowhere_.size() < wanted) network_.nowhere_.resize(wanted);
+    // Even an empty message's room is not null, which would say that there is none.
+    if (network_.nowhere_.size() <= wanted) network_.nowhere_.resize(wanted + 1);
     data = network_.nowhere_.data();
   }
   room_ = network_.random_.percent(conditions.shortRoomPercent) ? network_.random_.between(least, wanted)
@@ -108,6 +109,7 @@ void MemoryPair::commitSend() {
     message = {slot.buffer.data, *room_};
   }
   room_.reset();
+  if (keeping_) kept_.emplace_back(message.begin(), message.end());
   sends_.committed++;
   network_.totals_.sends++;
   if (network_.tap && !fabric_->death_) network_.tap(*this, message);
@@ -117,7 +119,8 @@ void MemoryPair::flush() {
   receives_.flushed = receives_.posted;
   sends_.flushed = sends_.committed;
   reads_.flushed = reads_.posted;
-  if (network_.conditions.delayed || state_ != State::kUp || !peer_ || reads_.served < reads_.flushed) {
+  if (network_.conditions.delayed || state_ != State::kUp || !peer_ || reads_.served < reads_.flushed ||
+      pathCut()) {
     return settle();
   }
   // All that settle() would do, but quickly enough not to swamp a benchmark of the core.
@@ -129,6 +132,12 @@ bool MemoryPair::drained() {
   if (sends_.reaped == sends_.committed) return true;
   wantsProgress_ = true;
   return false;
+}
+
+void MemoryPair::forEachKeptSend(const std::function<void(Bytes)>& visit) {
+  if (state_ != State::kClosed && sends_.committed > 0)
+    violate(Rule::kCallOrder, "kept sends before onClosed");
+  for (const auto& message : kept_) visit(message);
 }
 
 std::optional<RemoteRange> MemoryPair::expose(Bytes bytes) {
@@ -155,7 +164,7 @@ void MemoryPair::postRead(Buffer into, uint32_t length, RemoteRange from) {
 }
 
 void MemoryPair::probe() {
-  probing_ = true;
+  probing_ = peerVanished_ || pathCut();
   settle();
 }
 

@@ -56,7 +56,8 @@ class Program final : public Connection::Owner, public Dialer::Client {
       corrupt = corrupt || !matchesPattern(read, Bytes(scratch).first(size));
       read += size;
     }
-    while (written < wanted && connection->writeError() == 0 && (rest_ == 0 || connection->writable())) {
+    while (written < wanted && connection->writeError() == 0 &&
+           (rest_ == 0 || connection->sendHalf().writable())) {
       if (rest_ == 0) rest_ = std::min<uint64_t>(writeSize, wanted - written);
       const size_t taken = connection->write(pattern(written, rest_));
       written += taken;

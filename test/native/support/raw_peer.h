@@ -12,10 +12,10 @@ namespace sdp::testing {
 // A peer that sends exactly what a test tells it to, right or wrong, and records what it gets.
 class RawPeer final : public QueuePairEvents, public ListenerEvents {
  public:
-  explicit RawPeer(Hello hello = {16, 2064, kAllFeatures}) : hello_(hello) {}
+  explicit RawPeer(Hello hello = {16, 2064, kAllFeatures}) : hello_(std::move(hello)) {}
 
-  void dial(Fabric& fabric, const Address& address) {
-    pair = fabric.dial({.peer = address, .tuning = kReads}, *this).value;
+  void dial(Fabric& fabric, const Address& address, const Address& from = {}) {
+    pair = fabric.dial({.peer = address, .local = from, .tuning = kReads}, *this).value;
   }
   void listen(Fabric& fabric, const Address& address) {
     listener = fabric.listen({.local = address, .backlog = 1, .tuning = kReads}, *this).value;
@@ -27,26 +27,38 @@ class RawPeer final : public QueuePairEvents, public ListenerEvents {
     return {mid, posted_, length, sent_ + 1, received.empty() ? 0 : received.back().header.mseq};
   }
 
-  // The payload continues the pattern.
-  std::vector<std::byte> encode(const Header& header, const Extension& extension = {}, size_t payload = 0) {
-    std::vector<std::byte> message(std::max(payloadOffset(header.mid), kHeaderSize));
+  // The payload continues the pattern. The message lasts until the next call.
+  MutableBytes encodeInPlace(const Header& header, const Extension& extension, size_t payload) {
+    const size_t offset = std::max(payloadOffset(header.mid), kHeaderSize);
+    if (scratch_.size() < offset + payload) scratch_.resize(offset + payload);
+    const MutableBytes message(scratch_.data(), offset + payload);
     encodeMessage(header, extension, message);
-    const Bytes bytes = pattern(std::exchange(written, written + payload), payload);
-    message.insert(message.end(), bytes.begin(), bytes.end());
+    std::copy_n(pattern(std::exchange(written, written + payload), payload).data(), payload,
+                message.data() + offset);
     return message;
+  }
+  std::vector<std::byte> encode(const Header& header, const Extension& extension = {}, size_t payload = 0) {
+    const Bytes message = encodeInPlace(header, extension, payload);
+    return {message.begin(), message.end()};
   }
 
   void send(Bytes message) {
     if (!established) return;
     const MutableBytes room = pair->beginSend(std::min<size_t>(message.size(), 64), message.size());
     if (room.data() == nullptr) return;
-    std::ranges::copy(message, room.begin());
+    std::copy_n(message.data(), message.size(), room.data());
     pair->commitSend();
     pair->flush();
     sent_++;
   }
   void send(Mid mid, const Extension& extension = {}, size_t payload = 0) {
-    send(encode(header(mid, payload), extension, payload));
+    send(encodeInPlace(header(mid, payload), extension, payload));
+  }
+  // A client's Resume stands outside the sequence.
+  void sendOpening(Bytes message) {
+    const uint32_t before = sent_;
+    send(message);
+    sent_ = before;
   }
   void sendData(size_t payload) { send(Mid::kData, {}, payload); }
 
@@ -69,6 +81,7 @@ class RawPeer final : public QueuePairEvents, public ListenerEvents {
   std::unique_ptr<Listener> listener;
   std::unique_ptr<QueuePair> pair;
   std::optional<Hello> theirHello;
+  std::vector<std::byte> theirReply;
   std::vector<Message> received;
   std::optional<Failure> closed;
   uint64_t written = 0;
@@ -99,13 +112,18 @@ class RawPeer final : public QueuePairEvents, public ListenerEvents {
   }
   void onEstablished(Bytes reply) override {
     established = true;
+    theirReply.assign(reply.begin(), reply.end());
     if (!reply.empty()) theirHello = decodeHelloAck(reply);
   }
   void onReceive(Buffer buffer, uint32_t length) override {
     require(decodeMessage({buffer.data, length}, received.emplace_back()),
             "the core's messages are well formed");
-    pair->release(buffer);
-    posted_--;
+    if (posted_ <= keepPosted) {
+      pair->postReceive(buffer);
+    } else {
+      pair->release(buffer);
+      posted_--;
+    }
     postReceives();
   }
   void onRead(Buffer buffer) override { pair->release(buffer); }
@@ -113,6 +131,7 @@ class RawPeer final : public QueuePairEvents, public ListenerEvents {
   void onClosed(const Failure& failure, std::optional<uint32_t>) override { closed = failure; }
 
   Hello hello_;
+  std::vector<std::byte> scratch_;
   uint32_t sent_ = 0;
   uint16_t posted_ = 0;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sdp/resume/registry.h"
 #include "support/memory_fabric.h"
 #include "support/program.h"
 #include "support/require.h"
@@ -30,6 +31,7 @@ class Loops {
 
   // Runs until nothing more happens without time passing.
   void settle() {
+    if (!polledAlone_.empty()) return settleByPolling();
     for (int turns = 0, idle = 0; idle < 2; turns++) {
       require(turns < 100'000, "the loops come to rest");
       const bool clientWorked = turnClient();
@@ -46,9 +48,13 @@ class Loops {
     }
   }
 
-  // Lets go of everything, and waits out every timer.
   void finish() {
     pass(std::chrono::minutes(2));
+    letGo();
+  }
+
+  // Lets go of everything, and waits out every timer.
+  void letGo() {
     acceptor.reset();
     for (auto* programs : {&clients, &server.programs}) {
       for (Program& program : *programs) {
@@ -76,15 +82,33 @@ class Loops {
   Server server;
   std::optional<Acceptor> acceptor;
 
+ protected:
+  // Every fabric of a scene in which no news shows only on a descriptor. It then settles in far fewer polls.
+  std::vector<Fabric*> polledAlone_;
+
  private:
-  bool turn(Fabric& fabric, Stack& stack) const {
-    stack.setTime(now);
-    bool any = fabric.poll();
-    if (!any) {
-      fabric.onReadable();
-      any = fabric.poll();
+  void settleByPolling() {
+    for (int turns = 0;; turns++) {
+      require(turns < 100'000, "the loops come to rest");
+      bool worked = false;
+      for (Fabric* fabric : polledAlone_) worked |= fabric->poll();
+      worked |= clientStack.run(now);
+      worked |= serverStack.run(now);
+      if (!worked) return;
     }
-    return stack.run() || any;
+  }
+
+  static bool poll(Fabric& fabric) {
+    if (fabric.poll()) return true;
+    fabric.onReadable();
+    return fabric.poll();
+  }
+
+  bool turn(Fabric& fabric, Stack& stack) const {
+    bool any = poll(fabric);
+    if (Fabric* standby = stack.registry() ? stack.registry()->standby() : nullptr)
+      any = poll(*standby) || any;
+    return stack.run(now) || any;
   }
 
   Fabric& clientFabric_;

@@ -48,7 +48,7 @@ TEST_CASE_FIXTURE(Checked, "close: what was accepted is sent after the program h
 }
 
 TEST_CASE_FIXTURE(Checked, "close: these are resets, never orderly ends") {
-  auto [client, server] = connect({.sendBuffer = 200'000});
+  auto [client, server] = connect({.recvWindow = 1000, .rcvbufScale = 1, .sendBuffer = 200'000});
   server.paused = client.paused = true;
   SUBCASE("an abort") { client.abort(); }
   SUBCASE("a close with bytes unread") {
@@ -60,15 +60,15 @@ TEST_CASE_FIXTURE(Checked, "close: these are resets, never orderly ends") {
     client.close();
   }
   SUBCASE("a close whose peer never reads") {
-    client->push(pattern(0, kPatternPeriod));
-    client->push(pattern(0, kPatternPeriod));
+    stream(client, 150'000);
+    REQUIRE(client->info().unsentBytes > 0);
     client.close();
     pass(2min);
   }
-  SUBCASE("a death with no will") { clientFabric->die(Death::kWithoutWill); }
+  SUBCASE("a death with no read mark") { clientFabric->die(Death::kWithoutReadMark); }
   SUBCASE("a death with bytes unsent") {
-    client->push(pattern(0, 100'000));
-    clientFabric->die(Death::kWithWill);
+    client.write(100'000);
+    clientFabric->die(Death::kWithReadMark);
   }
   server.resume();
   settle();
@@ -79,13 +79,40 @@ TEST_CASE_FIXTURE(Checked, "close: these are resets, never orderly ends") {
 TEST_CASE_FIXTURE(Checked, "close: a death with nothing unsent is an orderly end, and one write succeeds") {
   auto [client, server] = connect();
   client.write(100);
-  clientFabric->die(Death::kWithWill);
+  clientFabric->die(Death::kWithReadMark);
   settle();
   CHECK(server.read == 100);
   CHECK(server->peerEnded());
   CHECK(server->writeError() == 0);
   server.write(1);
   CHECK(server->writeError() == EPIPE);
+}
+
+TEST_CASE_FIXTURE(Checked, "close: bytes that were only waiting for credit count as unread, as on TCP") {
+  auto [client, server] = connect();
+  client.write(48'000);
+  turnClient();
+  turnServer();
+  REQUIRE((server->unread() == 0 && server.read < 48'000));
+  SUBCASE("at a close") { server.close(); }
+  SUBCASE("at a death") { serverFabric->die(Death::kWithReadMark); }
+  settle();
+  CHECK(client->readError() == ECONNRESET);
+}
+
+TEST_CASE_FIXTURE(Checked, "close: bytes that were written after it, or that cross a half close, do not") {
+  auto [client, server] = connect();
+  SUBCASE("after a close") {
+    server.close();
+    client.write(48'000);
+  }
+  SUBCASE("across a half close") {
+    client.write(48'000);
+    turnClient();
+    server.end();
+  }
+  settle();
+  CHECK(client->peerEnded());
 }
 
 TEST_CASE_FIXTURE(Checked, "close: AbortConn is a reset") {

@@ -3,10 +3,10 @@
 namespace sdp::testing {
 namespace {
 
-constexpr Settings kLending{.zeroCopyThreshold = 16 << 10, .readSize = 16 << 10};
+constexpr Settings kZeroCopying{.rcvbufScale = 1, .zeroCopyThreshold = 16 << 10, .readSize = 16 << 10};
 
 TEST_CASE_FIXTURE(Checked, "zero copy: large writes are pulled both ways at once, in order with small ones") {
-  auto [client, server] = connect(kLending);
+  auto [client, server] = connect(kZeroCopying);
   for (int round = 0; round < 3; round++) {
     for (const size_t size : {size_t{100}, size_t{200'000}}) {
       client.writeSize = server.writeSize = size;
@@ -21,7 +21,7 @@ TEST_CASE_FIXTURE(Checked, "zero copy: large writes are pulled both ways at once
 }
 
 TEST_CASE_FIXTURE(Checked, "zero copy: a write is copied where it can't be pulled") {
-  Settings settings = kLending;
+  Settings settings = kZeroCopying;
   SUBCASE("no feature bit") { settings.features = kSafeCredits | kShrink; }
   SUBCASE("no Read depth") { network.conditions.readDepth = 0; }
   SUBCASE("no memory at the sink") { serverBudget.memoryLimit = kIdleBytes; }
@@ -33,12 +33,12 @@ TEST_CASE_FIXTURE(Checked, "zero copy: a write is copied where it can't be pulle
 }
 
 TEST_CASE_FIXTURE(Checked, "zero copy: a stalled sink holds little, and the source cancels") {
-  auto [client, server] = connect(kLending);
+  auto [client, server] = connect(kZeroCopying);
   server.paused = true;
   client.writeSize = 1 << 20;
   stream(client, 1 << 20);
   CHECK(network.counts().keys == 1);
-  CHECK(server->unread() <= kLending.recvWindow + 4 * kLending.readSize);
+  CHECK(server->unread() <= kZeroCopying.recvWindow + 4 * kZeroCopying.readSize);
   pass(1s);
   CHECK(atServer.sent[Mid::kSendSm] == 1);
   CHECK(network.counts().keys == 0);
@@ -47,8 +47,16 @@ TEST_CASE_FIXTURE(Checked, "zero copy: a stalled sink holds little, and the sour
   CHECK(server.read == 1 << 20);
 }
 
+TEST_CASE_FIXTURE(Checked, "zero copy: a stalled sink has as much room as one that is sent Data") {
+  auto [client, server] = connect({.zeroCopyThreshold = 16 << 10});
+  server.paused = true;
+  client.writeSize = 1 << 20;
+  stream(client, 4 << 20);
+  CHECK((client.written == 4 << 20 && atClient.sent[Mid::kSrcAvailCancel] == 0));
+}
+
 TEST_CASE_FIXTURE(Checked, "zero copy: letting go revokes the memory at once") {
-  auto [client, server] = connect(kLending);
+  auto [client, server] = connect(kZeroCopying);
   client.write(64 << 10);
   REQUIRE(network.counts().keys == 1);
   SUBCASE("close") { client.close(); }
@@ -59,7 +67,7 @@ TEST_CASE_FIXTURE(Checked, "zero copy: letting go revokes the memory at once") {
 }
 
 TEST_CASE_FIXTURE(Checked, "zero copy: the source's view of a sink's answers") {
-  listen(kLending);
+  listen(kZeroCopying);
   RawPeer& peer = dialRaw({4, 2064, kAllFeatures});
   Program& program = commit(peer);
   const Header beforeAdvert = peer.header(Mid::kSendSm);
@@ -69,7 +77,7 @@ TEST_CASE_FIXTURE(Checked, "zero copy: the source's view of a sink's answers") {
   SUBCASE("one that is stale is ignored") {
     peer.send(peer.encode(beforeAdvert));
     settle();
-    CHECK(program->lending());
+    CHECK(program->sendHalf().advertising());
   }
   SUBCASE("reports may come in pieces") {
     for (const uint32_t size : {40'000, 9'999}) peer.send(Mid::kRdmaRdCompl, {size});

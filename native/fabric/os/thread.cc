@@ -1,0 +1,57 @@
+#include "fabric/os/thread.h"
+
+#include <csignal>
+#include <memory>
+#include <tuple>
+
+namespace sdp {
+namespace {
+
+constexpr size_t kStackSize = 512 << 10;
+
+// Signals for the process belong to the program's threads. A fault's goes to the thread that caused it.
+sigset_t asynchronousSignals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int fault : {SIGBUS, SIGSEGV, SIGILL, SIGFPE, SIGTRAP, SIGSYS}) sigdelset(&signals, fault);
+  return signals;
+}
+
+struct ThreadStart {
+  const char* name;
+  std::function<void()> body;
+};
+
+void* runThread(void* argument) {
+  const std::unique_ptr<ThreadStart> start(static_cast<ThreadStart*>(argument));
+  pthread_setname_np(pthread_self(), start->name);
+  start->body();
+  return nullptr;
+}
+
+}  // namespace
+
+std::optional<pthread_t> startThread(const char* name, std::function<void()> body) {
+  auto start = std::make_unique<ThreadStart>(ThreadStart{name, std::move(body)});
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackSize);
+  const sigset_t blocked = asynchronousSignals();
+  sigset_t before;
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  pthread_t thread{};
+  const bool started = pthread_create(&thread, &attributes, runThread, start.get()) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  pthread_attr_destroy(&attributes);
+  if (!started) return std::nullopt;
+  std::ignore = start.release();
+  return thread;
+}
+
+bool startDetachedThread(const char* name, std::function<void()> body) {
+  const std::optional<pthread_t> thread = startThread(name, std::move(body));
+  if (thread) pthread_detach(*thread);
+  return thread.has_value();
+}
+
+}  // namespace sdp

@@ -1,0 +1,122 @@
+#include "fabric/verbs/port_group.h"
+#if SDP_HAS_RDMA
+
+#include <algorithm>
+
+#include "fabric/os/peer_user.h"
+#include "fabric/os/socket_address.h"
+#include "fabric/os/system_failure.h"
+#include "fabric/os/unix_socket.h"
+
+namespace sdp::verbs {
+namespace {
+
+constexpr size_t kMaxMembers = 511;
+
+// A member sends its port, with its credential. The owner admits it with a first notice, or closes the
+// socket.
+struct Notice {
+  Secret secret{};
+  Address expected{};  // none if its port is 0
+};
+
+// So small a message is sent whole or not at all.
+Failure sendNotice(const Descriptor& socket, const Notice& notice) {
+  return sendMessage(socket, std::as_bytes(std::span(&notice, 1)));
+}
+
+std::string nameOf(const Address& local) {
+  return "sdp-net/rdma/" + formatIp(local) + ":" + std::to_string(local.port);
+}
+
+}  // namespace
+
+Failure GroupOwner::listen() {
+  socket_ = openUnixSocket();
+  if (!socket_) return systemFailure("socket");
+  if (Failure failure = listenOn(socket_, nameOf(local_), kMaxMembers)) return failure;
+  return watch_.start(socket_.get());
+}
+
+void GroupOwner::accept() {
+  // Each of these closed in its own turn, so none is still due in the poller's batch.
+  members_.remove_if([](const Member& member) { return !member.socket; });
+  Descriptor socket(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  // Out of descriptors, a socket that stays readable would spin the loop.
+  paused_ = !socket && errno != EAGAIN;
+  if (paused_) watch_.stop();
+  if (!socket || members_.size() >= kMaxMembers || !isOwnUser(socket)) return;
+  Member& member = members_.emplace_back(*this, std::move(socket));
+  if (member.watch.start(member.socket.get())) members_.pop_back();
+}
+
+void GroupOwner::read(Member& member) {
+  uint16_t port = 0;
+  const Received received = receiveMessage(member.socket, std::as_writable_bytes(std::span(&port, 1)));
+  if (received.wouldBlock()) return;
+  const bool admitted = received.size == sizeof port && !received.descriptors.empty() &&
+                        credential_.isSharedBy(PortCredential(received.descriptors[0].get()), local_) &&
+                        !sendNotice(member.socket, {issuer_.secret()});
+  member.port = admitted ? port : 0;
+  if (admitted) return;
+  member.watch.stop();
+  member.socket = {};
+}
+
+bool GroupOwner::hasMembers() const {
+  return std::ranges::any_of(members_, [](const Member& member) { return member.port != 0; });
+}
+
+uint16_t GroupOwner::nextPort() {
+  if (paused_) paused_ = static_cast<bool>(watch_.start(socket_.get()));
+  size_t passed = 0;
+  for (const Member& member : members_) {
+    if (member.port == 0 || passed++ < turn_) continue;
+    turn_++;
+    return member.port;
+  }
+  turn_ = 0;
+  return 0;
+}
+
+void GroupOwner::announce(const Address& client) {
+  for (const Member& member : members_) {
+    if (member.port != 0) sendNotice(member.socket, {issuer_.secret(), client});
+  }
+}
+
+// The credential is worth as much as the port, so it is shown only to the same user.
+Failure GroupMember::join(const Address& local, int credential, uint16_t ownPort) {
+  admitted_ = false;
+  socket_ = openUnixSocket();
+  if (const int error = connectTo(socket_, nameOf(local))) return systemFailure("connect", error);
+  if (!isOwnUser(socket_)) return systemFailure("connect", EACCES);
+  if (Failure failure =
+          sendMessage(socket_, std::as_bytes(std::span(&ownPort, 1)), std::span(&credential, 1))) {
+    return failure;
+  }
+  return watch_.start(socket_.get());
+}
+
+bool GroupMember::catchUp() {
+  while (socket_) {
+    Notice notice;
+    const Received received = receiveMessage(socket_, std::as_writable_bytes(std::span(&notice, 1)));
+    if (received.size <= 0) return received.wouldBlock();
+    admitted_ = true;
+    if (received.size != sizeof notice) continue;
+    issuer_.setSecret(notice.secret);
+    if (notice.expected.port != 0) issuer_.expect(notice.expected);
+  }
+  return false;
+}
+
+void GroupMember::read() {
+  if (catchUp()) return;
+  watch_.stop();
+  socket_ = {};
+  onEnd_(admitted_);
+}
+
+}  // namespace sdp::verbs
+#endif

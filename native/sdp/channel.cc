@@ -1,0 +1,51 @@
+#include "sdp/channel.h"
+
+namespace sdp {
+
+const Tuning& Channel::readDepths() {
+  if (!readDepths_) readDepths_ = pair_->tuning();
+  return *readDepths_;
+}
+
+void Channel::start(uint8_t features, uint32_t firstSequence, uint32_t peerPosted) {
+  features_ = features;
+  credits_.start(has(kSafeCredits), firstSequence, peerPosted, posted_);
+}
+
+void Channel::suspend() {
+  detach();
+  restart(0, 0);
+  readDepths_ = Tuning{};
+  awaitsRoom_ = false;
+}
+
+void Channel::forEachUnconfirmed(const std::function<void(const Message&, Bytes)>& visit) const {
+  pair_->forEachKeptSend([&](Bytes bytes) {
+    Message message;
+    if (decodeMessage(bytes, message) && isAfter(message.header.mseq, credits_.lastAcknowledged()))
+      visit(message, bytes.last(message.payloadSize()));
+  });
+}
+
+void Channel::commitOpening(Mid mid, MutableBytes message) {
+  const Header header{mid, static_cast<uint16_t>(posted_), static_cast<uint32_t>(message.size())};
+  encodeHeader(header, message);
+  pair_->commitSend();
+  counters_.sent.count(header);
+}
+
+bool Channel::sendEmpty(Mid mid, uint32_t size) {
+  const MutableBytes message = begin(payloadOffset(mid), payloadOffset(mid));
+  if (!message.empty()) commit(mid, {.size = size}, message);
+  return !message.empty();
+}
+
+bool Channel::sendControl(Mid mid, uint32_t size) {
+  return credits_.available() >= Credits::kForControl && sendEmpty(mid, size);
+}
+
+bool Channel::sendCreditUpdate() {
+  return credits_.available() >= Credits::kForUpdate && sendEmpty(Mid::kData, 0);
+}
+
+}  // namespace sdp

@@ -1,0 +1,85 @@
+// What two ends say in order to meet again, as bytes. docs/resume.md has the layouts.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "sdp/wire.h"
+
+namespace sdp::resume {
+
+// The part that an end had in the first handshake.
+enum class Role : uint8_t { kClient, kServer };
+
+// Where a thread listens for streams that resume.
+struct Contact {
+  using Host = decltype(Address::ip);  // of the stream's own family
+
+  static constexpr size_t kMaxHosts = 6;
+  static constexpr size_t kFixedSize = 12;
+  // In a Ticket, in place of a port.
+  static constexpr uint16_t kTakesLink = 1;
+
+  uint64_t thread = 0;
+  uint16_t port = 0;
+  uint16_t linkPort = 0;  // the client's end of a standby link that has yet to connect
+  std::vector<Host> hosts{};
+
+  size_t size() const { return kFixedSize + hosts.size() * sizeof(Host); }
+};
+
+// Both need kFixedSize bytes, and have as many hosts as fit.
+void encodeContact(const Contact& contact, MutableBytes out);
+Contact decodeContact(Bytes in);
+
+// What the server's HelloAck gives a client for one stream.
+struct Ticket {
+  uint64_t stream = 0;
+  Secret secret{};
+  Contact server{};
+};
+
+inline constexpr size_t kTicketSize = 24 + Contact::kFixedSize + Contact::kMaxHosts * sizeof(Contact::Host);
+// Both need kTicketSize bytes.
+void encodeTicket(const Ticket& ticket, MutableBytes out);
+Ticket decodeTicket(Bytes in);
+
+// The private data of a connection request to such a listener.
+struct Request {
+  enum class Kind : uint8_t {
+    kResume = 1,  // the client offers a new path, whose number is higher than any before
+    kSummon = 2,  // the server has lost the path with this number
+    kPing = 3,    // the client wants to know only whether the route works
+  };
+  static constexpr size_t kSize = 32;
+
+  Kind kind{};
+  uint32_t number = 0;
+  uint64_t thread = 0;
+  uint64_t stream = 0;
+  uint64_t signature = 0;
+
+  Role addressee() const { return kind == Kind::kSummon ? Role::kClient : Role::kServer; }
+  // These cover both ends' addresses, so they are of no use to a host that was dialled by mistake.
+  uint64_t sign(const Secret& secret, const Address& dialler, const Address& listener) const;
+  uint64_t signAcceptance(const Secret& secret, const Address& dialler, const Address& listener) const;
+};
+
+std::array<std::byte, Request::kSize> encodeRequest(const Request& request);
+std::optional<Request> decodeRequest(Bytes in);
+
+// How much of the stream one end has: the body of the first message each way on a new path.
+struct Position {
+  static constexpr uint32_t kMessageSize = kHeaderSize + 17;
+
+  uint64_t received = 0;
+  bool gotDisConn = false;
+};
+
+// Needs kMessageSize bytes, and leaves the header alone.
+void encodePosition(const Position& position, const Secret& secret, Role sender, uint32_t path,
+                    MutableBytes message);
+// Nothing unless it is such a message, signed by `sender` for that path.
+std::optional<Position> decodePosition(Bytes message, const Secret& secret, Role sender, uint32_t path);
+
+}  // namespace sdp::resume

@@ -1,0 +1,102 @@
+#include "sdp/resume/registry.h"
+
+#include <utility>
+
+#include "sdp/resume/session.h"
+
+namespace sdp::resume {
+namespace {
+
+Address withoutPort(Address address) {
+  address.port = 0;
+  return address;
+}
+
+}  // namespace
+
+Registry::Registry(Stack& stack, Fabric& rdma, StandbyFabric* standby, const Secret& seed)
+    : stack_(stack), rdma_(rdma), standby_(standby), seed_(seed) {}
+
+uint64_t Registry::newId() {
+  drawn_++;
+  return sipHash(seed_, std::as_bytes(std::span(&drawn_, 1)));
+}
+
+Secret Registry::newSecret() { return std::bit_cast<Secret>(std::array{newId(), newId()}); }
+
+bool Registry::listen() {
+  if (!overRdma_.listener) overRdma_.listener = rdma_.listenForResume(overRdma_).value;
+  if (!overRdma_.listener) return false;
+  if (standby_ != nullptr && !overTcp_.listener)
+    overTcp_.listener = standby_->listenForResume(overTcp_).value;
+  return true;
+}
+
+void Registry::stopListeningIfUnused() {
+  if (!streams_.empty() || !sessions_.empty()) return;
+  overRdma_.listener.reset();
+  overTcp_.listener.reset();
+}
+
+Contact Registry::contactFor(const Address& own) const {
+  Contact contact{.thread = thread_, .port = overRdma_.listener->port()};
+  for (const Address& address : overRdma_.listener->addresses()) {
+    if (address.family == own.family && !address.sameHost(own) && contact.hosts.size() < Contact::kMaxHosts)
+      contact.hosts.push_back(address.ip);
+  }
+  return contact;
+}
+
+bool Registry::add(Resumable& stream) {
+  return streams_.try_emplace({stream.role(), stream.ticket().stream}, &stream).second;
+}
+
+void Registry::remove(const Resumable& stream) {
+  streams_.erase({stream.role(), stream.ticket().stream});
+  stopListeningIfUnused();
+}
+
+Session& Registry::clientSession(const Address& local, const Address& server, uint64_t thread,
+                                 bool wantsLink) {
+  return sessionFor({Role::kClient, withoutPort(local), server, thread, {}, wantsLink});
+}
+
+Session& Registry::serverSession(const Address& local, const Address& client, const Secret& secret,
+                                 bool wantsLink) {
+  return sessionFor({Role::kServer, local, withoutPort(client), 0, secret, wantsLink});
+}
+
+Session& Registry::sessionFor(const SessionKey& key) {
+  Session*& session = sessions_[key];
+  if (session == nullptr) {
+    session = &stack_.create<Session>(*this, key.role, key.local, key.peer,
+                                      key.role == Role::kClient ? newSecret() : key.secret, key.wantsLink);
+  }
+  return *session;
+}
+
+void Registry::remove(const Session& session) {
+  std::erase_if(sessions_, [&](const auto& entry) { return entry.second == &session; });
+  stopListeningIfUnused();
+}
+
+// Here kBusy says that the stream lives, and kNoListener that the dialler has not reached its peer.
+void Registry::onRequest(std::unique_ptr<QueuePair> pair, Bytes bytes, PathKind kind) {
+  const std::optional<Request> request = decodeRequest(bytes);
+  if (!request || request->thread != thread_) return pair->reject(Cause::kNoListener);
+  const auto found = streams_.find({request->addressee(), request->stream});
+  if (found == streams_.end()) return pair->reject(Cause::kNoStream);
+  Resumable& stream = *found->second;
+  if (request->signature !=
+      request->sign(stream.ticket().secret, pair->peerAddress(), pair->localAddress())) {
+    stack_.counters().protocolErrors++;
+    return pair->reject(Cause::kNoListener);
+  }
+  if (!stream.started()) return pair->reject(Cause::kBusy);
+  if (request->kind == Request::Kind::kResume && stream.admitPathNumber(request->number))
+    return stream.session()->accept(stream.member(), std::move(pair), *request, kind);
+  if (request->kind == Request::Kind::kSummon && request->number == stream.pathNumber()) stream.onSummoned();
+  pair->reject(Cause::kBusy);
+}
+
+}  // namespace sdp::resume

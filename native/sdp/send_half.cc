@@ -1,0 +1,286 @@
+#include "sdp/send_half.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace sdp {
+namespace {
+
+// However far ahead of the peer a writer is, this much may queue, so that small writes share a message.
+constexpr size_t kSmallestQueue = 16 << 10;
+// All of one stack's queues stay below this.
+constexpr size_t kAllQueues = 32 << 20;
+constexpr uint32_t kSmallestMessage = 64;
+constexpr int kMostShrinkDoublings = 16;
+
+}  // namespace
+
+// Sends up to `size` bytes, which `fill` copies to where it is told. Returns how many.
+template <typename Fill>
+size_t SendHalf::sendData(size_t size, Fill fill) {
+  size_t sent = 0;
+  while (sent < size && canSendPayload()) {
+    const uint32_t wanted = kHeaderSize + std::min<size_t>(size - sent, size_.limit());
+    const MutableBytes message = channel_.begin(std::min(wanted, kSmallestMessage), wanted);
+    if (message.empty()) break;
+    fill(message.subspan(kHeaderSize), sent);
+    channel_.commit(Mid::kData, {}, message);
+    onPayloadSent(message.size() - kHeaderSize);
+    sent += message.size() - kHeaderSize;
+  }
+  sent_ += sent;
+  return sent;
+}
+
+void SendHalf::onPayloadSent(size_t size) {
+  channel_.counters().bytesSent += size;
+  unacked_ = true;
+  lastPayloadSequence_ = channel_.credits().lastSent();
+  size_.onPayloadSent();
+  idle_.restart();
+}
+
+size_t SendHalf::sendDirect(Bytes bytes) {
+  if (!queue_.empty()) return 0;
+  return sendData(bytes.size(), [&](MutableBytes out, size_t offset) {
+    std::memcpy(out.data(), &bytes[offset], out.size());
+  });
+}
+
+// The queue lets a burst be accepted whole, as a kernel's buffer does, so that it leaves while the program
+// goes on. A writer that stays ahead of its peer gains nothing from that, and waits instead, which saves a
+// copy of each byte. As the queues of a crowd fill, each may take less.
+size_t SendHalf::queueLimit() const {
+  if (stayingAhead_) return 0;
+  // An older peer makes no room for the queue when this end closes, so less of it is risked.
+  const size_t own = settings_.sendBuffer / (channel_.has(kCloseNotice) ? 1 : 4);
+  const size_t left = kAllQueues - std::min<size_t>(kAllQueues, channel_.counters().unsentBytes);
+  return std::min(own, left / 4);
+}
+
+bool SendHalf::enqueue(Bytes bytes, bool isSmallWrite) {
+  const size_t least = isSmallWrite ? std::min<size_t>(kSmallestQueue, settings_.sendBuffer) : 0;
+  if (queue_.size() + bytes.size() > std::max(queueLimit(), least)) return false;
+  if (!queue_.append(bytes, budget_.growthLimit())) return false;
+  channel_.counters().unsentBytes += bytes.size();
+  return true;
+}
+
+void SendHalf::clearQueue() {
+  channel_.counters().unsentBytes -= queue_.size();
+  queue_.clear();
+}
+
+// True if there is no stream left to write to.
+bool SendHalf::swallow() {
+  if (state_ == State::kPeerGone) state_ = State::kClosed;
+  return state_ != State::kOpen;
+}
+
+size_t SendHalf::write(Bytes bytes, Source source) {
+  if (swallow()) return bytes.size();
+  if (source_.open()) return 0;
+  size_t taken = source_.takeDone();
+  const Bytes rest = bytes.subspan(taken);
+  const auto zeroCopy = [&] { return source == Source::kStable && wantsZeroCopy(rest.size()); };
+  if (zeroCopy()) advertise(rest);
+  if (!source_.open() && !zeroCopy()) {
+    size_t copied = sendDirect(rest);
+    const bool isSmallWrite = write_ == Write::kIdle && rest.size() <= kSmallestQueue;
+    if (copied < rest.size() && enqueue(rest.subspan(copied), isSmallWrite)) copied = rest.size();
+    source_.onCopied(copied);
+    taken += copied;
+  }
+  write_ = taken < bytes.size() ? Write::kUnfinished : Write::kIdle;
+  return taken;
+}
+
+bool SendHalf::beginBatch(size_t most) {
+  if (state_ != State::kOpen ||
+      (!queue_.empty() && queue_.size() >= std::max(queueLimit(), kSmallestQueue)) ||
+      !batch_.tryCharge(most, budget_.growthLimit())) {
+    return false;
+  }
+  write_ = Write::kBatching;
+  return true;
+}
+
+bool SendHalf::push(Bytes bytes) {
+  batch_.refund(bytes.size());
+  if (state_ == State::kClosed) state_ = State::kLost;
+  if (swallow()) return true;
+  bytes = bytes.subspan(sendDirect(bytes));
+  if (bytes.empty()) return true;
+  if (!queue_.appendPaidFor(bytes)) return false;
+  channel_.counters().unsentBytes += bytes.size();
+  return true;
+}
+
+void SendHalf::endBatch() {
+  batch_.refund(batch_.bytes());
+  write_ = Write::kIdle;
+}
+
+void SendHalf::end() {
+  if (state_ == State::kOpen) state_ = State::kEnding;
+  if (state_ == State::kPeerGone) state_ = State::kClosed;
+  write_ = Write::kAwaitsFlush;
+}
+
+std::optional<int> SendHalf::pollWrite() {
+  if (!waiting()) return std::nullopt;
+  if (write_ == Write::kAwaitsFlush) {
+    if (!queue_.empty()) return std::nullopt;
+    write_ = Write::kIdle;
+    return state_ == State::kLost ? error_ : 0;
+  }
+  if (state_ == State::kOpen && !writable()) return std::nullopt;
+  write_ = Write::kResuming;
+  return error();
+}
+
+void SendHalf::release(bool orderly) {
+  if (state_ == State::kOpen) state_ = orderly && !partWritten() ? State::kEnding : State::kAbandoned;
+  write_ = Write::kIdle;
+}
+
+void SendHalf::abort() {
+  clearQueue();
+  state_ = State::kAbandoned;
+}
+
+bool SendHalf::wantsZeroCopy(size_t size) {
+  return settings_.zeroCopyThreshold > 0 && size > settings_.zeroCopyThreshold && channel_.has(kZeroCopy) &&
+         !source_.mustCopy() && channel_.readDepths().responderResources > 0;
+}
+
+void SendHalf::advertise(Bytes bytes) {
+  if (!queue_.empty() || !canSendPayload()) return;
+  bytes = bytes.first(std::min(bytes.size(), AdvertSource::kLargestAdvert));
+  const std::optional<RemoteRange> range = channel_.pair().expose(bytes);
+  if (!range) return source_.copyInstead(bytes.size());
+
+  constexpr uint32_t kSize = kSrcAvailSize + AdvertSource::kInlineSize;
+  const MutableBytes message = channel_.begin(kSize, kSize);
+  if (message.empty()) return channel_.pair().revoke();
+  std::memcpy(&message[kSrcAvailSize], bytes.data(), AdvertSource::kInlineSize);
+  channel_.commit(Mid::kSrcAvail, {static_cast<uint32_t>(bytes.size()), *range}, message);
+  onPayloadSent(AdvertSource::kInlineSize);
+  source_.onAdvertised(bytes.size(), channel_.credits().lastSent(), settings_.cancelAfter);
+}
+
+void SendHalf::onAcknowledged(uint32_t sequence) {
+  if (!sentBy(sequence)) return;
+  unacked_ = false;
+  backlogged_ = backlogged_ && hasPayload();
+  stayingAhead_ = stayingAhead_ && hasPayload();
+}
+
+const char* SendHalf::onResizeAck(uint32_t size) {
+  const uint32_t before = size_.limit();
+  const bool refusedShrink = size_.shrinking() && size > before;
+  if (!size_.onAck(size)) return "a ChRcvBufAck that nothing asked for";
+  if (size_.limit() != before) resizes_++;
+  // A peer with no memory for small buffers is asked less and less often.
+  refusedShrinks_ = refusedShrink ? std::min(refusedShrinks_ + 1, kMostShrinkDoublings) : 0;
+  size_.large() && channel_.has(kShrink) ? idle_.start(settings_.shrinkAfter * (1 << refusedShrinks_))
+                                         : idle_.stop();
+  return nullptr;
+}
+
+const char* SendHalf::onAdvertAnswer(const Message& message) {
+  if (!source_.concerns(message.header)) return nullptr;
+  if (message.header.mid == Mid::kSendSm) {
+    source_.onSendSm();
+    size_.onAdvertDeclined();
+  } else {
+    const uint32_t size = message.extension.size;
+    if (!source_.onReadReport(size)) return "a RdmaRdCompl for more than was offered";
+    zeroCopyBytes_ += size;
+    channel_.counters().zeroCopyBytes += size;
+    channel_.counters().bytesSent += size;
+  }
+  if (source_.open()) return nullptr;
+  channel_.pair().revoke();
+  sent_ += source_.done();
+  return nullptr;
+}
+
+void SendHalf::onClosed(int error, bool peerClosedInOrder) {
+  if (state_ >= State::kPeerGone) return;
+  const bool unaware = peerClosedInOrder && !unacked_ && !restOwed();
+  state_ = !queue_.empty() ? State::kLost : unaware ? State::kPeerGone : State::kClosed;
+  error_ = error;
+  clearQueue();
+  unconfirmed_.clear();
+  // Now, since the program may reuse that memory as soon as it hears of the failure.
+  if (source_.open() && channel_.attached()) channel_.pair().revoke();
+  source_ = {};
+}
+
+// The answer that ends an advert acknowledges all that came before it, so these bytes have no gap.
+bool SendHalf::suspend() {
+  bool whole = true;
+  channel_.forEachUnconfirmed([&](const Message& message, Bytes payload) {
+    if (message.header.mid == Mid::kData) whole = whole && unconfirmed_.appendPaidFor(payload);
+  });
+  source_.onPathLost();
+  size_ = {};
+  size_.start(kSmallBufferSize, false);
+  idle_.stop();
+  return whole;
+}
+
+Failure SendHalf::resume(uint64_t received, bool gotDisConn) {
+  const uint64_t advertised = source_.open() ? source_.size() : 0;
+  if (received < confirmed())
+    return {Cause::kBroken, ENETRESET, "the peer's adapter lost bytes that it had acknowledged"};
+  if (received > sent_ + advertised || (gotDisConn && (state_ != State::kEnded || received != sent_)))
+    return {Cause::kProtocol, EPROTO, "a Resume for more than was sent"};
+  if (source_.open()) source_.onResumed(received - std::min(received, sent_));
+  unconfirmed_.drop(std::min(received, sent_) - confirmed());
+  channel_.counters().unsentBytes += unconfirmed_.size();
+  queue_.prepend(unconfirmed_);
+  sent_ = received;
+  if (state_ == State::kEnded && !gotDisConn) state_ = State::kEnding;
+  onAcknowledged(lastPayloadSequence_);
+  return {};
+}
+
+Time SendHalf::onRound(Time now) {
+  stayingAhead_ = hasPayload();
+  backlogged_ = backlogged_ || stayingAhead_;
+  // Waiting behind a crowd of other connections is not idleness.
+  if (idle_.expired(now) && hasPayload() && channel_.credits().allowPayload()) idle_.restart();
+  if (idle_.expired(now)) {
+    size_.onIdle();
+    idle_.stop();
+  }
+  return std::min(idle_.deadline(), source_.onRound(now));
+}
+
+bool SendHalf::sendPayload() {
+  const size_t sent = sendData(queue_.size(), [&](MutableBytes out, size_t) { queue_.take(out); });
+  channel_.counters().unsentBytes -= sent;
+  if (sent > 0 && !hasPayload()) stayingAhead_ = false;
+  if (state_ == State::kEnding && queue_.empty() && channel_.sendControl(Mid::kDisConn))
+    state_ = State::kEnded;
+  return sent > 0;
+}
+
+void SendHalf::sendRequests(bool mayResize) {
+  const bool starved = hasPayload() && !channel_.credits().allowPayload();
+  if (starved && !starved_) channel_.counters().creditStalls++;
+  starved_ = starved;
+  // Credits go to payload first.
+  if (hasPayload() && !starved) return;
+
+  if (source_.cancelDue() && channel_.sendControl(Mid::kSrcAvailCancel)) source_.onCancelSent();
+  if (!mayResize) return;
+  const std::optional<uint32_t> size = size_.requestDue(starved, settings_.maxRecvSize);
+  if (size && channel_.sendControl(Mid::kChRcvBuf, *size)) size_.onRequestSent(*size);
+  while (size_.fillerDue() && channel_.has(kSafeCredits) && channel_.sendControl(Mid::kData))
+    size_.onFillerSent();
+}
+
+}  // namespace sdp

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <cerrno>
+#include <optional>
+
+#include "sdp/advert_source.h"
+#include "sdp/byte_queue.h"
+#include "sdp/channel.h"
+#include "sdp/send_size.h"
+#include "sdp/timeout.h"
+
+namespace sdp {
+
+// The direction from this program to the peer: the bytes accepted and not yet sent, and the one record of how
+// far the program's current write has come.
+class SendHalf {
+ public:
+  enum class State : uint8_t {
+    kOpen,
+    kEnding,     // DisConn follows the queue
+    kEnded,      // DisConn has been sent
+    kAbandoned,  // the queue is still sent, but no DisConn, so the peer will see a reset
+    kPeerGone,   // one more write seems to succeed, since TCP learns of a close only from the answer to one
+    kClosed,     // the connection has gone, after all that was accepted had left
+    kLost,       // the connection has gone, and accepted bytes with it
+  };
+
+  enum class Write : uint8_t {
+    kIdle,
+    kBatching,     // the program has been promised bytes that it has yet to push()
+    kResuming,     // the program has been told to offer the rest of a write
+    kUnfinished,   // write() left some bytes, to be offered again when there is room
+    kAwaitsFlush,  // end() waits for the queue to empty
+  };
+
+  // Whether a write's memory stays as it is until the write is finished, so that the peer may read it in
+  // place.
+  enum class Source : uint8_t { kStable, kTransient };
+
+  SendHalf(Channel& channel, Budget& budget, const Settings& settings)
+      : channel_(channel),
+        settings_(settings),
+        budget_(budget),
+        queue_(budget),
+        unconfirmed_(budget),
+        batch_(budget) {}
+
+  void start(uint32_t peerBufferSize) { size_.start(peerBufferSize, channel_.pair().sharesMemory()); }
+
+  State state() const { return state_; }
+  Write currentWrite() const { return write_; }
+  // The errno that a write would get, or 0.
+  int error() const { return state_ == State::kOpen || state_ == State::kPeerGone ? 0 : error_; }
+  size_t unsent() const { return queue_.size(); }
+  uint64_t bytesHeld() const { return queue_.bytesHeld() + unconfirmed_.bytesHeld() + batch_.bytes(); }
+  uint32_t payloadLimit() const { return size_.limit(); }
+  uint32_t resizes() const { return resizes_; }
+  uint64_t zeroCopyBytes() const { return zeroCopyBytes_; }
+  // The peer is reading the program's memory in place.
+  bool advertising() const { return source_.open(); }
+  bool resizing() const { return size_.asking(); }
+  bool writable() const {
+    return state_ == State::kOpen && queue_.empty() && (canSendPayload() || source_.hasDone());
+  }
+  // Whether the stream would be whole if the process died now.
+  bool complete() const { return queue_.empty() && !partWritten() && state_ != State::kAbandoned; }
+  // Whether it will send nothing more.
+  bool finished() const { return queue_.empty() && (state_ == State::kEnded || state_ == State::kAbandoned); }
+
+  // The program's calls: see Connection.
+  size_t write(Bytes bytes, Source source);
+  bool beginBatch(size_t most);
+  [[nodiscard]] bool push(Bytes bytes);
+  void endBatch();
+  void end();
+  bool waiting() const { return write_ >= Write::kUnfinished; }
+  std::optional<int> pollWrite();
+  // The program has let go. A part of a write never passes for a whole stream, even if it is `orderly`.
+  void release(bool orderly);
+  // The same, and nothing more is sent.
+  void abort();
+
+  // The peer's messages. A handler returns the rule that the peer broke, or null.
+  void onAcknowledged(uint32_t sequence);
+  const char* onResizeAck(uint32_t size);
+  void onResizeOffer(uint32_t size) { size_.onOffer(size); }
+  const char* onAdvertAnswer(const Message& message);
+  // Whether the peer has all that was sent, once it has the message `sequence`.
+  bool sentBy(uint32_t sequence) const { return !unacked_ || !isAfter(lastPayloadSequence_, sequence); }
+  // Whether bytes that were accepted before the previous round are still waiting or unacknowledged.
+  bool backlogged() const { return backlogged_; }
+  void onClosed(int error, bool peerClosedInOrder);
+
+  // For a stream that changes its path. Once the old one has closed, suspend() takes back what the peer may
+  // lack, and is false if the heap has run out. resume() is told what the peer does have.
+  [[nodiscard]] bool suspend();
+  Failure resume(uint64_t received, bool gotDisConn);
+  // The offset below which the peer has everything, as of either of those.
+  uint64_t confirmed() const { return sent_ - unconfirmed_.size(); }
+  // Between those two: whether any bytes were on their way when the path failed.
+  bool leftBytesOnPath() const { return !unconfirmed_.empty() || source_.open(); }
+  bool idle() const { return unconfirmed_.empty() && queue_.empty() && !restOwed(); }
+
+  // Each round: checks the timeouts, and returns the next deadline.
+  Time onRound(Time now);
+  // Sends queued payload, and DisConn if it is due. True if any payload left.
+  bool sendPayload();
+  // Sends what asks something of the peer's receiving half.
+  void sendRequests(bool mayResize);
+
+ private:
+  bool canSendPayload() const { return channel_.canSendPayload() && !source_.open(); }
+  bool restOwed() const { return write_ == Write::kResuming || write_ == Write::kUnfinished; }
+  bool partWritten() const { return write_ == Write::kBatching || restOwed(); }
+  bool hasPayload() const { return !queue_.empty() || (restOwed() && !source_.open()); }
+  bool swallow();
+  template <typename Fill>
+  size_t sendData(size_t size, Fill fill);
+  size_t sendDirect(Bytes bytes);
+  void onPayloadSent(size_t size);
+  size_t queueLimit() const;
+  bool enqueue(Bytes bytes, bool isSmallWrite);
+  void clearQueue();
+  bool wantsZeroCopy(size_t size);
+  void advertise(Bytes bytes);
+
+  Channel& channel_;
+  const Settings& settings_;
+  const Budget& budget_;
+  ByteQueue queue_;
+  ByteQueue unconfirmed_;  // between paths: the last bytes that were sent
+  Account batch_;          // the budget for what a batch may yet push
+  SendSize size_;
+  int refusedShrinks_ = 0;  // in a row
+  AdvertSource source_;
+  Timeout idle_;
+  uint64_t sent_ = 0;  // the stream's offset, in which an advert counts once it has ended
+  uint64_t zeroCopyBytes_ = 0;
+  uint32_t lastPayloadSequence_ = 0;
+  uint32_t resizes_ = 0;
+  int error_ = EPIPE;
+  State state_ = State::kOpen;
+  Write write_ = Write::kIdle;
+  bool starved_ = false;       // payload is waiting for credits
+  bool stayingAhead_ = false;  // payload was waiting when the last round began
+  bool unacked_ = false;       // payload has been sent since the peer was last seen to have it all
+  bool backlogged_ = false;
+};
+
+}  // namespace sdp

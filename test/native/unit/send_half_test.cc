@@ -1,0 +1,127 @@
+#include "sdp/send_half.h"
+
+#include "support/pattern.h"
+#include "unit/recording_pair.h"
+
+namespace sdp::testing {
+namespace {
+
+struct Sending : OneHalf {
+  using State = SendHalf::State;
+  using Write = SendHalf::Write;
+  // What the first credits carry.
+  static constexpr size_t kDirect = 4 * kSmallPayload;
+
+  Sending() {
+    settings.sendBuffer = 32 << 10;
+    channel.start(kAllFeatures, 0, kSmallBufferCount);
+    half.start(kSmallPayload + kHeaderSize);
+  }
+
+  size_t write(Bytes bytes) { return half.write(bytes, SendHalf::Source::kStable); }
+
+  void grant(uint16_t credits = kMaxPostedReceives) {
+    const Header update = next(Mid::kData, credits);
+    REQUIRE(channel.admit(update));
+    half.onAcknowledged(update.mseqAck);
+    half.sendPayload();
+  }
+
+  SendHalf half{channel, budget, settings};
+};
+
+TEST_CASE_FIXTURE(Sending, "send half: a write goes out as far as its credits, and the rest is queued") {
+  CHECK(write(pattern(0, 10'000)) == 10'000);
+  CHECK(pair->sent.size() == 4);
+  CHECK(half.unsent() == 10'000 - kDirect);
+  CHECK((!half.waiting() && !half.complete()));
+  grant();
+  CHECK((half.unsent() == 0 && half.complete() && budget.bytes == 0));
+}
+
+TEST_CASE_FIXTURE(Sending,
+                  "send half: a write too large for the queue waits uncopied, until there is credit") {
+  CHECK(write(pattern(0, 100'000)) == kDirect);
+  CHECK((half.currentWrite() == Write::kUnfinished && budget.bytes == 0));
+  CHECK_FALSE(half.pollWrite());
+  grant();
+  CHECK(half.pollWrite() == 0);
+  CHECK_FALSE(half.complete());
+  CHECK(write(pattern(kDirect, 100'000 - kDirect)) == 100'000 - kDirect);
+  CHECK((half.currentWrite() == Write::kIdle && !half.pollWrite()));
+}
+
+TEST_CASE_FIXTURE(Sending, "send half: a batch is paid for in advance, and none begins behind a full queue") {
+  REQUIRE(half.beginBatch(60'000));
+  budget.memoryLimit = budget.bytes.load();
+  CHECK(half.push(pattern(0, 60'000)));
+  CHECK(budget.bytes <= budget.memoryLimit);
+  half.endBatch();
+  budget.memoryLimit = 1 << 30;
+  CHECK_FALSE(half.beginBatch(60'000));
+  grant();
+  budget.memoryLimit = 60'000;
+  CHECK_FALSE(half.beginBatch(60'000));
+}
+
+TEST_CASE_FIXTURE(Sending, "send half: a writer that stays ahead queues only small writes") {
+  write(pattern(0, 10'000));
+  half.onRound({});
+  CHECK(write(pattern(10'000, 100)) == 100);
+  CHECK(write(pattern(10'100, 20'000)) == 0);
+}
+
+TEST_CASE_FIXTURE(Sending, "send half: DisConn follows the queue, and nothing may be written after end()") {
+  write(pattern(0, 10'000));
+  half.end();
+  half.sendPayload();
+  CHECK((half.state() == State::kEnding && !half.pollWrite() && half.error() == EPIPE));
+  grant();
+  CHECK((half.state() == State::kEnded && half.finished() && half.pollWrite() == 0));
+  CHECK(pair->sent.back().header.mid == Mid::kDisConn);
+}
+
+TEST_CASE_FIXTURE(Sending, "send half: letting go in the middle of a write sends no DisConn") {
+  bool orderly = true;
+  SUBCASE("an unfinished write") { write(pattern(0, 100'000)); }
+  SUBCASE("a batch") { REQUIRE(half.beginBatch(100)); }
+  SUBCASE("bytes that were never offered") { orderly = false; }
+  half.release(orderly);
+  grant();
+  CHECK((half.state() == State::kAbandoned && half.finished() && !half.complete()));
+  CHECK(counters.sent[Mid::kDisConn] == 0);
+}
+
+TEST_CASE_FIXTURE(Sending, "send half: what the loss of the connection tells the writer") {
+  SUBCASE("an end() that was waiting for the queue fails") {
+    write(pattern(0, 10'000));
+    half.end();
+    half.onClosed(ECONNRESET, false);
+    CHECK((half.state() == State::kLost && half.pollWrite() == ECONNRESET && budget.bytes == 0));
+  }
+  SUBCASE("an end() with nothing lost succeeds") {
+    half.onClosed(ECONNRESET, false);
+    half.end();
+    CHECK((half.pollWrite() == 0 && half.error() == ECONNRESET));
+  }
+  SUBCASE("after the peer's orderly close, one write seems to succeed") {
+    half.onClosed(EPIPE, true);
+    CHECK(half.error() == 0);
+    CHECK(write(pattern(0, 1)) == 1);
+    CHECK((half.error() == EPIPE && pair->sent.empty()));
+  }
+}
+
+TEST_CASE_FIXTURE(Sending,
+                  "send half: it is backlogged from a round with payload waiting until all is acknowledged") {
+  write(pattern(0, 10'000));
+  CHECK_FALSE(half.backlogged());
+  half.onRound({});
+  grant();
+  CHECK(half.backlogged());
+  grant();
+  CHECK_FALSE(half.backlogged());
+}
+
+}  // namespace
+}  // namespace sdp::testing
