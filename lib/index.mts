@@ -1,36 +1,10 @@
 // One instance serves both `import` and `require`, so that they share options, counters and buffers.
-import api from './index.js';
+import { createRequire } from 'node:module';
+import { importApi } from './from-esm.js';
+
+const api = importApi(createRequire);
 
 export * from 'node:net';
-export type {
-  ConnectionInfo,
-  Device,
-  FallbackCode,
-  FallbackReason,
-  NetConnectOpts,
-  Options,
-  SdpInfo,
-  SdpOptions,
-  SdpServer,
-  SdpSocket,
-  ServerOpts,
-  SocketConnectOpts,
-  SocketConstructorOpts,
-  Stats,
-  TcpNetConnectOpts,
-  TcpSocketConnectOpts,
-  Transport,
-} from './api.js';
-export {
-  configure,
-  connect,
-  connections,
-  createConnection,
-  createServer,
-  devices,
-  Server,
-  Socket,
-  Stream,
-  stats,
-} from './api.js';
+export const { configure, connect, connections, createConnection, createServer, devices } = api;
+export const { Server, Socket, Stream, stats } = api;
 export default api;

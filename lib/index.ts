@@ -1,8 +1,9 @@
-export * from './api.js';
-export * as default from './api.js';
-// arethetypeswrong doesn't follow `export *`, and would take the default for the only export.
-export { connect } from './api.js';
+import { type Api, loadApi } from './load.js';
 
-// The lines above give the types. The value is a plain object, as node:net's is, whose members a mock or a
-// tracer can replace.
-module.exports = { ...require('./api.js') };
+// A plain object, as node:net's is, whose members a mock or a tracer can replace.
+const api: Api = { ...loadApi() };
+
+// Tools that read exports without running the code must find those of typings.ts.
+export default api;
+export const { connect } = api;
+module.exports = api;

@@ -5,18 +5,21 @@ import {
   chmodSync,
   copyFileSync,
   existsSync,
+  mkdirSync,
   readdirSync,
   readFileSync,
   rmSync,
   statSync,
   utimesSync,
+  writeFileSync,
 } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
+import { ENUMS_FILE, enumsSource } from './enums.mjs';
+import { dropPrepareScript } from './manifest.mjs';
 
 process.chdir(join(import.meta.dirname, '..'));
 
 const ADDON = 'build/Release/sdp_net.node';
-const PREBUILDS = `prebuilds/linux-${process.arch}`;
 const forPackage = process.argv.includes('--package');
 const forRelease = forPackage && ['pack', 'publish'].includes(process.env.npm_command);
 
@@ -57,26 +60,23 @@ function install() {
   run('npm', ['ci', ...flags], 'npm ci failed.');
 }
 
-function compileTypeScript() {
+async function compileTypeScript() {
+  const enums = enumsSource();
+  if (enums !== readFileSync(ENUMS_FILE, 'utf8')) writeFileSync(ENUMS_FILE, enums);
   // tsc never removes the output of a source that has gone.
-  if (forPackage) rmSync('dist', { recursive: true, force: true });
-  if (!isStale('dist/index.js', ['tsconfig.json', ...inside('lib')])) return;
+  if (
+    !forPackage &&
+    !isStale('dist/index.js', ['tsconfig.json', 'scripts/bundle.mjs', 'lib', ...inside('lib')])
+  )
+    return;
+  rmSync('dist', { recursive: true, force: true });
   runTool('typescript/bin/tsc', ['-p', '.', '--noEmitOnError'], 'lib/ did not compile.');
   chmodSync('dist/cli/main.js', 0o755);
+  // Imported only now, since esbuild may just have been installed.
+  await (await import('./bundle.mjs')).bundle();
 }
 
 const NEEDS = 'The addon did not build. It needs g++ 11 or clang 14 or later, make and Python 3.';
-
-/** prebuildify empties build/, compiles there, and takes the binary away. */
-function prebuild() {
-  console.error('Building the addon for the package, which takes a minute or two.');
-  rmSync(PREBUILDS, { recursive: true, force: true });
-  const args = ['--napi', '--strip', '--tag-libc', '--target', process.version];
-  runTool('prebuildify/bin.js', args, NEEDS);
-  // It is a hard link to the stripped binary. The objects stay, so the checkout's own copy costs only a link.
-  rmSync('build/Release/obj.target/sdp_net.node');
-  runTool('node-gyp/bin/node-gyp.js', ['build'], NEEDS);
-}
 
 /** The loader takes this in preference to any prebuild. */
 function build() {
@@ -95,19 +95,35 @@ function buildAddon() {
   const prefix = join(process.execPath, '../..');
   if (existsSync(join(prefix, 'include/node/node_api.h'))) process.env.npm_config_nodedir = prefix;
   process.env.npm_config_loglevel = 'silent';
+  // Where Debian's ccache is installed, the tests of installing then find each source compiled.
+  if (!forPackage) process.env.PATH = `/usr/lib/ccache:${process.env.PATH}`;
   process.env.JOBS ??= 'max';
-
-  const [binary] = inside(PREBUILDS);
-  if (forPackage && (!binary || isStale(binary, nativeSources) || (forRelease && !hasRdma(binary))))
-    prebuild();
   if (isStale(ADDON, nativeSources)) build();
 }
 
+const prebuilds = () => inside('prebuilds').filter((file) => file.endsWith('.node'));
+
+/** The package keeps what scripts/prebuild.mjs has just made, and otherwise gets this machine's own binary. */
+async function packAddon() {
+  for (const file of prebuilds()) if (isStale(file, nativeSources)) rmSync(file);
+  const binary = (await import('../dist/platform/addon.js')).prebuildPath();
+  if (existsSync(binary) && hasRdma(binary)) return;
+  // The headers may have been installed since.
+  if (forRelease && existsSync(ADDON) && !hasRdma(ADDON)) rmSync('build', { recursive: true });
+  buildAddon();
+  mkdirSync(dirname(binary), { recursive: true });
+  run('strip', ['-o', binary, ADDON], 'The addon could not be stripped.');
+}
+
 if (!existsSync('node_modules/typescript')) install();
-compileTypeScript();
+await compileTypeScript();
 // At the package's root, it would make `npm ci` compile: a lock file doesn't record "gypfile": false.
 if (forPackage) copyFileSync('binding.gyp', 'dist/binding.gyp');
-if (process.platform === 'linux') buildAddon();
-if (forRelease && !inside(PREBUILDS).some(hasRdma)) {
-  fail('A package must have RDMA built in. Pack it on Linux, with the headers of libibverbs and librdmacm.');
+if (process.platform === 'linux') await (forPackage ? packAddon() : buildAddon());
+if (forRelease) {
+  if (!prebuilds().some(hasRdma))
+    fail(
+      'A package must have RDMA built in. Pack it on Linux, with the headers of libibverbs and librdmacm.',
+    );
+  dropPrepareScript();
 }

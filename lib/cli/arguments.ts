@@ -1,6 +1,6 @@
 // What the commands share in reading their arguments.
 import { isIPv6 } from 'node:net';
-import { type Options, SPECS } from '../options/table.js';
+import { type Options, SPECS } from '../config/table.js';
 
 export const EXIT = { ok: 0, failed: 1, usage: 2 } as const;
 

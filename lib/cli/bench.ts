@@ -3,9 +3,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { isIPv6, connect as nodeConnect, type Socket } from 'node:net';
 import { parseArgs } from 'node:util';
-import { connect, devices, type Options } from '../api.js';
-import { type Connect, roundTrips, stream } from '../workloads/client.js';
-import { MAX_WRITE_SIZE } from '../workloads/protocol.js';
+import { connect, devices, type Options } from '../net/api.js';
 import {
   type Address,
   atMostOne,
@@ -21,6 +19,8 @@ import { createBenchServer } from './bench-server.js';
 import { usableAddresses } from './doctor/rdma.js';
 import { byteSize, endpoint, print, printJson, table, tell, threeDigits } from './output.js';
 import { describeListener, limit, listen } from './sockets.js';
+import { type Connect, roundTrips, stream } from './workloads/client.js';
+import { MAX_WRITE_SIZE } from './workloads/protocol.js';
 
 const DEFAULT_PORT = 5301;
 const SMALL = 64;
@@ -31,9 +31,11 @@ interface Plan {
   transports: Options['transports'];
   milliseconds: number;
   size: number;
+  /** Shows no progress. */
+  quiet?: boolean;
 }
 
-interface Result {
+export interface Result {
   transport: string;
   bytesPerSecond: number;
   smallWritesPerSecond: number;
@@ -43,12 +45,17 @@ interface Result {
 const gigabits = (bytesPerSecond: number): string => `${threeDigits((8 * bytesPerSecond) / 1e9)} Gb/s`;
 
 /** One line that is drawn over on a terminal. A log gets a line for each step. */
-function progress(text: string, step = false): void {
+function showProgress(text: string, step = false): void {
   if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${text}`);
   else if (step) process.stderr.write(`${text}\n`);
 }
 
-async function measure(transport: string, open: Connect, { milliseconds, size }: Plan): Promise<Result> {
+async function measure(
+  transport: string,
+  open: Connect,
+  { milliseconds, size, quiet }: Plan,
+): Promise<Result> {
+  const progress = quiet ? () => {} : showProgress;
   const throughput = async (writeSize: number, time: number) => {
     const title = `${transport}: ${byteSize(writeSize)} writes`;
     const start = performance.now();
@@ -85,7 +92,7 @@ function impatient(socket: Socket): Socket {
   );
 }
 
-async function compare(address: Address, plan: Plan): Promise<[Result, Result]> {
+export async function compare(address: Address, plan: Plan): Promise<[Result, Result]> {
   // With TCP ruled out, no figure in SDP's column can be TCP's.
   const probe = limit(connect({ ...address, sdp: { transports: plan.transports } }), SILENCE_MS);
   await once(probe, 'connect');
@@ -102,7 +109,7 @@ async function compare(address: Address, plan: Plan): Promise<[Result, Result]> 
       await measure('tcp', () => impatient(nodeConnect(target)), plan),
     ];
   } finally {
-    progress('');
+    showProgress('');
   }
 }
 
@@ -119,7 +126,7 @@ async function compareLocally(plan: Plan): Promise<[Result, Result]> {
   }
 }
 
-function tabulate([sdp, tcp]: [Result, Result], size: number): string {
+export function tabulate([sdp, tcp]: [Result, Result], size: number): string {
   const row = (
     title: string,
     pick: (result: Result) => number,
@@ -147,9 +154,15 @@ function tabulate([sdp, tcp]: [Result, Result], size: number): string {
   );
 }
 
-function withPort(text: string): string {
+export function withPort(text: string): string {
   if (isIPv6(text)) return endpoint(text, DEFAULT_PORT);
   return /(^|:)\d+$/.test(text) ? text : `${text}:${DEFAULT_PORT}`;
+}
+
+export function sdpTransports(list: string): Options['transports'] {
+  const transports = parseTransports('--transports', list)?.filter((each) => each !== 'tcp') ?? [];
+  if (transports.length === 0) throw new UsageError('--transports needs shm or rdma; TCP is always measured');
+  return transports;
 }
 
 export async function main(args: string[]): Promise<number> {
@@ -166,12 +179,10 @@ export async function main(args: string[]): Promise<number> {
   });
   const address = atMostOne(positionals);
   const plan: Plan = {
-    transports: parseTransports('--transports', values.transports)?.filter((each) => each !== 'tcp') ?? [],
+    transports: sdpTransports(values.transports),
     milliseconds: parseSeconds('--time', values.time),
     size: Math.floor(parseNumber('--size', values.size, 1, MAX_WRITE_SIZE)),
   };
-  if (plan.transports.length === 0)
-    throw new UsageError('--transports needs shm or rdma; TCP is always measured');
 
   if (values.listen) {
     const server = createBenchServer(plan.transports);

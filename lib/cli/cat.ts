@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { closeSync, openSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { parseArgs } from 'node:util';
-import { connect, createServer, type Socket } from '../api.js';
+import { connect, createServer, type Socket } from '../net/api.js';
 import {
   EXIT,
   exactlyOne,
@@ -18,7 +18,8 @@ import { describeListener, describePeer, listen } from './sockets.js';
 /** A plain close would pass a broken stream off as a whole one. */
 function abort(socket: Socket): void {
   // libuv refuses to reset a TCP socket whose shutdown is under way.
-  const shuttingDown = socket.transport === 'tcp' && socket.writableEnded && !socket.writableFinished;
+  const isPlainTcp = socket.transport === 'tcp' && !socket.sdpInfo?.();
+  const shuttingDown = isPlainTcp && socket.writableEnded && !socket.writableFinished;
   if (socket.destroyed || socket.connecting || shuttingDown) socket.destroy();
   else socket.resetAndDestroy();
 }

@@ -2,9 +2,9 @@
 import { lookup } from 'node:dns/promises';
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
-import { configure } from '../api.js';
-import { narrow, rulesAt } from '../options/choice.js';
-import type { Decision, Role } from '../rules/index.js';
+import { narrow, rulesAt } from '../config/choice.js';
+import type { Decision, Role } from '../config/rules/index.js';
+import { configure } from '../net/api.js';
 import { EXIT, exactlyOne, parseAddress } from './arguments.js';
 import { endpoint, paint, print, printable, printJson } from './output.js';
 
@@ -25,16 +25,15 @@ export async function main(args: string[]): Promise<number> {
     },
   });
   const role: Role = values.server ? 'server' : 'client';
-  const { host, port } = parseAddress(
-    exactlyOne(positionals, 'HOST:PORT'),
-    values.server ? '::' : 'localhost',
-  );
+  const given = exactlyOne(positionals, 'HOST:PORT');
+  const namesNoHost = role === 'server' && /^\d+$/.test(given);
+  const { host, port } = parseAddress(given, values.server ? '::' : 'localhost');
   const { rules: file, transports } = configure(values.rules ? { rules: values.rules } : {});
   const programs = ['node', basename(values.program ?? 'node')];
 
   const matches = (await lookup(host, { all: true })).map(({ address }) => {
     const decision: Decision = file
-      ? rulesAt(file).match({ role, address, port, programs })
+      ? rulesAt(file).match({ role, address, port, namesNoHost, programs })
       : { use: 'both' };
     return { address, ...decision, transports: narrow(transports, decision.use) };
   });

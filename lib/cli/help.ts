@@ -9,6 +9,7 @@ Usage: sdp-net COMMAND [OPTIONS]
   cat       netcat over SDP, and a relay to and from TCP
   stat      the live connections of your processes
   run       run an unchanged Node program on SDP
+  compare   your own load test, with and without SDP
   explain   which line of a rule file fits an address
 
   -h, --help      this text, or after a command, that command's
@@ -17,11 +18,14 @@ Usage: sdp-net COMMAND [OPTIONS]
 Exit status: 0 success, 1 failure, 2 a mistake in the arguments or settings.`;
 
 export const HELP = {
-  doctor: `Usage: sdp-net doctor [OPTIONS]             check this machine, with a real connection on each transport
-       sdp-net doctor [OPTIONS] HOST:PORT   connect once, and say which transport a client gets, and why
+  doctor: `Usage: sdp-net doctor [OPTIONS]                         check this machine, with a real connection on each transport
+       sdp-net doctor [OPTIONS] HOST:PORT               connect once, and say which transport a client gets, and why
+       sdp-net doctor --verify --listen [[HOST:]PORT]   serve a self-test until interrupted (port 5301)
+       sdp-net doctor --verify [OPTIONS] HOST[:PORT]    test RDMA to that server for about a minute, and report
 
-  -t, --transports LIST   fail unless each of these works; with an address, allow only these
+  -t, --transports LIST   fail unless each of these works; with an address or --verify, allow only these
       --timeout SECONDS   for each connection (10)
+      --time SECONDS      for each timed part of --verify (3)
       --json
 
 A machine with only shared memory is healthy. To insist on RDMA: sdp-net doctor -t rdma`,
@@ -54,11 +58,13 @@ A PORT alone listens on every interface. To reach a Redis server across the fabr
   -w, --watch              repeat until interrupted
       --interval SECONDS   between repeats (1)
       --timeout SECONDS    how long a process may stay silent (2)
+      --totals             only the totals: connections and bytes, by transport and by reason
       --json               every field, one line for each snapshot
 
 RECV-Q, SEND-Q   bytes that the program has not read, and bytes not yet sent
 CREDITS          messages that this end / its peer may send now; 0 or 1 means that the reader is behind
-BUFFERS          the largest message out / in`,
+BUFFERS          the largest message out / in
+MOVES            times that it has gone on over a new path, after its RDMA path failed`,
 
   run: `Usage: sdp-net run [OPTIONS] -- COMMAND [ARGUMENT...]
 
@@ -68,6 +74,18 @@ Runs COMMAND with sdp-net/register preloaded into every Node process that it sta
       --rules FILE        sets SDP_RULES
 
 Example: sdp-net run -- npm start`,
+
+  compare: `Usage: sdp-net compare [OPTIONS] -- COMMAND [ARGUMENT...]
+
+Runs COMMAND with and without sdp-net/register, in turn, and compares time and CPU. COMMAND should start
+both its servers and its load, do a fixed amount of work, and exit. What it leaves running is ended.
+
+  -n, --runs COUNT        of each kind (5), after one that counts connections
+  -t, --transports LIST   sets SDP_TRANSPORTS
+      --rules FILE        sets SDP_RULES
+      --json
+
+Example: sdp-net compare -- sh -c 'node server.js & node load.js'`,
 
   explain: `Usage: sdp-net explain [OPTIONS] HOST:PORT   show which rule fits, without connecting
 

@@ -12,6 +12,7 @@ const COMMANDS: Record<Name, () => Promise<{ main(args: string[]): Promise<numbe
   cat: () => import('./cat.js'),
   stat: () => import('./stat.js'),
   run: () => import('./run.js'),
+  compare: () => import('./compare/index.js'),
   explain: () => import('./explain.js'),
 };
 
@@ -29,9 +30,13 @@ async function main([name, ...args]: string[]): Promise<number> {
     return show(isCommand(args[0]) ? HELP[args[0]] : OVERVIEW);
   }
   if (!isCommand(name)) throw new UsageError(`Unknown command "${name}"`);
-  // What follows the name of the program that `run` starts is that program's.
-  const own = name === 'run' ? args.slice(0, 1) : args;
+  // What follows the name of a program to start is that program's.
+  const startsProgram = name === 'run' || name === 'compare';
+  const own = startsProgram ? args.slice(0, 1) : args;
   if (own.includes('--help') || own.includes('-h')) return show(HELP[name]);
+  if (['doctor', 'bench', 'cat'].includes(name)) await import('../platform/node-support.js');
+  // The doctor has its own way to say it, and a program that is started will.
+  if (name !== 'doctor' && !startsProgram) (await import('../config/warnings.js')).warnAboutVariables();
   return (await COMMANDS[name]()).main(args);
 }
 

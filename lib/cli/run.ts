@@ -4,21 +4,26 @@ import { once } from 'node:events';
 import { constants } from 'node:os';
 import { resolve } from 'node:path';
 import { isatty } from 'node:tty';
-import { parseArgs } from 'node:util';
-import { loadRules } from '../rules/index.js';
+import { type ParseArgsConfig, parseArgs } from 'node:util';
+import { quoteForNodeOptions } from '../config/node-options.js';
+import { loadRules } from '../config/rules/index.js';
 import { parseTransports, UsageError } from './arguments.js';
 import { tell } from './output.js';
+import { warningAboutPm2 } from './pm2-daemon.js';
 
-const options = { transports: { type: 'string', short: 't' }, rules: { type: 'string' } } as const;
+export const PRELOAD_OPTIONS = {
+  transports: { type: 'string', short: 't' },
+  rules: { type: 'string' },
+} as const;
+const PRELOAD = require.resolve('../register.js');
 const PASSED_ON = ['SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'] as const;
 const TYPED = ['SIGINT', 'SIGQUIT'] as const;
 // As a shell's are.
 const NOT_FOUND = 127;
 const NOT_RUNNABLE = 126;
 
-function environmentFor(args: string[]): NodeJS.ProcessEnv {
-  const { values } = parseArgs({ args, options });
-  const preload = `--require "${require.resolve('../register.js').replace(/["\\]/g, '\\$&')}"`;
+export function preloadEnvironment(values: { transports?: string; rules?: string }): NodeJS.ProcessEnv {
+  const preload = `--require ${quoteForNodeOptions(PRELOAD)}`;
   const env: NodeJS.ProcessEnv = { ...process.env };
   env.NODE_OPTIONS = `${env.NODE_OPTIONS ?? ''} ${preload}`.trim();
   const transports = parseTransports('--transports', values.transports);
@@ -30,12 +35,19 @@ function environmentFor(args: string[]): NodeJS.ProcessEnv {
   return env;
 }
 
-export async function main(args: string[]): Promise<number> {
+/** What follows the name of the command is the command's. */
+export function splitAtCommand(args: string[], options: ParseArgsConfig['options']): [string[], string[]] {
   const { tokens } = parseArgs({ args, options, strict: false, tokens: true });
   const start = tokens.find(({ kind }) => kind === 'positional')?.index ?? args.length;
-  const env = environmentFor(args.slice(0, start));
-  const [command, ...rest] = args.slice(start);
+  return [args.slice(0, start), args.slice(start)];
+}
+
+export async function main(args: string[]): Promise<number> {
+  const [own, [command, ...rest]] = splitAtCommand(args, PRELOAD_OPTIONS);
+  const env = preloadEnvironment(parseArgs({ args: own, options: PRELOAD_OPTIONS }).values);
   if (!command) throw new UsageError('Expected a command to run');
+  const warning = warningAboutPm2([command, ...rest], PRELOAD);
+  if (warning) tell(warning);
 
   const child = spawn(command, rest, { env, stdio: 'inherit' });
   for (const signal of PASSED_ON) process.on(signal, () => child.kill(signal));

@@ -1,7 +1,7 @@
 // What the commands share in connecting and listening.
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
-import type { SdpServer, Socket } from '../api.js';
+import type { SdpServer, Socket } from '../net/api.js';
 import type { Address } from './arguments.js';
 import { endpoint } from './output.js';
 

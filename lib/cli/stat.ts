@@ -1,14 +1,17 @@
 // sdp-net stat: the listeners and connections of this user's processes.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { askThreads, type ThreadReport } from '../stat/ask.js';
-import { statDirectory } from '../stat/directory.js';
-import type { ListenerInfo } from '../stat/snapshot.js';
-import type { ConnectionInfo } from '../types.js';
+import { askThreads, type ThreadReport } from '../observe/stat/ask.js';
+import { statDirectory } from '../observe/stat/directory.js';
+import type { ListenerInfo } from '../observe/stat/snapshot.js';
+import type { ConnectionInfo } from '../platform/types.js';
 import { EXIT, parseNumber, parseSeconds } from './arguments.js';
 import { byteSize, endpoint, paint, print, printable, printJson, table, tell } from './output.js';
+import { showTotals, sumTotals } from './stat-totals.js';
 
-const HEADING = 'PID PROGRAM TRANSPORT STATE LOCAL PEER RECV-Q SEND-Q CREDITS BUFFERS FALLBACK'.split(' ');
+const HEADING = 'PID PROGRAM TRANSPORT STATE LOCAL PEER RECV-Q SEND-Q CREDITS BUFFERS MOVES FALLBACK'.split(
+  ' ',
+);
 const NUMERIC = [6, 7];
 const TCP_STATES = new Map([
   ['open', 'established'],
@@ -23,7 +26,8 @@ const CLEAR_SCREEN = '\x1b[H\x1b[2J';
 const count = (value: unknown): number => (typeof value === 'number' ? value : 0);
 const text = (value: unknown, most = 64): string =>
   typeof value === 'string' ? printable(value.slice(0, most)) : '?';
-const place = (address: unknown, port: unknown): string => endpoint(text(address), count(port));
+const place = (address: unknown, port: unknown): string =>
+  address === undefined ? '-' : endpoint(text(address), count(port));
 
 function listenerCells({ address, port, transports }: ListenerInfo): string[] {
   const names = Array.isArray(transports) ? transports.slice(0, 3).map((name) => text(name)) : [];
@@ -41,6 +45,7 @@ function connectionCells(connection: ConnectionInfo): string[] {
     String(count(connection.writableLength) + count(sdp?.unsentBytes)),
     sdp ? `${count(sdp.sendCredits)}/${count(sdp.recvCredits)}` : '',
     sdp ? `${byteSize(count(sdp.sendSize))}/${byteSize(count(sdp.recvSize))}`.replace(/ |iB/g, '') : '',
+    sdp?.moves ? String(count(sdp.moves)) : '',
     fallbackReason ? text(fallbackReason.code) : '',
   ];
 }
@@ -65,7 +70,6 @@ function show(reports: ThreadReport[]): void {
   const legend = new Map(reasons.map(({ code, message }) => [text(code), text(message, 400)]));
   if (legend.size > 0) print();
   for (const [code, message] of legend) print(`${paint('yellow', code)}: ${message}`);
-  for (const report of reports) if (report.error) tell(`process ${nameOf(report)}: ${report.error}`);
 }
 
 export async function main(args: string[]): Promise<number> {
@@ -76,6 +80,7 @@ export async function main(args: string[]): Promise<number> {
       watch: { type: 'boolean', short: 'w' },
       interval: { type: 'string', default: '1' },
       timeout: { type: 'string', default: '2' },
+      totals: { type: 'boolean' },
       json: { type: 'boolean' },
     },
   });
@@ -90,10 +95,12 @@ export async function main(args: string[]): Promise<number> {
 
   for (; ; await sleep(interval)) {
     const reports = await askThreads(directory, pids, timeout);
-    if (values.json) printJson(reports);
+    if (values.json) printJson(values.totals ? sumTotals(reports) : reports);
     else {
       if (values.watch) print(`${process.stdout.isTTY ? CLEAR_SCREEN : '\n'}${new Date().toTimeString()}`);
-      show(reports);
+      if (!values.totals) show(reports);
+      showTotals(sumTotals(reports), !values.totals);
+      for (const report of reports) if (report.error) tell(`process ${nameOf(report)}: ${report.error}`);
     }
     if (values.watch) continue;
     const unseen = pids.filter((pid) => !reports.some((report) => report.pid === pid));

@@ -1,163 +1,94 @@
 // An SDP connection in the shape of a libuv TCP handle. With it in place, node:net's own code runs the socket: the
 // order of events, timeouts, half close and errors are Node's, in whichever version is running.
-import { AsyncResource } from 'node:async_hooks';
-import {
-  type Endpoint,
-  Event,
-  type Failure,
-  native,
-  type Receiver,
-  receivers,
-  type SdpTransport,
-} from '../binding.js';
-import { debug, resizeChannel } from '../channels.js';
-import { errno, errnoError } from '../errors.js';
+import type { Settings } from '../config/settings.js';
+import type { Endpoint, SdpTransport } from '../platform/binding.js';
+import { errno } from '../platform/errors.js';
 import {
   type Handle,
-  HTTP2_WRITE_DONE,
-  isNativeWrite,
   JSStream,
   kOwner,
   type NodeSocket,
-  unavailable,
-} from '../node-internals.js';
-import type { Settings } from '../options/configure.js';
-import { followTls } from '../tls.js';
-import type { SdpInfo } from '../types.js';
-import { deliverToConsumer, deliverToSocket } from './reader.js';
-import { Writer } from './writer.js';
+  streamBeneath,
+  type TcpStream,
+} from '../platform/node-internals.js';
+import { Connection } from './connection.js';
+import type { Owner } from './owner.js';
+import { StandIn } from './stand-in.js';
+import { followTls } from './tls.js';
 
 // What Linux waits before the first probe, for a program that names no delay.
 const DEFAULT_KEEP_ALIVE_SECONDS = 7200;
 
-export class SdpHandle extends JSStream implements Handle, Receiver {
-  readonly writer: Writer;
-  received = 0;
-  /** Whether native code of Node's may be reading this stream. */
-  private consumed = false;
+/** A TLS engine would ask the native stream, which has none. */
+const DESCRIPTOR_BENEATH = {
+  configurable: true,
+  get(this: Handle): number {
+    return (streamBeneath(this) as SdpHandle).fd;
+  },
+};
+
+export class SdpHandle extends JSStream implements Handle, Owner {
+  readonly connection: Connection;
   /** Whether IPv4 addresses show as ::ffff:a.b.c.d, as they do on an IPv6 socket. */
   mapsIpv4 = false;
-  /** The TLS socket over this stream, which is told of a failed read in place of the owner. */
-  secured: NodeSocket | undefined;
-  /** A bound TCP handle that keeps localPort from other sockets. */
-  portHolder: Handle | undefined;
+  isShutDown = false;
   declare reading: boolean;
-  private scope = new AsyncResource('SDPWRAP');
-  private closed = false;
-  private carriesHttp2 = false;
-  private referenced = true;
-  private onClose: (() => void) | undefined;
+  private readonly standIn: StandIn;
+  private tlsSocket: NodeSocket | undefined;
 
-  constructor(
-    readonly id: number,
-    readonly transport: SdpTransport,
-    readonly settings: Settings,
-  ) {
+  /** `first` is the TCP handle that a client had while it connected. */
+  constructor(id: number, transport: SdpTransport, settings: Settings, first?: TcpStream) {
     super();
-    this.writer = new Writer(this);
-    receivers[id] = this;
+    this.connection = new Connection(id, transport, settings, this);
+    this.standIn = new StandIn(this, first);
+  }
+
+  get secured(): NodeSocket | undefined {
+    return this.tlsSocket;
+  }
+
+  set secured(socket: NodeSocket) {
+    this.tlsSocket = socket;
+    Object.defineProperty(socket._handle, 'fd', DESCRIPTOR_BENEATH);
   }
 
   get socket(): NodeSocket {
     return this[kOwner] as NodeSocket;
   }
 
-  onEvent(event: Event, value: number | Failure): void {
-    if (event === Event.Readable && this.consumed) deliverToConsumer(this, value as number);
-    else if (event === Event.Readable)
-      this.scope.runInAsyncScope(deliverToSocket, null, this, value as number);
-    else this.scope.runInAsyncScope(this.onRareEvent, this, event, value);
-  }
-
-  private onRareEvent(event: Event, value: number | Failure): void {
-    if (debug.enabled && event !== Event.Writable && event !== Event.Pinged) {
-      debug('stream %d: %s %o', this.id, Event[event], value || '');
-    }
-    switch (event) {
-      case Event.Writable:
-        (this.secured ?? this.socket)._unrefTimer();
-        this.writer.resume();
-        break;
-      case Event.Pinged:
-        this.writer.resume();
-        break;
-      case Event.End:
-        this.emitEOF();
-        break;
-      case Event.ReadFailed:
-        this.fail((value as Failure).errno, 'read', (value as Failure).detail);
-        break;
-      case Event.ShutDown:
-        // node:net ignores this status, but a stream that lost bytes must not seem to have finished.
-        // HTTP/2 hears of no failed write on TCP either: its own framing tells what was cut short.
-        if (value !== 0 && !this.carriesHttp2) this.fail(value as number, 'write');
-        this.writer.onShutDown(value as number);
-        break;
-      case Event.Resized:
-        this.publishResize();
-        break;
-      case Event.Closed:
-        this.writer.cancel();
-        this.onClose?.();
-        break;
-    }
-  }
-
-  private fail(number: number, syscall: string, detail?: string): void {
-    (this.secured ?? this.socket).destroy(errnoError(number, syscall, detail));
-  }
-
-  private publishResize(): void {
-    if (!resizeChannel.hasSubscribers) return;
-    const { sendSize, recvSize } = native.info(this.id);
-    resizeChannel.publish({ socket: this.socket, sendSize, recvSize });
-  }
-
-  markConsumed(): void {
-    if (!this.closed) native.setConsumed(this.id);
-    this.consumed = true;
-  }
-
-  info(): SdpInfo | undefined {
-    if (this.closed) return undefined;
-    const { cmResponseTimeout, maxCmRetries, cmAcceptTimeout } = this.settings.options;
-    return {
-      transport: this.transport,
-      ...native.info(this.id),
-      cmResponseTimeout,
-      maxCmRetries,
-      cmAcceptTimeout,
-    };
-  }
-
-  // The rest is called by Node.
+  // The rest is called by Node, and by libraries that reach below net.Socket.
 
   /** Node asks this before it attaches a native reader, and there is no other sign that it has. */
   get isStreamBase(): boolean {
-    this.markConsumed();
+    this.connection.markConsumed();
     followTls();
     return true;
   }
 
+  get fd(): number {
+    const local = this.connection.address(false);
+    return local ? this.standIn.descriptor(this.mapsIpv4 || local.family === 'IPv6') : errno('EBADF');
+  }
+
   get bytesRead(): number {
-    return this.received;
+    return this.connection.received;
   }
 
   get bytesWritten(): number {
-    return this.writer.bytesWritten;
+    return this.connection.writer.bytesWritten;
   }
 
   get writeQueueSize(): number {
-    return this.writer.queuedBytes;
+    return this.connection.writer.queuedBytes || 0;
   }
 
   readStart(): number {
-    if (!this.closed) native.setReading(this.id, true);
+    this.connection.setReading(true);
     return 0;
   }
 
   readStop(): number {
-    if (!this.closed) native.setReading(this.id, false);
+    this.connection.setReading(false);
     return 0;
   }
 
@@ -170,31 +101,23 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
   }
 
   onwrite(request: object, buffers: Uint8Array[]): number {
-    for (const buffer of buffers) {
-      if (buffer.length > 0) this.writer.append(buffer, 'buffer');
-    }
-    // While a write is pending, an HTTP/2 session reads nothing, and if it is destroyed sends no GOAWAY.
-    this.carriesHttp2 = !this.secured && !unavailable && isNativeWrite(request);
-    if (this.writer.commit() && this.carriesHttp2) return HTTP2_WRITE_DONE;
-    return this.writer.enqueue(request, false);
+    return this.connection.write(request, buffers);
   }
 
   onshutdown(request: object): number {
-    return this.closed ? errno('ENOTCONN') : this.writer.enqueue(request, true);
+    if (this.isShutDown) return errno('ENOTCONN');
+    this.isShutDown = true;
+    return this.connection.shutDown(request);
   }
 
   isClosing(): boolean {
-    return this.closed;
+    return this.connection.closed;
   }
 
   close(callback?: () => void, reset = false): void {
-    if (this.closed) return;
-    if (debug.enabled) debug('stream %d: %s', this.id, reset ? 'reset' : 'close');
-    this.writer.settle();
-    this.closed = true;
-    this.onClose = callback;
-    native.close(this.id, reset);
-    this.portHolder?.close();
+    if (this.connection.closed) return;
+    this.connection.close(reset, callback);
+    this.standIn.close();
   }
 
   reset(callback?: () => void): number {
@@ -211,12 +134,14 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
   }
 
   hasRef(): boolean {
-    return this.referenced;
+    // An async hook may ask from within the constructor of JSStream.
+    return this.connection === undefined || (this.connection.referenced && !this.connection.closed);
   }
 
   private setReferenced(referenced: boolean): void {
-    if (!this.closed && referenced !== this.referenced) native.setReferenced(this.id, referenced);
-    this.referenced = referenced;
+    if (this.connection.closed) return;
+    this.connection.setReferenced(referenced);
+    this.standIn.setReferenced(referenced);
   }
 
   getsockname(out: Partial<Endpoint>): number {
@@ -228,8 +153,9 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
   }
 
   private describe(out: Partial<Endpoint>, ofPeer: boolean): number {
-    if (this.closed) return errno('EBADF');
-    const { address, family, port } = native.address(this.id, ofPeer);
+    const endpoint = this.connection.address(ofPeer);
+    if (!endpoint) return errno('EBADF');
+    const { address, family, port } = endpoint;
     const mapped = this.mapsIpv4 && family === 'IPv4';
     out.address = mapped ? `::ffff:${address}` : address;
     out.family = mapped ? 'IPv6' : family;
@@ -259,16 +185,18 @@ export class SdpHandle extends JSStream implements Handle, Receiver {
     return 0;
   }
 
+  setBlocking(): number {
+    return 0;
+  }
+
   setKeepAlive(enable: boolean, seconds: number): number {
-    if (!this.closed && this.transport === 'rdma') {
-      native.setKeepAlive(this.id, enable ? 1000 * (seconds > 0 ? seconds : DEFAULT_KEEP_ALIVE_SECONDS) : 0);
-    }
+    this.connection.setKeepAlive(enable ? 1000 * (seconds > 0 ? seconds : DEFAULT_KEEP_ALIVE_SECONDS) : 0);
     return 0;
   }
 
   /** An http.Agent reuses the socket in a new context. */
   override asyncReset(resource: object): void {
     super.asyncReset(resource);
-    this.scope = new AsyncResource('SDPWRAP');
+    this.connection.renewScope();
   }
 }

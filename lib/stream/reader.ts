@@ -1,13 +1,19 @@
 // Takes unread bytes from the addon and gives them to a socket, as node:net does with a libuv read.
 import { types } from 'node:util';
-import { native, scratch } from '../binding.js';
-import { errno, errnoError } from '../errors.js';
-import { kBuffer, kBufferCb, kBufferGen, type NodeSocket } from '../node-internals.js';
-import type { SdpHandle } from './handle.js';
+import { native, scratch } from '../platform/binding.js';
+import { errno, errnoError } from '../platform/errors.js';
+import { kBuffer, kBufferCb, kBufferGen, type NodeSocket } from '../platform/node-internals.js';
+import type { Owner } from './owner.js';
+
+interface Source {
+  readonly id: number;
+  readonly owner: Owner;
+  received: number;
+}
 
 // V8 keeps a typed array this small on its heap, and giving native code its address would move it.
 const LARGEST_ON_HEAP = 64;
-// Between these, a chunk lies in a recycled block (native/addon/delivery.h).
+// Between these, a chunk lies in a recycled block (native/engine/chunk_pool.h).
 const SMALLEST_BLOCK = 32 * 1024;
 const LARGEST_BLOCK = 256 * 1024;
 const LARGEST_PLAIN = 64 * 1024;
@@ -15,7 +21,9 @@ const LARGEST_PLAIN = 64 * 1024;
 // V8 paces its cheap young collections by heap allocation, which a block hardly causes. Left alone, dead blocks pile
 // up to 64 MiB, go cold, and force a full collection. Some garbage with each block brings them back early instead.
 const BYTES_PER_BALLAST_SLOT = 64;
+const BLOCKS_PER_CHECK = 16;
 const ballast: unknown[] = [];
+let blocksTaken = 0;
 
 // As on TCP, each chunk has an ArrayBuffer of its own, of exactly its size.
 function takeChunk(id: number, unread: number): Buffer {
@@ -23,6 +31,8 @@ function takeChunk(id: number, unread: number): Buffer {
     const block = native.readBlock(id, Math.min(unread, LARGEST_BLOCK));
     if (block) {
       ballast[0] = new Array((block.byteLength / BYTES_PER_BALLAST_SLOT) | 0);
+      // V8 also collects when young ArrayBuffers pile up, but looks only when it allocates one itself.
+      if (++blocksTaken % BLOCKS_PER_CHECK === 0) ballast[1] = new ArrayBuffer(1);
       return Buffer.from(block);
     }
   }
@@ -30,19 +40,19 @@ function takeChunk(id: number, unread: number): Buffer {
   if (unread > LARGEST_ON_HEAP) {
     native.read(id, chunk);
   } else {
-    native.readToScratch(id);
+    native.readToScratch(id, unread);
     for (let i = 0; i < unread; i++) chunk[i] = scratch[i] as number;
   }
   return chunk;
 }
 
-function readToUserBuffer(handle: SdpHandle, socket: NodeSocket, buffer: Uint8Array): boolean {
+function readToUserBuffer(source: Source, socket: NodeSocket, buffer: Uint8Array): boolean {
   if (!(buffer.length > 0)) {
     socket.destroy(errnoError(errno('ENOBUFS'), 'read'));
     return false;
   }
-  const size = native.read(handle.id, buffer);
-  handle.received += size;
+  const size = native.read(source.id, buffer);
+  source.received += size;
   const callback = socket[kBufferCb] as (size: number, buffer: Uint8Array) => unknown;
   const wantsMore = callback.call(socket, size, buffer) !== false;
   const next = (socket[kBufferGen] as (() => unknown) | null)?.();
@@ -51,27 +61,27 @@ function readToUserBuffer(handle: SdpHandle, socket: NodeSocket, buffer: Uint8Ar
 }
 
 /** For a socket that reads for itself. */
-export function deliverToSocket(handle: SdpHandle, unread: number): void {
-  const socket = handle.socket;
+export function deliverToSocket(source: Source, unread: number): void {
+  const socket = source.owner.socket;
   socket._unrefTimer();
   const userBuffer = socket[kBuffer] as Uint8Array | null;
   let wantsMore: boolean;
   if (userBuffer) {
-    wantsMore = readToUserBuffer(handle, socket, userBuffer);
+    wantsMore = readToUserBuffer(source, socket, userBuffer);
   } else {
-    const chunk = takeChunk(handle.id, unread);
-    handle.received += chunk.length;
+    const chunk = takeChunk(source.id, unread);
+    source.received += chunk.length;
     wantsMore = socket.push(chunk);
   }
   if (wantsMore) return;
-  handle.reading = false;
-  handle.readStop();
+  source.owner.reading = false;
+  source.owner.readStop();
 }
 
 /** For one that TLS, HTTP/2 or the HTTP parser may be reading natively. */
-export function deliverToConsumer(handle: SdpHandle, unread: number): void {
+export function deliverToConsumer(source: Source, unread: number): void {
   const size = Math.min(unread, scratch.length);
-  native.readToScratch(handle.id);
-  handle.received += size;
-  handle.readBuffer(new Uint8Array(scratch.buffer, 0, size));
+  native.readToScratch(source.id, size);
+  source.received += size;
+  source.owner.readBuffer(new Uint8Array(scratch.buffer, 0, size));
 }

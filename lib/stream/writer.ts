@@ -1,30 +1,41 @@
-// A socket's writes, on their way to the addon.
+// A socket's writes, on their way to the addon. The addon decides when a write is taken, must wait or has failed
+// (native/sdp/send_half.h). This only holds what it has not taken yet, and Node's requests that wait behind that.
 //
-// Small ones are copied to the stage, which all sockets share. The first few of a turn leave at once. The rest of a
-// burst wait there until the stage is full or the tick ends, and then share one native call and one message.
-import { native, stage, turn } from '../binding.js';
-import { errno } from '../errors.js';
-import type { SdpHandle } from './handle.js';
+// Text is encoded on the stage, which all sockets share, and small writes are copied there. The first few of a turn leave at once. The rest of
+// a burst form a batch, which leaves when the stage is full or the tick ends, in one native call and one message.
+import { AsyncResource } from 'node:async_hooks';
+import { native, stage, stageLength, turn } from '../platform/binding.js';
+import { errno } from '../platform/errors.js';
+import type { WriteCallback } from '../platform/node-internals.js';
+import type { Owner } from './owner.js';
 
-// A new connection has credit for no more messages than this, so nothing is held back that could have gone.
-const UNHELD_WRITES = 4;
+// A new connection has credit for no more messages than this, so nothing is batched that could have gone.
+const WRITES_BEFORE_BATCH = 4;
 const LARGEST_STAGED = 8 * 1024;
+const BATCH_SIZE = 64 * 1024;
 const MAX_BYTES_PER_CHARACTER = 3;
+const LONGEST_CHARACTER = 4;
+// Where they do, an atomic store adds nothing but its cost, a tenth of a small write's.
+const STORES_STAY_IN_ORDER = process.arch === 'x64';
+
+enum Status {
+  Ready,
+  Batching,
+  /** For Event.WriteReady. */
+  Waiting,
+}
 
 let stageOwner: Writer | undefined;
 let staged = 0;
 let flushScheduled = false;
-let exiting = false;
+
+const statusAfter = (taken: number, offered: number): number =>
+  taken < 0 ? taken : taken < offered ? Status.Waiting : Status.Ready;
 
 function flushAtEndOfTick(): void {
   flushScheduled = false;
-  stageOwner?.flush(false);
+  stageOwner?.flush();
 }
-
-process.on('exit', () => {
-  exiting = true;
-  stageOwner?.flush(false);
-});
 
 /** One of Node's requests, to be finished once all before it has been taken. */
 class Request {
@@ -34,148 +45,224 @@ class Request {
   ) {}
 }
 
+/**
+ * A socket's own write that waits. A request of Node's costs more than sending 64 KiB does, so one is made, by
+ * `viaNode`, only if the write fails or is cancelled. Its outcome is then exactly TCP's.
+ */
+class WaitingWrite extends AsyncResource {
+  constructor(
+    readonly callback: WriteCallback,
+    readonly viaNode: () => void,
+  ) {
+    super('WRITEWRAP', { requireManualDestroy: true });
+  }
+
+  finish(succeeded: boolean): void {
+    if (succeeded) this.runInAsyncScope(this.callback, null, null);
+    else this.runInAsyncScope(this.viaNode);
+    this.emitDestroy();
+  }
+}
+
 export class Writer {
   bytesWritten = 0;
-  private backlog: (Uint8Array | Request)[] = [];
+  /** The addon's last answer: a Status, or a negative errno. */
+  private status: number = Status.Ready;
+  /** Empty unless the status is Waiting. */
+  private backlog: (Uint8Array | Request | WaitingWrite)[] = [];
+  /** How much of the backlog's first buffer has been taken. */
   private offset = 0;
-  /** Whether an event of the addon's is awaited before the backlog moves. */
-  private waiting = false;
-  private error = 0;
-  private holding = false;
+  /** A write that was taken at once, whose request Node allows to be finished only later. */
+  private deferred: object | undefined;
   private lastTurn = 0;
   private burst = 0;
   private readonly largestStaged: number;
+  private readonly longestStagedText: number;
 
-  constructor(private readonly handle: SdpHandle) {
-    const lendsAbove = handle.transport === 'rdma' ? handle.settings.options.zeroCopyThreshold : 0;
-    this.largestStaged = Math.min(LARGEST_STAGED, lendsAbove || LARGEST_STAGED);
+  /** A `zeroCopyThreshold` of 0 is none. */
+  constructor(
+    private readonly id: number,
+    private readonly owner: Owner,
+    zeroCopyThreshold: number,
+  ) {
+    this.largestStaged = Math.min(LARGEST_STAGED, zeroCopyThreshold || LARGEST_STAGED);
+    this.longestStagedText = Math.min(stage.length, zeroCopyThreshold || stage.length);
   }
 
   get queuedBytes(): number {
-    return this.backlog.reduce(
-      (sum, item) => sum + (item instanceof Request ? 0 : item.length),
-      -this.offset,
-    );
+    return this.backlog.reduce((sum, item) => sum + ('length' in item ? item.length : 0), -this.offset);
+  }
+
+  private get accepting(): boolean {
+    return this.status === Status.Ready || this.status === Status.Batching;
   }
 
   /** Adds a piece to the write that commit() ends. */
   append(chunk: Uint8Array | string, encoding: string): void {
     const isText = typeof chunk === 'string';
-    if (chunk.length > this.largestStaged || this.waiting || this.error !== 0) {
-      this.appendUnstaged(isText ? Buffer.from(chunk, encoding as BufferEncoding) : chunk);
-      return;
+    const isSmall = chunk.length <= this.largestStaged;
+    const mayOverflow = staged + chunk.length * (isText ? MAX_BYTES_PER_CHARACTER : 1) > BATCH_SIZE;
+    if (stageOwner !== this || !isSmall || mayOverflow) stageOwner?.flush();
+
+    if (isText && chunk.length <= this.longestStagedText && this.accepting) {
+      const size = stage.write(chunk, staged, encoding as BufferEncoding);
+      // A long one may turn out not to fit.
+      if (staged + size <= stage.length - LONGEST_CHARACTER) {
+        this.onStaged(size);
+        return;
+      }
     }
-    if (stageOwner !== this) stageOwner?.flush(false);
-    else if (staged + chunk.length * (isText ? MAX_BYTES_PER_CHARACTER : 1) > stage.length)
-      this.flush(this.holding);
+    if (isText || !isSmall || !this.accepting) {
+      this.appendUnstaged(isText ? Buffer.from(chunk, encoding as BufferEncoding) : chunk);
+    } else {
+      stage.set(chunk, staged);
+      this.onStaged(chunk.length);
+    }
+  }
+
+  private onStaged(size: number): void {
     stageOwner = this;
-    let size = chunk.length;
-    if (isText) size = stage.write(chunk, staged, encoding as BufferEncoding);
-    else stage.set(chunk, staged);
     staged += size;
     this.bytesWritten += size;
   }
 
   private appendUnstaged(bytes: Uint8Array): void {
+    if (bytes.length === 0) return;
     this.bytesWritten += bytes.length;
-    if (stageOwner === this) this.flush(false);
-    if (this.error === 0 && (this.waiting || !this.offer(bytes))) this.backlog.push(bytes);
+    if (this.accepting) this.offer(bytes);
+    if (this.status === Status.Waiting) this.backlog.push(bytes);
   }
 
   /** True if the write is complete. Otherwise it ends through enqueue(), as a request. */
   commit(): boolean {
-    if (this.holding) return true;
+    if (this.status === Status.Batching) {
+      // The background thread sends this much, should the program block before the tick ends.
+      if (STORES_STAY_IN_ORDER) stageLength[0] = staged;
+      else Atomics.store(stageLength, 0, staged);
+      return true;
+    }
     if (stageOwner === this) {
+      const isSmall = staged <= LARGEST_STAGED;
+      this.flush();
       if (this.lastTurn !== turn[0]) this.burst = 0;
       this.lastTurn = turn[0] as number;
-      if (this.flush(++this.burst >= UNHELD_WRITES && !exiting)) this.awaitWritable();
+      if (++this.burst >= WRITES_BEFORE_BATCH && isSmall && this.status === Status.Ready) this.beginBatch();
     }
-    return !this.waiting && this.error === 0;
+    return this.accepting;
   }
 
-  /** Empties the stage, which it must own. True if the addon has more than enough queued. */
-  flush(hold: boolean): boolean {
-    const status = native.pushStage(this.handle.id, staged, hold);
+  private beginBatch(): void {
+    if (native.beginBatch(this.id, BATCH_SIZE) !== 1) return;
+    this.status = Status.Batching;
+    stageOwner = this;
+    if (!flushScheduled) process.nextTick(flushAtEndOfTick);
+    flushScheduled = true;
+  }
+
+  /** Empties the stage and gives it up, if this writer has it. */
+  flush(): void {
+    if (stageOwner !== this) return;
+    const size = staged;
     staged = 0;
-    if (status < 0) this.error = status;
-    this.holding = hold && status === 0;
-    if (hold && status > 0) native.pushStage(this.handle.id, 0, false);
-    if (!this.holding) {
-      stageOwner = undefined;
-    } else if (!flushScheduled) {
-      flushScheduled = true;
-      process.nextTick(flushAtEndOfTick);
+    stageOwner = undefined;
+    if (this.status === Status.Batching) {
+      this.status = native.endBatch(this.id, size);
+    } else {
+      const taken = native.writeStage(this.id, size);
+      this.status = statusAfter(taken, size);
+      if (this.status === Status.Waiting) this.backlog.push(Buffer.copyBytesFrom(stage, taken, size - taken));
     }
-    return status > 0;
   }
 
-  private awaitWritable(): void {
-    this.waiting = true;
-    native.awaitWritable(this.handle.id);
+  private offer(bytes: Uint8Array): void {
+    const taken = native.write(this.id, bytes, this.offset);
+    this.status = statusAfter(taken, bytes.length - this.offset);
+    this.offset = this.status === Status.Waiting ? this.offset + taken : 0;
   }
 
-  /** False if the rest of `bytes` must wait. */
-  private offer(bytes: Uint8Array): boolean {
-    const taken = native.write(this.handle.id, bytes, this.offset);
-    if (taken < 0) this.error = taken;
-    this.waiting = taken >= 0 && this.offset + taken < bytes.length;
-    this.offset = this.waiting ? this.offset + taken : 0;
-    return !this.waiting;
+  /** For a socket's write that commit() has not completed. */
+  finishLater(callback: WriteCallback, viaNode: () => void): void {
+    if (this.status === Status.Waiting) this.backlog.push(new WaitingWrite(callback, viaNode));
+    else viaNode();
   }
 
-  /** Returns an errno if a write has failed already. Otherwise the request is finished later, never from in here. */
-  enqueue(wrap: object, isShutdown: boolean): number {
-    if (stageOwner === this) this.flush(false);
-    if (this.error !== 0 && !isShutdown) return this.error;
-    this.backlog.push(new Request(wrap, isShutdown));
-    if (this.waiting) return 0;
-    if (isShutdown) native.shutDown(this.handle.id);
-    else native.ping(this.handle.id);
-    this.waiting = true;
+  /** Returns an errno if the write has failed. Otherwise its request is finished later, never from in here. */
+  enqueue(wrap: object): number {
+    if (this.status < 0) return this.status;
+    if (this.status === Status.Waiting) {
+      this.backlog.push(new Request(wrap, false));
+    } else {
+      this.deferred = wrap;
+      native.defer(this.id);
+    }
     return 0;
   }
 
-  /** The addon can take more. */
-  resume(): void {
-    this.waiting = false;
-    const finished: object[] = [];
-    for (let next = this.backlog[0]; next; next = this.backlog[0]) {
-      if (!(next instanceof Request)) {
-        if (this.error === 0 && !this.offer(next)) break;
-      } else if (next.isShutdown) {
-        native.shutDown(this.handle.id);
-        this.waiting = true;
-        break;
+  finishDeferred(): void {
+    const wrap = this.deferred;
+    this.deferred = undefined;
+    if (wrap) this.owner.finishWrite(wrap, 0);
+  }
+
+  shutDown(wrap: object): void {
+    this.flush();
+    this.backlog.push(new Request(wrap, true));
+    if (this.status !== Status.Waiting) this.end();
+  }
+
+  private end(): void {
+    native.end(this.id);
+    this.status = Status.Waiting;
+  }
+
+  /** Whether the wait is that of a shutdown. */
+  get ending(): boolean {
+    const first = this.backlog[0];
+    return first instanceof Request && first.isShutdown && this.status === Status.Waiting;
+  }
+
+  /** The addon's wait is over, with 0 or an errno. */
+  resume(result: number): void {
+    const shutdown = this.ending ? (this.backlog.shift() as Request) : undefined;
+    this.status = shutdown ? result || errno('EPIPE') : result;
+    const written: [Request | WaitingWrite, status: number][] = [];
+    let done = 0;
+    for (const next of this.backlog) {
+      if ('length' in next) {
+        if (this.accepting) this.offer(next);
+      } else if (next instanceof Request && next.isShutdown) {
+        this.end();
       } else {
-        finished.push(next.wrap);
+        written.push([next, this.status]);
       }
-      this.backlog.shift();
+      if (this.status === Status.Waiting) break;
+      done++;
     }
+    this.backlog.splice(0, done);
     // Only now, since a callback may write again.
-    for (const wrap of finished) this.handle.finishWrite(wrap, this.error);
+    for (const [write, status] of written) {
+      if (write instanceof Request) this.owner.finishWrite(write.wrap, status);
+      else write.finish(status === 0);
+    }
+    if (shutdown) this.owner.finishShutdown(shutdown.wrap, result);
   }
 
-  onShutDown(status: number): void {
-    const { wrap } = this.backlog.shift() as Request;
-    this.error ||= errno('EPIPE');
-    this.resume();
-    this.handle.finishShutdown(wrap, status);
-  }
-
-  /** Call just before the addon closes the stream. */
-  settle(): void {
-    if (stageOwner === this) this.flush(false);
-    // Bytes will be left behind, so the peer must not see an orderly end.
-    const heldUp = this.waiting && (this.handle.socket.writableBuffer?.length ?? 0) > 0;
-    if (heldUp || this.queuedBytes > 0) native.pushStage(this.handle.id, 0, true);
-    this.error = errno('EBADF');
+  /** Stops writing, just before the stream is closed. True if that leaves bytes behind. */
+  stop(): boolean {
+    this.flush();
+    const own = this.backlog.findIndex((item) => item instanceof WaitingWrite);
+    if (own >= 0) (this.backlog.splice(own, 1)[0] as WaitingWrite).finish(false);
+    const heldUp = this.status === Status.Waiting && (this.owner.socket.writableBuffer?.length ?? 0) > 0;
+    const truncated = heldUp || this.queuedBytes > 0 || this.status === errno('EFAULT');
+    this.status = errno('EBADF');
+    return truncated;
   }
 
   cancel(): void {
     for (const item of this.backlog.splice(0)) {
       if (!(item instanceof Request)) continue;
-      if (item.isShutdown) this.handle.finishShutdown(item.wrap, errno('ECANCELED'));
-      else this.handle.finishWrite(item.wrap, errno('ECANCELED'));
+      if (item.isShutdown) this.owner.finishShutdown(item.wrap, errno('ECANCELED'));
+      else this.owner.finishWrite(item.wrap, errno('ECANCELED'));
     }
   }
 }

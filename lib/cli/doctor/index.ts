@@ -1,14 +1,25 @@
 // sdp-net doctor: what this machine can use, and the fix for what it can't.
 import { parseArgs } from 'node:util';
-import { configure, devices } from '../../api.js';
-import { unavailable } from '../../node-internals.js';
-import { environmentName, OPTION_NAMES } from '../../options/table.js';
-import { atMostOne, EXIT, parseAddress, parseSeconds, parseTransports } from '../arguments.js';
+import { meantVariable, VARIABLES } from '../../config/variables.js';
+import { configure, devices } from '../../net/api.js';
+import { unavailable } from '../../platform/node-internals.js';
+import {
+  atMostOne,
+  EXIT,
+  exactlyOne,
+  parseAddress,
+  parseListenAddress,
+  parseSeconds,
+  parseTransports,
+  UsageError,
+} from '../arguments.js';
+import { sdpTransports, withPort } from '../bench.js';
 import { paint, print, printJson } from '../output.js';
 import { type Check, printCheck } from './check.js';
 import { examinePeer } from './peer.js';
 import { prove } from './prove.js';
-import { checkRdmaSetup, REBUILD, usableAddresses } from './rdma.js';
+import { activeAdapters, checkRdmaSetup, REBUILD } from './rdma.js';
+import { serveVerification, verify } from './verify.js';
 
 const LOOPBACK = '127.0.0.1';
 const TRANSPORTS = ['shm', 'rdma', 'tcp'];
@@ -27,17 +38,24 @@ function checkAddon(): Check {
 /** A forgotten or misspelt variable explains many a surprise. */
 function checkEnvironment(): Check[] {
   const name = 'environment';
-  const known = [...OPTION_NAMES.map(environmentName), 'SDP_STAT_DIR', 'LIBSDP_CONFIG_FILE'];
-  const set = Object.keys(process.env).filter((key) => /^(LIB)?SDP_/.test(key) && process.env[key]);
-  const unknown = set.filter((key) => !known.includes(key));
+  const set = Object.keys(process.env).filter(
+    (key) => (/^(LIB)?SDP_/.test(key) || meantVariable(key)) && process.env[key],
+  );
+  const unknown = set.filter((key) => !VARIABLES.includes(key));
   const checks: Check[] = [];
-  const settings = set.filter((key) => known.includes(key)).map((key) => `${key}=${process.env[key]}`);
+  const settings = set.filter((key) => VARIABLES.includes(key)).map((key) => `${key}=${process.env[key]}`);
   if (settings.length > 0) {
     const status = configure().transports[0] === 'tcp' ? 'warning' : 'ok';
     checks.push({ name, status, detail: settings.join(' ') });
   }
+  const fix = unknown.filter(meantVariable).map((key) => `Rename ${key} to ${meantVariable(key)}.`);
   if (unknown.length > 0)
-    checks.push({ name, status: 'warning', detail: `sdp-net has no setting ${unknown.join(' or ')}` });
+    checks.push({
+      name,
+      status: 'warning',
+      detail: `sdp-net has no setting ${unknown.join(' or ')}`,
+      ...(fix.length > 0 && { fix }),
+    });
   return checks;
 }
 
@@ -47,11 +65,8 @@ async function* examine(timeout: number): AsyncGenerator<Check> {
   yield prove('tcp', LOOPBACK, timeout);
   if (unavailable) return;
   yield prove('shm', LOOPBACK, timeout);
-  yield* checkRdmaSetup();
-  for (const port of devices().flatMap(({ ports }) => ports)) {
-    const [address] = usableAddresses(port);
-    if (port.state === 'active' && address) yield prove('rdma', address, timeout);
-  }
+  yield* await checkRdmaSetup(timeout);
+  for (const { address } of activeAdapters(devices())) yield prove('rdma', address, timeout);
 }
 
 function summarize(working: string[], lacking: string[], healthy: boolean): string {
@@ -70,12 +85,26 @@ export async function main(args: string[]): Promise<number> {
     options: {
       transports: { type: 'string', short: 't' },
       timeout: { type: 'string', default: '10' },
+      verify: { type: 'boolean' },
+      listen: { type: 'boolean', short: 'l' },
+      time: { type: 'string' },
       json: { type: 'boolean' },
     },
   });
   const transports = parseTransports('--transports', values.transports);
   const timeout = parseSeconds('--timeout', values.timeout);
   const address = atMostOne(positionals);
+  if (values.verify) {
+    const plan = {
+      transports: sdpTransports(values.transports ?? 'rdma'),
+      milliseconds: parseSeconds('--time', values.time ?? '3'),
+      timeout,
+      json: values.json,
+    };
+    if (values.listen) return serveVerification(parseListenAddress(withPort(address ?? '')), plan);
+    return verify(parseAddress(withPort(exactlyOne(positionals, 'HOST, or --listen'))), plan);
+  }
+  if (values.listen || values.time) throw new UsageError('--listen and --time need --verify');
   if (address !== undefined)
     return examinePeer(parseAddress(address), { transports, timeout, json: values.json });
 

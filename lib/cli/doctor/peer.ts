@@ -1,6 +1,6 @@
 // sdp-net doctor HOST:PORT: what a client of that address gets.
 import { once } from 'node:events';
-import { configure, connect, type FallbackReason, type Options, type Socket } from '../../api.js';
+import { configure, connect, type FallbackReason, type Options, type Socket } from '../../net/api.js';
 import { type Address, EXIT } from '../arguments.js';
 import { describeError, endpoint, paint, print, printable, printJson } from '../output.js';
 import { limit } from '../sockets.js';

@@ -1,7 +1,7 @@
 // Proof that a transport works: a real connection from this machine to itself.
 import { randomBytes } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
-import { connect, createServer, type Socket } from '../../api.js';
+import { connect, createServer, type Socket } from '../../net/api.js';
 import { byteSize, describeError } from '../output.js';
 import { limit, listen } from '../sockets.js';
 import type { Check } from './check.js';

@@ -1,15 +1,13 @@
 // What RDMA needs of a machine, in the order in which it is set up.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { networkInterfaces } from 'node:os';
-import { Cause, type Failure, native } from '../../binding.js';
-import type { Device } from '../../types.js';
-import { byteSize } from '../output.js';
+import { constants, networkInterfaces } from 'node:os';
+import { Cause, type Failure, native } from '../../platform/binding.js';
+import type { Device } from '../../platform/types.js';
 import type { Check } from './check.js';
+import { checkLockedMemory } from './locked-memory.js';
 
 const KERNEL_DEVICES = '/sys/class/infiniband';
 const KERNEL_BACKLOG = '/proc/sys/net/rdma_ucm/max_backlog';
-const USUAL_MEMLOCK = 8 * 1024 * 1024;
-const CAP_IPC_LOCK = 1n << 14n;
 export const REBUILD = '  npm explore sdp-net -- npm run compile';
 
 const INSTALL = [
@@ -41,6 +39,7 @@ function explainNoDevice(failure: Failure | undefined): Check {
     const fix = ['Check that this user may open the files in /dev/infiniband.'];
     return { name, status: 'warning', detail: failure.detail, fix };
   }
+  if (failure?.errno === -constants.errno.ENOTSUP) return { name, status: 'absent', detail: failure.detail };
   if (known) {
     const fix = existsSync('/dev/infiniband/rdma_cm')
       ? ["Install the adapter's user-space driver:", ...INSTALL]
@@ -64,6 +63,15 @@ function explainNoDevice(failure: Failure | undefined): Check {
 /** A link-local address needs a zone, and other hosts' programs seldom dial one. */
 export const usableAddresses = (port: Device['ports'][number]): string[] =>
   port.addresses.filter((address) => !address.startsWith('fe80:'));
+
+/** One address for each port that a connection can use. */
+export const activeAdapters = (devices: Device[]): { name: string; address: string }[] =>
+  devices.flatMap(({ name, ports }) =>
+    ports.flatMap((port) => {
+      const [address] = usableAddresses(port);
+      return port.state === 'active' && address ? [{ name, address }] : [];
+    }),
+  );
 
 function checkPort(device: Device, port: Device['ports'][number]): Check {
   const name = 'RDMA device';
@@ -94,26 +102,6 @@ function checkPort(device: Device, port: Device['ports'][number]): Check {
   return { name, status: 'ok', detail: `${title} is active, MTU ${port.mtu}, at ${addresses.join(', ')}` };
 }
 
-function checkLockedMemory(): Check {
-  const name = 'locked memory';
-  const own = (file: string, field: RegExp) => field.exec(readFileSync(`/proc/self/${file}`, 'utf8'))?.[1];
-  const limit = Number(own('limits', /^Max locked memory +(\d+)/m) ?? Number.POSITIVE_INFINITY);
-  if (!Number.isFinite(limit)) return { name, status: 'ok', detail: 'unlimited' };
-  if (BigInt(`0x${own('status', /^CapEff:\s+(\w+)/m)}`) & CAP_IPC_LOCK) {
-    return { name, status: 'ok', detail: `${byteSize(limit)}, which CAP_IPC_LOCK lifts for this user` };
-  }
-  if (limit > USUAL_MEMLOCK) return { name, status: 'ok', detail: `${byteSize(limit)} for each process` };
-  const fix = [
-    'RDMA pins its buffers in memory. To allow more, use one of:',
-    '  * - memlock unlimited      # /etc/security/limits.conf, then log in again',
-    '  LimitMEMLOCK=infinity      # a systemd unit',
-    '  --ulimit memlock=-1        # docker run',
-  ];
-  return limit === USUAL_MEMLOCK
-    ? { name, status: 'ok', detail: '8 MiB for each process: enough for about 300 connections', fix }
-    : { name, status: 'warning', detail: `only ${byteSize(limit)} for each process`, fix };
-}
-
 function checkBacklog(): Check[] {
   // Only the first network namespace has the file.
   if (!existsSync(KERNEL_BACKLOG)) return [];
@@ -130,12 +118,17 @@ function checkBacklog(): Check[] {
 }
 
 /** Stops at the first thing that is missing, since the rest depends on it. */
-export function checkRdmaSetup(): Check[] {
+export async function checkRdmaSetup(timeout: number): Promise<Check[]> {
   const found = native.devices();
   const [devices, failure] = Array.isArray(found) ? [found, undefined] : [[], found];
   const libraries = checkLibraries(failure);
   if (libraries.status !== 'ok') return [libraries];
   const ports = devices.flatMap((device) => device.ports.map((port) => checkPort(device, port)));
   if (ports.length === 0) return [libraries, explainNoDevice(failure)];
-  return [libraries, ...ports, checkLockedMemory(), ...checkBacklog()];
+  return [
+    libraries,
+    ...ports,
+    await checkLockedMemory(activeAdapters(devices)[0], timeout),
+    ...checkBacklog(),
+  ];
 }

@@ -1,0 +1,79 @@
+// sdp-net compare: the user's own load test, with and without the preload.
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import type { Traffic } from '../../observe/traffic.js';
+import { WRITE_EVERY_MS } from '../../observe/traffic-file.js';
+import { EXIT, parseNumber, UsageError } from '../arguments.js';
+import { printJson, tell } from '../output.js';
+import { PRELOAD_OPTIONS, preloadEnvironment, splitAtCommand } from '../run.js';
+import { sumTraffic } from '../stat-totals.js';
+import { measure, type Run } from './measure.js';
+import { type Result, show } from './report.js';
+import { TICK_SECONDS } from './session.js';
+import { compare } from './statistics.js';
+
+const options = {
+  ...PRELOAD_OPTIONS,
+  runs: { type: 'string', short: 'n', default: '5' },
+  json: { type: 'boolean' },
+} as const;
+
+/** Counting costs a little, so it has a run of its own. That also warms the caches for the rest. */
+async function countTraffic(command: string[], env: NodeJS.ProcessEnv): Promise<Traffic> {
+  const directory = mkdtempSync(join(tmpdir(), 'sdp-net-compare-'));
+  try {
+    await measure(command, { ...env, SDP_NET_TRAFFIC_FILES: directory }, 4 * WRITE_EVERY_MS);
+    const files = readdirSync(directory).filter((file) => file.endsWith('.json'));
+    return sumTraffic(files.map((file) => JSON.parse(readFileSync(join(directory, file), 'utf8'))));
+  } finally {
+    rmSync(directory, { recursive: true, force: true });
+  }
+}
+
+export async function main(args: string[]): Promise<number> {
+  const [own, command] = splitAtCommand(args, options);
+  const { values } = parseArgs({ args: own, options });
+  const runs = Math.floor(parseNumber('--runs', values.runs, 2, 1000));
+  const preloaded = preloadEnvironment(values);
+  if (!command[0]) throw new UsageError('Expected a command to run');
+  if (process.platform !== 'linux') {
+    tell(`SDP needs Linux, and this is ${process.platform}`);
+    return EXIT.failed;
+  }
+  // A program that loads sdp-net for itself is held to TCP.
+  const plain = {
+    ...process.env,
+    SDP_TRANSPORTS: 'tcp',
+    SDP_RULES: undefined,
+    LIBSDP_CONFIG_FILE: undefined,
+  };
+
+  tell('a first run with sdp-net, to count connections');
+  const traffic = await countTraffic(command, preloaded);
+  const pairs: [Run, Run][] = [];
+  for (let run = 1; run <= runs; run++) {
+    tell(`run ${run} of ${runs} without sdp-net`);
+    const without = await measure(command, plain);
+    tell(`run ${run} of ${runs} with sdp-net`);
+    pairs.push([without, await measure(command, preloaded)]);
+  }
+
+  const of = (field: keyof Run, resolution: number) =>
+    compare(
+      pairs.map((pair) => pair[0][field]),
+      pairs.map((pair) => pair[1][field]),
+      resolution,
+    );
+  // User and system time are each cut to whole ticks.
+  const result: Result = {
+    runs,
+    time: of('seconds', 0.001),
+    cpu: of('cpuSeconds', 2 * TICK_SECONDS),
+    ...traffic,
+  };
+  if (values.json) printJson(result);
+  else show(result);
+  return EXIT.ok;
+}

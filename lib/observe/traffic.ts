@@ -1,0 +1,46 @@
+// This thread's connections and bytes since it began, by the transport on which they were made and by the reason for TCP.
+import type { NodeSocket } from '../platform/node-internals.js';
+import { stateOf } from '../stream/socket-state.js';
+import { liveSockets } from './registry.js';
+
+export interface Tally {
+  open: number;
+  /** The open ones among them. */
+  connections: number;
+  bytesRead: number;
+  bytesWritten: number;
+}
+
+export interface Traffic {
+  transports: Record<string, Tally>;
+  reasons: Record<string, Tally>;
+}
+
+export const newTally = (): Tally => ({ open: 0, connections: 0, bytesRead: 0, bytesWritten: 0 });
+
+const closed: Traffic = { transports: {}, reasons: {} };
+
+function addTo(tallies: Record<string, Tally>, name: string, socket: NodeSocket, open: number): void {
+  tallies[name] ??= newTally();
+  const tally = tallies[name];
+  tally.open += open;
+  tally.connections++;
+  tally.bytesRead += socket.bytesRead || 0;
+  tally.bytesWritten += socket.bytesWritten || 0;
+}
+
+function count(into: Traffic, socket: NodeSocket, open: number): void {
+  const { transport = 'tcp', fallbackReason } = stateOf(socket);
+  addTo(into.transports, transport, socket, open);
+  if (fallbackReason) addTo(into.reasons, fallbackReason.code, socket, open);
+}
+
+export function forgetSocket(socket: NodeSocket): void {
+  if (liveSockets.delete(socket)) count(closed, socket, 0);
+}
+
+export function traffic(): Traffic {
+  const all = structuredClone(closed);
+  for (const socket of liveSockets) count(all, socket, 1);
+  return all;
+}
