@@ -1,9 +1,10 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
 const rdma = {
   name: 'rdma',
   include: ['test/rdma/**/*.test.mjs'],
-  globalSetup: 'test/rxe/global-setup.mjs',
+  globalSetup: 'test/support/guests/global-setup.mjs',
   // Every file uses the same two hosts.
   fileParallelism: false,
   testTimeout: 120_000,
@@ -11,24 +12,20 @@ const rdma = {
   sequence: { groupOrder: 2 },
 };
 
+const building = { hookTimeout: 600_000, sequence: { groupOrder: 3 } };
+
 const projects = [
-  {
-    test: {
-      name: 'native',
-      include: ['test/native.test.mjs'],
-      testTimeout: 900_000,
-      sequence: { groupOrder: 4 },
-    },
-  },
   {
     test: {
       name: 'local',
       include: ['test/**/*.test.mjs'],
       exclude: [
-        'test/native.test.mjs',
+        'test/native/*.test.mjs',
         'test/rdma/**',
         'test/heavy/**',
-        'test/package/**',
+        'test/install/**',
+        'test/release/**',
+        'test/silence/**',
         '**/node_modules/**',
       ],
       testTimeout: 30_000,
@@ -45,22 +42,28 @@ const projects = [
       sequence: { groupOrder: 1 },
     },
   },
-  {
-    test: {
-      name: 'package',
-      include: ['test/package/**/*.test.mjs'],
-      // One build fills the compiler's cache for the next.
-      fileParallelism: false,
-      testTimeout: 300_000,
-      hookTimeout: 300_000,
-      sequence: { groupOrder: 3 },
-    },
-  },
+  { test: { ...building, name: 'native', include: ['test/native/*.test.mjs'], testTimeout: 900_000 } },
+  // It only waits, so it goes beside the compiler.
+  { test: { ...building, name: 'silence', include: ['test/silence/*.test.mjs'], testTimeout: 180_000 } },
   { test: rdma },
 ];
 
-const slow = { ...rdma, name: 'slow', include: ['test/rdma/slow.mjs'], testTimeout: 1_800_000 };
+// It compiles the addon several times over.
+const install = {
+  ...building,
+  name: 'install',
+  include: ['test/install/**/*.test.mjs'],
+  testTimeout: 600_000,
+};
+const slow = { ...rdma, name: 'slow', include: ['test/rdma/slow*.mjs'], testTimeout: 1_800_000 };
+const release = { ...install, name: 'release', include: ['test/release/*.test.mjs'] };
+const modes = {
+  full: [...projects, { test: install }],
+  slow: [{ test: slow }],
+  release: [{ test: release }],
+};
 
 export default defineConfig(({ mode }) => ({
-  test: { projects: mode === 'slow' ? [{ test: slow }] : projects },
+  // The default leaves a core to vitest itself, but the tests spend much of their time waiting.
+  test: { maxWorkers: availableParallelism(), projects: modes[mode] ?? projects },
 }));

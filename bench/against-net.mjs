@@ -41,8 +41,6 @@ export async function measureRow(row, { rounds, milliseconds, remote }) {
   try {
     return {
       ...row,
-      // The targets are those of shm.
-      target: remote && !plainServer ? undefined : row.target,
       ...(await compare(contenders, METRICS[row.metric], clients * rounds, clients * warmUps)),
     };
   } finally {

@@ -1,13 +1,12 @@
 // sdp-net against perftest, rsockets and TCP, between two Soft-RoCE hosts in one boot.
-import { whyUnavailable, withHosts } from '../test/rxe/hosts.mjs';
+import { whyUnavailable, withHosts } from '../test/support/guests/hosts.mjs';
 import { compare } from './measure.mjs';
 import { METRICS, sizeName } from './rows.mjs';
 
 const KiB = 1024;
 // Emulated hosts are slow, and V8 needs seconds there to compile the hot paths.
 const SLOWDOWN = 6;
-const WARM_UPS = { throughput: 1, latency: 6 };
-const TARGETS = { ib_send_bw: 0.9, ib_send_lat: 1 / 1.25, rstream: 1 };
+const WARM_UP_RUNS = 10;
 
 /** The numbers on the last line of `output` that matches `pattern`. */
 function numbersIn(output, pattern) {
@@ -82,10 +81,22 @@ async function measure(hosts, { rounds, milliseconds, wanted }) {
   const serve = (module, env) => a.node('bench/server.mjs', { args: [module, a.address], env }).next();
   const contender = (module) => {
     const client = b.node('bench/client.mjs', { args: [module] });
-    return (job, places) => () => {
+    const warmServers = new Set();
+    return (job, places) => {
       const target = { host: a.address, places, transport: 'rdma', sdp: { transports: ['rdma'] } };
-      client.send({ ...job, milliseconds: SLOWDOWN * milliseconds, target });
-      return client.next();
+      const run = (what, length = 1) => {
+        client.send({ ...what, milliseconds: length * SLOWDOWN * milliseconds, target });
+        return client.next();
+      };
+      let checked = false;
+      return async () => {
+        if (!warmServers.has(places)) await run({ workload: 'warmUp' }, WARM_UP_RUNS);
+        warmServers.add(places);
+        // The C peers don't look at their bytes, so Node does that only in a run that isn't counted.
+        if (!checked) await run(job);
+        checked = true;
+        return run({ ...job, unchecked: true });
+      };
     };
   };
   const [ours, overTcp] = [contender('sdp-net'), contender('node:net')];
@@ -93,12 +104,17 @@ async function measure(hosts, { rounds, milliseconds, wanted }) {
   const plain = await serve('node:net');
   const lending = await serve('sdp-net', { SDP_ZERO_COPY_THRESHOLD: `${64 * KiB}` });
   const copying = await serve('sdp-net', { SDP_ZERO_COPY_THRESHOLD: '0' });
+  const notResuming = await serve('sdp-net', { SDP_RESUME_TIMEOUT: '0' });
   const peer = peers(hosts);
   const bulk = { workload: 'stream', size: 64 * KiB };
   const small = { workload: 'stream', size: 64 };
   const echo = { workload: 'roundTrips', size: 64 };
   const ib_send_bw = () => peer.sendBandwidth(64 * KiB, 300);
-  const against = (job, others) => [ours(job, usual), { ...others, 'node:net': overTcp(job, plain) }];
+  const againstSelf = (job, others) => [
+    ours(job, usual),
+    { ...others, 'resumeTimeout 0': ours(job, notResuming) },
+  ];
+  const against = (job, others) => againstSelf(job, { ...others, 'node:net': overTcp(job, plain) });
   const rows = [
     [
       '64 KiB writes',
@@ -108,6 +124,7 @@ async function measure(hosts, { rounds, milliseconds, wanted }) {
     ['64 KiB writes, onread', 'throughput', ours({ ...bulk, onread: true }, usual), { ib_send_bw }],
     ['64 B round trip', 'latency', ...against(echo, { ib_send_lat: () => peer.sendLatency(64, 200) })],
     ['64 B writes', 'throughput', ...against(small, { rstream: () => peer.rstream(64, 1000) })],
+    ['connect, a byte, close', 'rate', ...againstSelf({ workload: 'shortConnections' })],
     ...[256 * KiB, 4096 * KiB].map((size) => {
       const job = { workload: 'stream', size };
       const name = `${sizeName(size)} writes, lent`;
@@ -117,9 +134,9 @@ async function measure(hosts, { rounds, milliseconds, wanted }) {
 
   const results = [];
   for (const [name, metric, run, others] of rows.filter(([name]) => wanted({ name }))) {
-    const result = await compare({ 'sdp-net': run, ...others }, METRICS[metric], rounds, WARM_UPS[metric]);
+    const result = await compare({ 'sdp-net': run, ...others }, METRICS[metric], rounds);
     console.error(`Measured ${name}.`);
-    results.push({ name, metric, targets: TARGETS, ...result, counts: countsOf(result.lastRun) });
+    results.push({ name, metric, ...result, counts: countsOf(result.lastRun) });
   }
   return results;
 }

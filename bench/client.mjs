@@ -1,10 +1,11 @@
 // One contender's client: `node client.mjs MODULE`. Runs each job on its input, and prints the result.
 import { createInterface } from 'node:readline';
-import { openEcho, roundTrips, serverUsage, shortConnections, stream } from '../dist/workloads/client.js';
-import { cpuMicroseconds } from '../dist/workloads/server.js';
+import { openEcho, roundTrips, serverUsage, shortConnections, stream } from '../dist/cli/workloads/client.js';
+import { cpuMicroseconds } from '../dist/cli/workloads/server.js';
+import { warmUp, withoutChecks } from './bare.mjs';
 import { webWorkloads } from './web.mjs';
 
-const workloads = { roundTrips, shortConnections, stream };
+const workloads = { roundTrips, shortConnections, stream, warmUp };
 const net = await import(process.argv[2]);
 
 /** `after` less `before`, through nested objects of counters. */
@@ -22,7 +23,7 @@ async function run(job) {
   const ownUsage = () => ({ cpuMicroseconds: cpuMicroseconds(), ...(net.stats && { stats: net.stats() }) });
   const before = { server: await serverUsage(connect), client: ownUsage() };
   const work = await (webWorkloads[job.workload]?.(host, places, job) ??
-    workloads[job.workload](connect, job));
+    ((job.unchecked && withoutChecks[job.workload]) || workloads[job.workload])(connect, job));
   const used = difference({ client: ownUsage(), server: await serverUsage(connect) }, before);
   for (const socket of idle) socket.destroy();
 

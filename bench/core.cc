@@ -24,7 +24,7 @@ double measure(Scene& scene, Program& writer, const Program& reader) {
   const auto start = std::chrono::steady_clock::now();
   for (uint64_t sent = 0; sent < kMessages;) {
     // A write that had to queue would share a message with the next.
-    for (; sent < kMessages && writer->writable(); sent++) {
+    for (; sent < kMessages && writer->sendHalf().writable(); sent++) {
       writer.written += writer->write(pattern(writer.written, kSize));
     }
     scene.turnServer();

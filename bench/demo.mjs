@@ -2,7 +2,7 @@
 import { subscribe } from 'node:diagnostics_channel';
 import tcp from 'node:net';
 import net from 'sdp-net';
-import { roundTrips, stream } from '../dist/workloads/client.js';
+import { roundTrips, stream } from '../dist/cli/workloads/client.js';
 import { startServer, stopAll } from './processes.mjs';
 
 async function measure(module, { port }, onConnect) {

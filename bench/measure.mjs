@@ -1,10 +1,14 @@
 // Runs contenders in turn, round after round, so that a drift in the machine's speed touches all of them alike.
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-const spread = (values) => ({ median: median(values), min: Math.min(...values), max: Math.max(...values) });
+export const spread = (values) => ({
+  median: median(values),
+  min: Math.min(...values),
+  max: Math.max(...values),
+});
 
-/** `contenders` maps names to functions that make one run. The first is ours, and each other gets a ratio. */
-export async function compare(contenders, metric, rounds, warmUps = 1) {
+/** `contenders` maps names to functions that make one run. Resolves to the counted runs of each. */
+export async function alternate(contenders, rounds, warmUps) {
   const names = Object.keys(contenders);
   const runs = Object.fromEntries(names.map((name) => [name, []]));
   // The rounds before 1 only warm the compiler up.
@@ -14,6 +18,23 @@ export async function compare(contenders, metric, rounds, warmUps = 1) {
       if (round > 0) runs[name].push(run);
     }
   }
+  return runs;
+}
+
+/** For runs of `ours` and of `peer` that each give several figures: both values of each, and ours over the peer's. */
+export function figuresOf({ ours, peer }) {
+  const summarize = (key) => ({
+    ours: spread(ours.map((run) => run[key])),
+    peer: spread(peer.map((run) => run[key])),
+    ratio: spread(ours.map((run, i) => run[key] / peer[i][key])),
+  });
+  return Object.fromEntries(Object.keys(ours[0]).map((key) => [key, summarize(key)]));
+}
+
+/** Compares by one metric. The first contender is ours, and each other gets a ratio that is above 1 if ours wins. */
+export async function compare(contenders, metric, rounds, warmUps = 1) {
+  const names = Object.keys(contenders);
+  const runs = await alternate(contenders, rounds, warmUps);
   const ours = runs[names[0]].map(metric.of);
   const summarize = (name) => {
     const values = runs[name].map(metric.of);

@@ -1,5 +1,6 @@
 // The contenders' processes: a client and a server for each way of running.
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 
@@ -11,15 +12,20 @@ export function start(args, cpus) {
   const [command, ...rest] = [...(cpus ? ['taskset', '-c', cpus] : []), process.execPath, ...args];
   const child = spawn(command, rest, { cwd: here, stdio: ['pipe', 'pipe', 'inherit'] });
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+  const exited = once(child, 'exit').then(() => started.delete(child));
   started.add(child);
   return {
+    pid: child.pid,
     send: (message) => child.stdin.write(`${JSON.stringify(message)}\n`),
     async next() {
       const { value, done } = await lines.next();
       if (done) throw new Error(`node ${args.join(' ')} has stopped`);
       return JSON.parse(value);
     },
-    stop: () => child.kill(),
+    stop() {
+      child.kill();
+      return exited;
+    },
   };
 }
 
@@ -33,6 +39,16 @@ const FLAVOURS = {
   preload: (script) => ['--import', 'sdp-net/register', script, 'sdp-net'],
   node: (script) => [script, 'node:net'],
 };
+
+/** A process that runs `answerCalls`. */
+export function startCallee(flavour, script, nodeArgs = []) {
+  const { pid, send, next, stop } = start([...nodeArgs, ...FLAVOURS[flavour](script)]);
+  const call = (name, ...args) => {
+    send([name, ...args]);
+    return next();
+  };
+  return { pid, call, stop };
+}
 
 /** Resolves to the port or path of each of its servers. */
 export function startServer(flavour, address, { cpus } = {}) {

@@ -7,16 +7,19 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { parseArgs } from 'node:util';
 import { measureRow } from './against-net.mjs';
+import { measureCrowd } from './crowd/measure.mjs';
 import { startServer, stopAll } from './processes.mjs';
 import { progressLine, tables } from './report.mjs';
 import { ROWS, SWEEP } from './rows.mjs';
+import { measureServices } from './services/measure.mjs';
+import { measureStartUp } from './start-up.mjs';
 
 const USAGE = `npm run bench -- [options]
 
-  --parts LIST    some of: net, sweep, rdma, core (default: all that this machine can run)
+  --parts LIST    some of: services, crowd, startup, net, sweep, rdma, resume, core (default: all that this machine can run)
   --only PATTERN  only the rows whose names match
   --rounds N      counted runs of each contender (default 5)
-  --ms N          length of one run (default 300)
+  --ms N          length of the shortest runs, which the others are multiples of (default 300)
   --out DIR       where results.json, results.md and the plots go (default .cache/bench)
   --listen ADDR   on one host: serve on this address of its RDMA interface
   --host ADDR     on another: measure net and sweep over RDMA, against that host`;
@@ -53,10 +56,14 @@ async function measure() {
     for (const row of rows.filter(wanted)) yield await measureRow(row, plan);
   }
   const parts = {
+    services: () => measureServices(plan),
+    crowd: () => measureCrowd(plan),
+    startup: () => measureStartUp(plan),
     net: () => againstNet(ROWS),
     sweep: () => againstNet(SWEEP),
     core: async () => (await import('./core.mjs')).measureCore(),
     rdma: async () => (await import('./against-rdma.mjs')).measureRdma(plan),
+    resume: async () => (await import('./resume.mjs')).measureResume(plan),
   };
 
   const machine = `${cpus().length} cores of ${cpus()[0].model}, Node ${process.versions.node}`;

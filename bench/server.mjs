@@ -1,14 +1,13 @@
 // One contender's servers: `node server.mjs MODULE ADDRESS|unix [--web]`.
 // Prints where they are, and ends when its input does.
-import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import http from 'node:http';
 import http2 from 'node:http2';
 import https from 'node:https';
 import { parseArgs } from 'node:util';
-import { serveWorkloads } from '../dist/workloads/server.js';
-import { BODY } from './web.mjs';
+import { serveWorkloads } from '../dist/cli/workloads/server.js';
+import { BODY, selfSigned } from './web.mjs';
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -29,15 +28,14 @@ async function listen(server) {
 
 async function webServers() {
   const { WebSocketServer } = await import('ws');
-  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench -keyout -';
-  const pem = execFileSync('openssl', request.split(' '), { stdio: ['ignore', 'pipe', 'ignore'] });
+  const keys = selfSigned();
   const answer = (_request, response) => response.end(BODY);
   const plain = http.createServer(answer);
   new WebSocketServer({ server: plain }).on('connection', (ws) => ws.on('message', (data) => ws.send(data)));
   return {
     http: await listen(plain),
-    https: await listen(https.createServer({ key: pem, cert: pem }, answer)),
-    http2: await listen(http2.createSecureServer({ key: pem, cert: pem }, answer)),
+    https: await listen(https.createServer(keys, answer)),
+    http2: await listen(http2.createSecureServer(keys, answer)),
   };
 }
 

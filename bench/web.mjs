@@ -1,12 +1,19 @@
 // Workloads through Node's own HTTP clients and the ws package, which know nothing of SDP.
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import http from 'node:http';
 import http2 from 'node:http2';
 import https from 'node:https';
 import net from 'node:net';
-import { repeat } from '../dist/workloads/client.js';
+import { repeat } from '../dist/cli/workloads/client.js';
 
 export const BODY = 'x'.repeat(64);
+
+export function selfSigned() {
+  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench -keyout -';
+  const pem = execFileSync('openssl', request.split(' '), { stdio: ['ignore', 'pipe', 'ignore'] });
+  return { key: pem, cert: pem };
+}
 
 const check = (body) => (body === BODY ? undefined : new Error(`Wrong answer: ${body}`));
 

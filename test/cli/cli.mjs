@@ -6,7 +6,7 @@ import { local, project } from '../support/index.mjs';
 
 export const BIN = path.join(project, 'dist/cli/main.js');
 
-/** Starts `sdp-net ARGS` here, or on a host of test/rxe. */
+/** Starts `sdp-net ARGS` here, or on a guest. */
 export const start = (args, options = {}, host = local) => host.node(BIN, { args, ...options });
 
 /** Runs it to its end. The JSON lines of its output are in `messages`. */

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { local, project } from '../support/index.mjs';
 import { cli, scratch, start } from './cli.mjs';
 
-const PROGRAM = `${project}/test/package/programs/unchanged.cjs`;
+const PROGRAM = `${project}/test/install/programs/unchanged.cjs`;
 const node = process.execPath;
 
 test('preloads the Node processes beneath a command', async () => {

@@ -11,7 +11,7 @@ test('--version', async () => {
 test('--help lists the commands, and each has its own, whatever the settings', async () => {
   const env = { SDP_TOS: 'nonsense' };
   const names = (await cli(['--help'], { env })).stdout.match(/(?<=^ {2})[a-z]+/gm);
-  expect(names).toEqual(['doctor', 'bench', 'cat', 'stat', 'run', 'explain']);
+  expect(names).toEqual(['doctor', 'bench', 'cat', 'stat', 'run', 'compare', 'explain']);
   for (const name of names) {
     const { status, stdout } = await cli([name, '--help'], { env });
     expect([status, stdout]).toEqual([0, expect.stringContaining(`Usage: sdp-net ${name}`)]);
@@ -23,6 +23,8 @@ test.for([
   ['doctor --jsno', /Unknown option '--jsno'\nTry: sdp-net doctor --help/],
   ['doctor a:1 b:2', /Unexpected argument "b:2"/],
   ['doctor -t udp', /--transports must be a list of one or more of shm, rdma, tcp/],
+  ['doctor --verify', /Expected HOST, or --listen/],
+  ['doctor --listen', /need --verify/],
   ['cat', /Expected HOST:PORT/],
   ['cat host:65536', /not an address/],
   ['cat ::1:80', /not an address such as .*\[2001:db8::1\]:5000/],
@@ -30,6 +32,8 @@ test.for([
   ['bench --time 0', /--time must be a number from 0.01 to 3600/],
   ['bench -t tcp', /needs shm or rdma/],
   ['stat \x1b[2J', /not "\\u\{1b\}\[2J"/],
+  ['compare', /Expected a command/],
+  ['compare -n 1 true', /--runs must be a number from 2 to 1000/],
   ['run', /Expected a command/],
   ['run --rules /no/such/file -- true', /Rule file \/no\/such\/file/],
 ])('%j is a mistake, with status 2', async ([line, message]) => {

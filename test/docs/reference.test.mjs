@@ -4,7 +4,7 @@ import nodeNet from 'node:net';
 import path from 'node:path';
 import net from 'sdp-net';
 import { expect, test } from 'vitest';
-import { environmentName, SPECS } from '../../dist/options/table.js';
+import { environmentName, SPECS } from '../../dist/config/table.js';
 import { pair, project } from '../support/index.mjs';
 import { pages, prose, read } from './pages.mjs';
 
@@ -21,6 +21,7 @@ test.for(Object.entries(SPECS))('api.md has the default, range, scope and variab
   const row = api.split('\n').find((line) => line.startsWith(`| \`${name}\` |`)) ?? '';
   const [, , initial, range, scope, variable] = row.split(/ *\| */);
   expect([scope, variable]).toEqual([spec.scope, `\`${environmentName(name)}\``]);
+  if (spec.initial === false) return expect(initial).toBe('off');
   if (typeof spec.initial !== 'number') return expect(initial).toBe(spec.initial?.join(', ') || 'none');
   expect(quantity(initial)).toBe(spec.initial);
   expect(() => spec.check(name, -1)).toThrow(`from ${range.split(' to ').map(quantity).join(' to ')}.`);
@@ -37,14 +38,14 @@ test('api.md names every export, reported field and channel', async () => {
     ...Object.keys(net).filter((name) => name !== 'default' && net[name] !== nodeNet[name]),
     ...fieldsOf({ ...net.stats(), fallbacks: 0 }),
     ...fieldsOf(net.connections()[0]),
-    ...read('lib/channels.ts').match(/sdp-net:\w+/g),
+    ...read('lib/platform/channels.ts').match(/sdp-net:\w+/g),
   ];
   expect(names).toEqual(expect.arrayContaining(['configure', 'spinHits', 'sendCredits']));
   expect(names.filter((name) => !api.includes(`\`${name}\``))).toEqual([]);
 });
 
 test('troubleshooting.md has every reason code', () => {
-  const codes = read('lib/reasons.ts').match(/(?<=^ {2})SDP_\w+(?=:)/gm);
+  const codes = read('lib/platform/reasons.ts').match(/(?<=^ {2})SDP_\w+(?=:)/gm);
   const page = read('docs/troubleshooting.md');
   expect(codes).toContain('SDP_NO_LISTENER');
   expect(codes.filter((code) => !new RegExp(`\\b${code}\\b`).test(page))).toEqual([]);

@@ -6,7 +6,8 @@ const shm = { transport: 'shm', a: local, b: local };
 
 describe.each(['server', 'client'])('the %s is killed', (victim) => {
   test('when idle', () => deaths.killedWhenIdle(shm, victim));
-  test.each(['write', 'resize'])('in mid-%s', (stage) => deaths.killedWhileReceiving(shm, victim, stage));
+  test('in mid-write', () => deaths.killedWhileReceiving(shm, victim, 'write'));
+  test('in mid-resize', () => deaths.killedWhileResizing(shm, victim));
 });
 
 test('the server is killed in mid-handshake', () => deaths.serverKilledInHandshake(shm));

@@ -31,9 +31,7 @@ test('the memory that stalled readers took goes back to the system', async () =>
       const readers = await Promise.all(
         Array.from({ length: 150 }, async () => (await connect({ host: '127.0.0.1', port, onread })).pause()),
       );
-      await until(() =>
-        readers.every((socket) => socket.sdpInfo().unreadBytes >= socket.sdpInfo().recvWindow),
-      );
+      await until(() => readers.every((socket) => socket.sdpInfo().unreadBytes >= 1 << 20));
       const peak = anonymous() - before;
       // The program goes on allocating, so something comes to lie above those bytes.
       kept.later = Array.from({ length: 200 }, () => Buffer.allocUnsafeSlow(60_000));

@@ -138,8 +138,7 @@ test('a reset that follows data is reported after the data', async () => {
 test('end() takes effect at once, even if a reset follows in the same tick', async () => {
   const { client, peer } = await pair();
   client.end().resetAndDestroy();
-  expect(await record(client)).toEqual([false]);
-  expect(await closed(peer.resume())).toBeUndefined();
+  expect(await Promise.all([record(client), closed(peer.resume())])).toEqual([[false], undefined]);
 });
 
 test("'finish' waits until the peer has room for what was accepted", async () => {

@@ -1,5 +1,5 @@
-// What needs a descriptor stays on TCP and keeps working, or is refused clearly.
-import { fork, spawn, spawnSync } from 'node:child_process';
+// Listeners that are shared by their descriptors, or by a cluster. test/shm/cluster.test.mjs has workers come and go.
+import { fork, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import tcp from 'node:net';
 import net from 'sdp-net';
@@ -12,11 +12,7 @@ const anyTransport = { sdp: { transports: ['shm', 'tcp'], fallbackDelay: 20_000 
 const report = (socket) => socket.end(JSON.stringify([socket.transport, socket.fallbackReason?.code]));
 const ask = async (port, transport) =>
   JSON.parse(await readAll(await connect(port, anyTransport, transport)));
-const SHARED = ['tcp', 'SDP_SHARED_PORT'];
-const REFUSAL = expect.objectContaining({
-  code: 'ERR_INVALID_HANDLE_TYPE',
-  message: expect.stringContaining('An SDP connection cannot be passed to another process'),
-});
+const ON_SHM = ['shm', null];
 
 function forkReceiver() {
   const child = fork(program('receiver'), { execArgv: [] });
@@ -25,53 +21,6 @@ function forkReceiver() {
 }
 
 describe('a child process', () => {
-  test('cannot be given an SDP socket, which goes on working', async () => {
-    const { client, peer, server } = await pair();
-    const child = forkReceiver();
-    for (const socket of [client, peer]) {
-      expect(() => child.send('take it', socket)).toThrow(REFUSAL);
-      expect(() => child.send('take it', socket, { keepOpen: true }, () => {})).toThrow(REFUSAL);
-      expect(() => spawn('cat', { stdio: [socket, socket, 'ignore'] })).toThrow(REFUSAL);
-      expect(() => spawnSync('cat', { stdio: [socket] })).toThrow(
-        expect.objectContaining({ code: 'ERR_INVALID_ARG_VALUE' }),
-      );
-    }
-    expect(await new Promise((resolve) => server.getConnections((_, count) => resolve(count)))).toBe(1);
-    client.end('unharmed');
-    expect(String(await readAll(peer))).toBe('unharmed');
-
-    child.send(server.address().port);
-    const [fromChild] = await once(server, 'connection');
-    expect(String(await readAll(fromChild))).toBe('ERR_INVALID_HANDLE_TYPE');
-  });
-
-  test('refuses it too as a cluster worker, forked before sdp-net was loaded', async () => {
-    const code = await local.call(async (tools) => {
-      const { once } = tools.require('node:events');
-      const cluster = tools.require('node:cluster');
-      cluster.setupPrimary({ exec: 'test/net/programs/receiver.cjs', args: [] });
-      const worker = cluster.fork();
-      const server = tools.net.createServer({ sdp: { transports: ['shm'] } }).listen(0, '127.0.0.1');
-      await once(server, 'listening');
-      const client = tools.net.connect({
-        ...server.address(),
-        sdp: { transports: ['shm'] },
-        host: '127.0.0.1',
-      });
-      const [socket] = await once(server, 'connection');
-      try {
-        worker.send('take it', socket);
-      } catch (error) {
-        return error.code;
-      } finally {
-        client.destroy();
-        server.close();
-        worker.process.kill();
-      }
-    });
-    expect(code).toBe('ERR_INVALID_HANDLE_TYPE');
-  });
-
   test('takes a TCP socket, as a message or as stdio, and takes a server', async () => {
     const child = forkReceiver();
     const sent = await pair({ transport: 'tcp' });
@@ -98,12 +47,12 @@ describe.each([
   ['the plain import', 'sdp-net', []],
   ['the preload', 'node:net', ['--import', 'sdp-net/register']],
 ])('a cluster with %s', (_, name, nodeArgs) => {
-  test.each(['rr', 'none'])('shares a port over TCP, by policy %s', async (policy) => {
+  test.each(['rr', 'none'])('shares a port, by policy %s', async (policy) => {
     const env = { NODE_CLUSTER_SCHED_POLICY: policy };
     const primary = local.node(program('cluster'), { args: [name], nodeArgs, env });
     const [first, second] = [await primary.next(), await primary.next()];
-    expect(second).toEqual({ port: first.port, transports: ['tcp'] });
-    for (let i = 0; i < 4; i++) expect(await ask(first.port, 'tcp')).toEqual(SHARED);
+    expect(second).toEqual({ port: first.port, transports: ['shm', 'tcp'] });
+    for (let i = 0; i < 4; i++) expect(await ask(first.port, 'shm')).toEqual(ON_SHM);
   });
 });
 
@@ -112,24 +61,115 @@ test('a cluster worker with a port of its own is on SDP', async () => {
   expect(await ask((await primary.next()).port, 'shm')).toEqual(['shm', null]);
 });
 
-test('reusePort shares a port over TCP, wherever this Node has it', async () => {
-  const { port } = await serve(report, {}, { reusePort: true });
-  const second = serve(report, {}, { reusePort: true, port });
+/** The first answers of `count` different servers. */
+async function answersOf(count, port) {
+  const answers = new Set();
+  for (let i = 0; i < 500 && answers.size < count; i++)
+    answers.add(String(await readAll(await connect(port))));
+  return [...answers].sort();
+}
+
+const saying = (text) => (socket) => socket.end(text);
+
+test('reusePort shares a port, wherever this Node has it', async () => {
+  const { server, port } = await serve(saying('first'), {}, { reusePort: true });
+  const second = serve(saying('second'), {}, { reusePort: true, port });
   if (nodeMajor < 22) return expect(second).rejects.toMatchObject({ code: 'EADDRINUSE' });
-  expect((await second).server.transports).toEqual(['tcp']);
-  expect(await ask(port, 'tcp')).toEqual(SHARED);
+  await second;
+  expect(await answersOf(2, port)).toEqual(['first', 'second']);
+  server.close();
+  expect(await answersOf(1, port)).toEqual(['second']);
 });
 
-test("listen() on another server's handle is on TCP", async () => {
+test("listen() on another server's handle is on SDP", async () => {
   const { server: original, port } = await listen(tcp.createServer());
   const server = net.createServer(report);
   await once(server.listen(original._handle), 'listening');
-  expect([server.transports, await ask(port, 'tcp')]).toEqual([['tcp'], SHARED]);
+  expect([server.transports, await ask(port, 'shm')]).toEqual([['shm', 'tcp'], ON_SHM]);
+});
+
+test("a server that closes on a shared port still serves what it has answered, before 'close'", async () => {
+  const closeWithOneQueued = async ({ net, require }) => {
+    const { once } = require('node:events');
+    const events = [];
+    const server = net.createServer((socket) => events.push(socket.end('served').transport));
+    await once(server.listen(require('node:net')._createServerHandle('127.0.0.1', 0, 4)), 'listening');
+    // The child connects and leaves while this thread waits for it.
+    const source = `require('sdp-net').connect({ port: ${server.address().port}, host: '127.0.0.1', sdp: { transports: ['shm'] } }, process.exit)`;
+    require('node:child_process').execFileSync(process.execPath, ['-e', source]);
+    server.on('connection', (socket) => socket.on('error', () => {}).resume());
+    await once(server.close(), 'close');
+    return [...events, 'close'];
+  };
+  expect(await local.call(closeWithOneQueued)).toEqual(['shm', 'close']);
+});
+
+test('a server that has had a port to itself shares it with a child that inherits it', async () => {
+  const { server, port } = await serve(saying('parent'));
+  expect(await answersOf(1, port)).toEqual(['parent']);
+  const source =
+    "require('sdp-net').createServer((socket) => socket.end('child')).listen({ fd: 3 }, console.log)";
+  const child = spawn(process.execPath, ['-e', source], {
+    stdio: ['ignore', 'pipe', 'inherit', server._handle.fd],
+  });
+  onTestFinished(() => void child.kill());
+  await once(child.stdout, 'data');
+  expect(await answersOf(2, port)).toEqual(['child', 'parent']);
+});
+
+test.for(['another port', 'a socket that only binds', 'no socket'])(
+  'a listener that holds %s is not let in',
+  async (held) => {
+    const { port } = await serve(saying('owner'));
+    const join = async ({ require }, port, held) => {
+      const { native, receivers, Event, FABRIC } = require('./dist/platform/binding.js');
+      const { profile } = require('./dist/config/configure.js').settingsFor();
+      const bind = (port) => require('node:net')._createServerHandle('127.0.0.1', port, 4);
+      const handle = held === 'no socket' ? { fd: require('node:fs').openSync('/dev/null') } : bind(0);
+      if (held === 'another port') handle.listen(1);
+      handle.unref?.();
+      const id = native.listen(FABRIC.shm, profile, '127.0.0.1', port, false, 8, handle.fd, true, true);
+      const event = await new Promise((onEvent) => Reflect.set(receivers, id, { onEvent }));
+      native.close(id, false);
+      return Event[event];
+    };
+    expect(await local.call(join, port, held)).toBe('End');
+    expect(await answersOf(1, port)).toEqual(['owner']);
+  },
+);
+
+test('a socket that systemd activates is on SDP', async () => {
+  const { server, port } = await listen(tcp.createServer());
+  server.close();
+  const source = `require('net').createServer(${report}).listen({ fd: 3 })`;
+  const service = local.spawn([
+    'systemd-socket-activate',
+    '-l',
+    `127.0.0.1:${port}`,
+    process.execPath,
+    '-r',
+    'sdp-net/register',
+    '-e',
+    source,
+  ]);
+  await service.printed(/Listening on/);
+  expect(await ask(port, 'tcp')).toEqual(['tcp', 'SDP_CLIENT_USED_TCP']);
+  expect(await ask(port, 'shm')).toEqual(ON_SHM);
+});
+
+test('a shared port where TCP is not allowed resets its TCP clients', async () => {
+  const primary = local.node(program('cluster'), {
+    args: ['sdp-net'],
+    env: { SDP_TRANSPORTS: 'shm,rdma', NODE_CLUSTER_SCHED_POLICY: 'none' },
+  });
+  const { port, transports } = await primary.next();
+  expect([transports, await ask(port, 'shm')]).toEqual([['shm'], ON_SHM]);
+  await expect(readAll(tcp.connect(port, '127.0.0.1'))).rejects.toMatchObject({ code: 'ECONNRESET' });
 });
 
 test.each([
-  ['a TCP descriptor is on TCP', { port: 0 }, 'shm,tcp', { transports: ['tcp'], answer: SHARED }],
-  ['a TCP descriptor fails where TCP is not allowed', { port: 0 }, 'shm', ['ENOTSUP', 'SDP_SHARED_PORT']],
+  ['a TCP descriptor is on SDP', { port: 0 }, 'shm,tcp', { transports: ['shm', 'tcp'], answer: ON_SHM }],
+  ['a TCP descriptor needs no TCP', { port: 0 }, 'shm', { transports: ['shm'], answer: ON_SHM }],
   ['a Unix descriptor is left to node:net', {}, 'shm', { transports: ['ipc'], answer: ['ipc', null] }],
 ])('listen() on %s', async (_, { port }, transports, expected) => {
   const original = tcp.createServer();
@@ -151,7 +191,7 @@ test.each([
   const result = JSON.parse(await once(child.stdout, 'data'));
   if (result.transports) {
     const where = port === 0 ? { host: '127.0.0.1', port: address.port } : { path: address };
-    result.answer = JSON.parse(await readAll(net.connect(where)));
+    result.answer = JSON.parse(await readAll(net.connect({ ...where, ...anyTransport })));
   }
   expect(result).toEqual(expected);
 });

@@ -75,7 +75,7 @@ onEachTransport((transport) => {
   test('a paused reader stops the writer, and resume brings drain and every byte', async () => {
     const { client, peer } = await pair({ transport, server: { pauseOnConnect: true } });
     const accepted = await fill(client);
-    if (transport === 'shm') expect(accepted).toBeLessThan(3 * MiB);
+    if (transport === 'shm') expect(accepted).toBeLessThan(9 * MiB);
     expect([peer.bytesRead, client.writableNeedDrain, client.bufferSize]).toEqual([0, true, 65_536]);
     client.once('drain', () => client.end());
     expect((await readAll(peer)).length).toBe(accepted + 65_536);

@@ -15,10 +15,13 @@ async function expectOnSdp(file, expected) {
   }
 }
 
-test.for(['tls.cjs', 'errors.cjs'])('the cases of %s see what they see on plain Node', async (file) => {
-  const onTcp = await runCases(local.node, file, pem);
-  await expectOnSdp(file, (name) => onTcp[name].seen);
-});
+test.for(['tls.cjs', 'errors.cjs', 'last-writes.cjs'])(
+  'the cases of %s see what they see on plain Node',
+  async (file) => {
+    const onTcp = await runCases(local.node.bind(local), file, pem);
+    await expectOnSdp(file, (name) => onTcp[name].seen);
+  },
+);
 
 // Not compared with TCP, where Node 20's HTTP/2 over TLS can miss the peer's going in mid-transfer.
 test('both ends close when either is destroyed, at each stage of each HTTP', { timeout: 60_000 }, () =>

@@ -41,7 +41,7 @@ test.for([
   ['falls back to a plain server', tcp('SDP_NO_LISTENER'), stock],
   ['serves a plain client', stock, tcp('SDP_CLIENT_USED_TCP')],
 ])('every protocol %s', async ([, client, server]) => {
-  const start = (end) => (end === stock ? local.node : preloaded);
+  const start = (end) => (end === stock ? local.node.bind(local) : preloaded);
   const serving = start(server)(servers, { args: [pem] });
   const { results, established } = await start(client)(clients, {
     args: [await serving.next()],

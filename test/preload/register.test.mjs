@@ -1,7 +1,6 @@
-import { cpSync, symlinkSync } from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { local, project } from '../support/index.mjs';
+import { local } from '../support/index.mjs';
 import { certificate, preloaded, scratch, scratchFile } from './support.mjs';
 
 const { pem } = certificate();
@@ -38,16 +37,6 @@ describe('loading', () => {
     const child = preloaded(echoOnce, { args: [pem], ...options });
     expect(await child.result()).toEqual(ON_SDP);
     expect(child.stderr).toBe('');
-  });
-
-  test('a second copy of the package leaves the first in charge', async () => {
-    const copy = path.join(scratch, 'copy');
-    cpSync(path.join(project, 'dist'), path.join(copy, 'dist'), { recursive: true });
-    for (const name of ['build', 'node_modules', 'package.json']) {
-      symlinkSync(path.join(project, name), path.join(copy, name));
-    }
-    const nodeArgs = [...REQUIRE, '--require', path.join(copy, 'dist/register.js')];
-    expect(await preloaded(echoOnce, { args: [pem], nodeArgs }).result()).toEqual(ON_SDP);
   });
 
   test.for([[IMPORT], [REQUIRE]])('a worker inherits %j', async ([nodeArgs]) => {
@@ -137,18 +126,59 @@ describe('rule files', () => {
   });
 });
 
+test('the preload leaves node:tls to the program, and is two files', async () => {
+  const program = `JSON.stringify([
+    process.moduleLoadList.filter((name) => /^NativeModule (net|tls)$/.test(name)),
+    Object.keys(require.cache).map((file) => path.basename(file)),
+  ])`;
+  const output = await local.run([process.execPath, '--require', 'sdp-net/register', '-p', program]);
+  expect(JSON.parse(output)).toEqual([['NativeModule net'], ['register.js', 'load.js']]);
+});
+
 describe('the plain import', () => {
   test('does not load node:tls, and leaves other sockets alone', async () => {
     function load({ require }) {
       const net = require('node:net');
-      const members = () =>
-        [net, net.Socket.prototype, net.Server.prototype].map(Object.getOwnPropertyDescriptors);
+      // Only here can a thread see a relayed socket arrive, since Node makes it a net.Socket.
+      const arrival = Object.getOwnPropertySymbols(net.Socket.prototype).find(
+        (symbol) => symbol.description === 'messaging_deserialize_symbol',
+      );
+      const members = () => [
+        ...[net, net.Server.prototype].map(Object.getOwnPropertyDescriptors),
+        { ...Object.getOwnPropertyDescriptors(net.Socket.prototype), [arrival]: null },
+      ];
       const before = members();
       require('sdp-net');
       require('node:assert').deepStrictEqual(members(), before);
       return process.moduleLoadList.filter((name) => /^NativeModule (net|tls|http2?)$/.test(name));
     }
     expect(await local.call(load)).toEqual(['NativeModule net']);
+  });
+
+  test('leaves a TCP socket as it was when it comes through a message port', async () => {
+    async function move({ require }, imported) {
+      if (imported) require('sdp-net');
+      const { once } = require('node:events');
+      const net = require('node:net');
+      const server = net.createServer();
+      await once(server.listen(0, '127.0.0.1'), 'listening');
+      const client = net.connect(server.address().port, '127.0.0.1');
+      let [socket] = await once(server, 'connection');
+      const { port1, port2 } = new MessageChannel();
+      try {
+        port1.postMessage(socket, [socket]);
+        [socket] = await once(port2, 'message');
+      } catch (error) {
+        if (Number.parseInt(process.versions.node, 10) >= 26) throw error;
+      }
+      await new Promise(setImmediate);
+      const members = [socket, socket._handle].map((object) => Reflect.ownKeys(object).map(String));
+      for (const each of [port1, server]) each.close();
+      for (const each of [client, socket]) each.destroy();
+      return members;
+    }
+    const run = (imported) => preloaded(move, { args: [imported], nodeArgs: [] }).result();
+    expect(await run(true)).toEqual(await run(false));
   });
 
   test("keeps node:tls's own sockets on TCP, after TLS has run over one of its own", async () => {

@@ -66,7 +66,7 @@ test('localAddress and localPort are what the server sees', async ({ b, A, B, po
   const local = { address: options.localAddress, port: options.localPort };
   expect(await (await B.connect(options)).ready()).toMatchObject({ transport: 'rdma', local });
   expect(await (await listener.accept()).state()).toMatchObject({ remote: local });
-  expect(await refusal(B, options)).toBe('EADDRINUSE');
+  expect(await refusal(B, options)).toBe('EADDRNOTAVAIL');
 
   const [client] = await visit(B, listener, {
     host: A.address,

@@ -1,5 +1,5 @@
 import { cli, portOf, start } from '../cli/cli.mjs';
-import { expect, test } from '../rxe/index.mjs';
+import { expect, test } from '../support/guests/index.mjs';
 
 // An emulated host can take longer than the default to answer.
 const env = { SDP_FALLBACK_DELAY: '30000' };
@@ -14,7 +14,7 @@ test('doctor proves RDMA for an ordinary user, and names too little locked memor
   expect(usual.stdout).toMatch(
     new RegExp(`^ok +RDMA device +rxe0 port 1 \\(RoCE\\) is active.* ${a.address}`, 'm'),
   );
-  expect(usual.stdout).toMatch(/^ok +locked memory +8 MiB/m);
+  expect(usual.stdout).toMatch(/^ok +locked memory +8 MiB.* about 49\d connections on rxe0/m);
   expect(usual.stdout).toMatch(/^ok +RDMA backlog .* 1024 /m);
   expect(usual).toMatchObject({
     status: 0,
@@ -46,6 +46,17 @@ test("doctor's advice sets up Soft-RoCE, and it sees a port that is down", async
       .replaceAll('sudo', ''),
   );
   expect(await b.run('rdma link')).toMatch(/rxe0.* ACTIVE .*netdev eth0/);
+});
+
+test('doctor --verify passes between hosts', { timeout: 300_000 }, async ({ a, b }) => {
+  const options = { user: true, memlock: 8 << 20 };
+  const port = await portOf(start(['doctor', '--verify', '--listen', '0'], options, a));
+  const args = ['doctor', '--verify', `${a.address}:${port}`, '--time', '0.05', '--timeout', '120'];
+  const { status, stdout } = await cli(args, options, b);
+  expect(stdout).toMatch(/^client .*rxe0: RoCE.*lock limit: 8 MiB.*^server .*rxe0: RoCE/ms);
+  expect(stdout.match(/^ok /gm), stdout).toHaveLength(9);
+  expect(stdout).toMatch(/^ +rdma +tcp +rdma is$.*^Passed\.$/ms);
+  expect(status).toBe(0);
 });
 
 test('bench, doctor, cat and stat work between hosts', async ({ a, b }) => {

@@ -1,28 +1,32 @@
-// The fabrics' contract suite and fault sweep (test/native/contract), on the verbs fabric.
-import { execFile, spawnSync } from 'node:child_process';
-import fs from 'node:fs';
-import { availableParallelism } from 'node:os';
-import { promisify } from 'node:util';
-import { expect, skipUnlessCI, test } from '../rxe/index.mjs';
-import { project } from '../rxe/kernel.mjs';
+// The fabrics' contract suite and fault sweep (test/native/contract), where they need a guest.
+import { expect, test } from '../support/guests/index.mjs';
+import { buildNativeTests, runNativeTests } from './support/native-tests.mjs';
 
-// Shared with test/native/run, so that it is built once.
-const BUILD = `${project}/.cache/native-plain`;
+async function runSuite({ a, shared, skip }, suite, options) {
+  await buildNativeTests({ shared, skip });
+  return runNativeTests(a, shared, `-ts=${suite}`, options);
+}
 
 test('the verbs fabric keeps the contract', { timeout: 600_000 }, async ({ a, shared, skip }) => {
-  if (!fs.existsSync(`${BUILD}/build.ninja`)) {
-    const { status } = spawnSync('cmake', ['-S', `${project}/test/native`, '-B', BUILD, '-G', 'Ninja']);
-    if (status !== 0) skipUnlessCI(skip, 'needs cmake, ninja and doctest, which .ci/install installs');
-  }
-  await promisify(execFile)('ninja', ['-C', BUILD, '-j', availableParallelism(), 'native-tests']);
-  // A guest may have cached the project's directories before the build.
-  fs.copyFileSync(`${BUILD}/native-tests`, `${shared}/native-tests`);
   const env = { SDP_TEST_ADDRESS: a.address };
-  const report = await a.run(
-    `dir=$(mktemp -d) && chmod 755 $dir && cp ${shared}/native-tests $dir && $dir/native-tests -ts=verbs`,
-    { env },
-  );
-  const [, cases, passed] = [...report.matchAll(/test cases: +(\d+) \| +(\d+) passed/g)].at(-1);
-  expect(passed).toBe(cases);
-  expect(Number(cases)).toBeGreaterThan(10);
+  expect(await runSuite({ a, shared, skip }, 'verbs', { env })).toBeGreaterThan(10);
+});
+
+// `network` skips this where the hosts are not guests, whose settings alone may be changed.
+test('shared memory survives strict overcommit', { timeout: 600_000 }, async ({
+  a,
+  shared,
+  skip,
+  network: _,
+}) => {
+  await a.run(`cd /proc/sys/vm
+    echo $(($(awk '/Committed_AS/ { print $2 }' /proc/meminfo) + 400000)) > overcommit_kbytes
+    echo 2 > overcommit_memory`);
+  try {
+    // An ordinary user can't take the memory that is kept for root, on which the guest's own processes run.
+    const options = { env: { SDP_TEST_STRICT_OVERCOMMIT: '1' }, user: true };
+    expect(await runSuite({ a, shared, skip }, 'overcommit', options)).toBe(2);
+  } finally {
+    await a.run('cd /proc/sys/vm; echo 0 > overcommit_memory; echo 50 > overcommit_ratio');
+  }
 });

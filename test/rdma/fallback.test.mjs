@@ -141,24 +141,45 @@ const STRANGERS = {
 test.for(Object.keys(STRANGERS))('%s as a client is turned away', async (name, { b, A, B, port }) => {
   const listener = await A.listen({ port });
   const { stdout, stderr } = await b.spawn(STRANGERS[name](A.address, port).client).exit();
-  expect(stdout + stderr).toMatch(/REJECTED|refused/);
+  expect(stdout + stderr).toMatch(/REJECTED|refused|rpoll:/);
   expect((await visit(B, listener, { host: A.address, sdp: PATIENT }))[0].transport).toBe('rdma');
   expect(await listener.state()).toMatchObject({ accepted: 1 });
 });
 
 test.for(Object.keys(STRANGERS))(
-  '%s as a server clashes with a listener, and a client passes it by',
+  '%s as a server keeps a listener off RDMA, and a client passes it by',
   async (name, { a, A, B, port }) => {
     a.spawn(STRANGERS[name](A.address, port).server);
     await eventually(() => a.run('rdma resource show cm_id')).toMatch(new RegExp(`LISTEN.*:${port}\\b`));
+    const fallbackReason = { code: 'SDP_RDMA_PORT_TAKEN' };
     for (const host of [undefined, A.address]) {
-      await expect(A.listen({ host, port })).rejects.toMatchObject({
+      await expect(A.listen({ host, port, sdp: RDMA })).rejects.toMatchObject({
         code: 'EADDRINUSE',
         syscall: 'listen',
         port,
+        fallbackReason,
       });
+      const listener = await A.listen({ host, port });
+      expect((await listener.state()).transports).toEqual(['shm', 'tcp']);
+      expect((await visit(B, listener, { host: A.address, plain: true }))[1]).toMatchObject({
+        fallbackReason,
+      });
+      await listener.close();
     }
     const [client] = await visit(B, await A.listen({ port, plain: true }), { host: A.address, sdp: PATIENT });
     expect(client).toMatchObject(onTcp('SDP_NO_LISTENER'));
   },
 );
+
+test('a listener takes up RDMA once the program that had its port has gone', async ({ a, A, B, port }) => {
+  const rping = a.spawn(`exec rping -s -p ${port}`);
+  await eventually(() => a.run('rdma resource show cm_id')).toMatch(new RegExp(`LISTEN.*:${port}\\b`));
+  const listener = await A.listen({ port });
+  const transports = async () => (await listener.state()).transports;
+  expect(await transports()).toEqual(['shm', 'tcp']);
+  rping.kill('SIGKILL');
+  await eventually(transports).toEqual(['shm', 'rdma', 'tcp']);
+  await visit(B, listener, { host: A.address, sdp: RDMA });
+  const [, server] = await visit(B, listener, { host: A.address, plain: true });
+  expect(server.fallbackReason.code).toBe('SDP_CLIENT_USED_TCP');
+});

@@ -39,7 +39,8 @@ async function strand(host, A, B) {
   const thaw = await freeze(host, A);
   const risen = await meter(B);
   const waiting = [writing, resizing, lending];
-  for (const { client } of waiting) await client.send(4 * MiB, { sizes: [MiB], eager: true });
+  // More than the send queue takes, so that a write is left unfinished.
+  for (const { client } of waiting) await client.send(6 * MiB, { sizes: [MiB], eager: true });
   await eventually(risen).toMatchObject({ sent: { chRcvBuf: 1, srcAvail: 1 } });
   const dialing = await B.connect({ host: A.address, port: idle.port, sdp: RDMA });
   await eventually(risen).toMatchObject({ verbs: { queuePairs: 1 } });
@@ -86,7 +87,7 @@ test('both ends write 100 windows at once while both readers stall: no work, no 
   A,
   B,
 }) => {
-  const ends = await link(A, B, { sdp: COPYING, behaviour: { paused: true } });
+  const ends = await link(A, B, { sdp: { ...COPYING, rcvbufScale: 16 }, behaviour: { paused: true } });
   const both = (method, ...args) =>
     Promise.all([ends.client, ends.server].map((end) => end[method](...args)));
   await both('send', 100 * 64 * KiB, { eager: true, end: true });
@@ -105,7 +106,7 @@ test('both ends write 100 windows at once while both readers stall: no work, no 
   }
   await eventually(expectStill).toBe(true);
   for (const { readableLength, sdp, pendingWrites } of await both('state')) {
-    expect(readableLength + sdp.unreadBytes + sdp.unsentBytes).toBeLessThan(3 * MiB);
+    expect(readableLength + sdp.unreadBytes + sdp.unsentBytes).toBeLessThan(6 * MiB);
     expect(pendingWrites).toBeGreaterThan(0);
   }
   await both('call', 'resume');
@@ -151,4 +152,32 @@ test('a link that goes down and comes back: a patient connection goes on, a hast
   await network.setCable(true);
   await exchange(patient, 200_000);
   await exchange(await link(A, B), 5000);
+});
+
+test('a queue pair whose packets wait on a dead link is freed off the event loop', async ({
+  a,
+  A,
+  B,
+  network,
+}) => {
+  const { server } = await link(A, B);
+  const risen = await meter(A);
+  // Soft-RoCE keeps a queue pair for as long as the kernel holds a packet of its for a missing neighbour.
+  const askForNeighbour = (times) => a.run(`echo ${times} >/proc/sys/net/ipv4/neigh/eth0/mcast_solicit`);
+  await askForNeighbour(40);
+  try {
+    await network.setCable(false);
+    await eventually(() => a.run('ip link show eth0')).toMatch(/NO-CARRIER/);
+    await server.send(1000);
+    await eventually(() => a.run('ip -4 neighbour show dev eth0')).toMatch(/INCOMPLETE/);
+    await server.call('resetAndDestroy');
+    await eventually(A.resources).toMatchObject({ connections: 0 });
+    // Long enough for the reset to give up on its last message.
+    await sleep(3000);
+    expect(await risen()).toMatchObject({ verbs: { queuePairs: 0 } });
+  } finally {
+    await askForNeighbour(3);
+  }
+  await network.setCable(true);
+  await eventually(risen).toMatchObject({ verbs: { queuePairs: -1 } });
 });

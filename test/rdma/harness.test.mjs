@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { expect, nextPort, test } from '../rxe/index.mjs';
+import { expect, nextPort, test } from '../support/guests/index.mjs';
 
 /** rping says nothing when it is ready, so the client tries until the server is. */
 async function rping(server, client, address, options) {

@@ -1,6 +1,7 @@
 // The second implementation against itself, so that a failure in interop.test.mjs points at the product.
-import { buildPeer } from '../interop/peer.mjs';
-import { expect, test } from '../rxe/index.mjs';
+
+import { expect, test } from '../support/guests/index.mjs';
+import { buildPeer } from './support/peer.mjs';
 
 const BYTES = 2 << 20;
 

@@ -1,6 +1,7 @@
 // sdp-net against a second implementation, which behaves as the kernel drivers do.
-import { buildPeer } from '../interop/peer.mjs';
-import { expect, test } from '../rxe/index.mjs';
+
+import { expect, test } from '../support/guests/index.mjs';
+import { buildPeer } from './support/peer.mjs';
 
 const BYTES = 4 << 20;
 

@@ -46,7 +46,9 @@ test('with 64 KiB of lockable memory a few connections work, and the rest fall b
   const states = await group.ready();
   expect(Object.keys(tally(states, outcome)).sort()).toEqual(['SDP_LOCKED_MEMORY', 'rdma']);
   const { message } = states.find(({ transport }) => transport === 'tcp').fallbackReason;
-  expect(message).toMatch(/RLIMIT_MEMLOCK is 64 KiB, buffers hold \d+ KiB, and \d+ KiB more.*ulimit -l/);
+  expect(message).toMatch(
+    /RLIMIT_MEMLOCK is 64 KiB, buffers hold \d+ KiB, and up to \d+ KiB more.*ulimit -l/,
+  );
   const { error } = await (await B.connect({ host: A.address, port, sdp: RDMA })).closed();
   expect(error).toMatchObject({ code: 'ENOMEM', fallbackReason: { code: 'SDP_LOCKED_MEMORY' } });
 

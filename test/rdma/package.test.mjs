@@ -1,8 +1,8 @@
 // The binary that users get, on a device.
 import { afterAll, beforeAll } from 'vitest';
 import { portOf } from '../cli/cli.mjs';
-import { install, NO_COMPILER, remove, tarball } from '../package/consumer.mjs';
-import { expect, test } from '../rxe/index.mjs';
+import { install, NO_COMPILER, remove, tarball } from '../install/consumer.mjs';
+import { expect, test } from '../support/guests/index.mjs';
 
 let app;
 beforeAll(async () => {

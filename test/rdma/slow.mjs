@@ -1,6 +1,7 @@
 // What takes emulated hosts too long for the suite: `npx vitest run --mode slow`.
 import { describe } from 'vitest';
 import * as deaths from '../support/scenarios/deaths.mjs';
+import { actAfterSilence } from '../support/scenarios/silence.mjs';
 import * as volume from '../support/scenarios/volume.mjs';
 import { CM, dropRdma, expect, MiB, meter, RDMA, test } from './support/index.mjs';
 
@@ -13,6 +14,8 @@ describe.for(['server', 'client'])('the %s is killed', (victim) => {
     deaths.killedWhileReceiving(on(a, b), victim, stage),
   );
 });
+
+test('after a quiet minute, no last write is lost', ({ a, b }) => actAfterSilence(on(a, b)));
 
 test('both ends write 100 grown windows at once', ({ a, b }) => volume.bothEndsWrite(on(a, b), 100 * MiB));
 

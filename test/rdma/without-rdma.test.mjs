@@ -1,9 +1,8 @@
 // A package that can't use RDMA says why. These need no device, so they run on this machine itself.
-import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { expect, test } from '../rxe/index.mjs';
-import { project } from '../rxe/kernel.mjs';
+import { expect, test } from '../support/guests/index.mjs';
+import { local, project } from '../support/index.mjs';
 
 async function tryRdma(net) {
   const { once } = require('node:events');
@@ -19,9 +18,9 @@ async function tryRdma(net) {
   console.log(JSON.stringify({ transport: socket.transport, reasons, devices: net.devices() }));
 }
 
-function expectReason(root, env, code, message) {
+async function expectReason(root, env, code, message) {
   const script = `(${tryRdma})(require(${JSON.stringify(root)}))`;
-  expect(JSON.parse(execFileSync(process.execPath, ['-e', script], { env, timeout: 30_000 }))).toEqual({
+  expect(JSON.parse(await local.run([process.execPath, '-e', script], { env }))).toEqual({
     transport: 'tcp',
     reasons: Array(3).fill({ code, message: expect.stringMatching(message) }),
     devices: [],
@@ -34,7 +33,7 @@ const filesBelow = (directory, suffix) =>
     .filter((file) => file.endsWith(suffix))
     .map((file) => path.join(directory, file));
 
-test('built without RDMA', ({ shared }) => {
+test('built without RDMA', async ({ shared }) => {
   const root = fs.mkdtempSync(`${shared}/package-`);
   for (const name of ['dist', 'package.json'])
     fs.cpSync(`${project}/${name}`, `${root}/${name}`, { recursive: true });
@@ -46,14 +45,14 @@ test('built without RDMA', ({ shared }) => {
   );
   const sources = filesBelow(`${project}/native/fabric/verbs`, '.cc');
   const flags = ['-std=c++20', '-shared', '-fPIC', '-DSDP_NO_RDMA', `-I${project}/native`, '-Wl,-z,nodelete'];
-  execFileSync('c++', [...flags, ...sources, ...objects, '-o', `${root}/build/Release/sdp_net.node`]);
-  expectReason(root, {}, 'SDP_NOT_BUILT', /rebuild/);
+  await local.run(['c++', ...flags, ...sources, ...objects, '-o', `${root}/build/Release/sdp_net.node`]);
+  await expectReason(root, {}, 'SDP_NOT_BUILT', /rebuild/);
 });
 
-test('no library', ({ shared }) => {
+test('no library', async ({ shared }) => {
   const directory = fs.mkdtempSync(`${shared}/libraries-`);
   fs.writeFileSync(`${directory}/libibverbs.so.1`, '');
-  expectReason(
+  await expectReason(
     project,
     { LD_LIBRARY_PATH: directory },
     'SDP_NO_LIBRARY',

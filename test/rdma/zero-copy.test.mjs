@@ -39,7 +39,10 @@ test('lent and copied writes keep their order, both ways at once', async ({ A, B
 });
 
 test('a stalled sink holds little, the advert is cancelled, and the rest is copied', async ({ A, B }) => {
-  const { client, server } = await link(A, B, { sdp, server: { behaviour: { paused: true } } });
+  const { client, server } = await link(A, B, {
+    sdp,
+    server: { sdp: { rcvbufScale: 16 }, behaviour: { paused: true } },
+  });
   const risen = await meter(B);
   await client.send(6 * MiB, { sizes: [6 * MiB], end: true });
   await eventually(risen).toMatchObject({

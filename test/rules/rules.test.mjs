@@ -2,7 +2,8 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { loadRules, programNames } from '../../lib/rules/index.ts';
+import { programNames } from '../../lib/config/program.ts';
+import { loadRules } from '../../lib/config/rules/index.ts';
 
 const dir = fs.mkdtempSync(path.join(os.tmpdir(), 'sdp-rules-'));
 afterAll(() => fs.rmSync(dir, { recursive: true }));
@@ -26,6 +27,14 @@ test.each([
   ['use sdp client * *:90-70', {}, 'both'],
   ['connect 192.0.2.0/24 -80', {}, 'sdp'],
   ['connect 192.0.2.0/24 81-*', {}, 'tcp'],
+  ['use tcp client * localhost:80', { address: '127.0.0.1' }, 'tcp'],
+  ['use tcp client * localhost:80', {}, 'both'],
+  ['bind 192.0.2.0/24 *', { role: 'server', port: 0 }, 'sdp'],
+  ['bind 192.0.2.0/24 1024-*', { role: 'server', port: 0 }, 'tcp'],
+  ['bind 192.0.2.0/24 *', { role: 'server', address: '0.0.0.0' }, 'tcp'],
+  ['bind 192.0.2.0/24 *', { role: 'server', address: '::', namesNoHost: true }, 'tcp'],
+  ['bind 0.0.0.0 *', { role: 'server', address: '::', namesNoHost: true }, 'sdp'],
+  ['bind 0.0.0.0 *', { role: 'server', address: '::' }, 'tcp'],
   ['BIND * *', { role: 'server', port: 0 }, 'sdp'],
   ['connect localhost 80', { address: '127.0.0.1' }, 'sdp'],
   ['connect localhost 80', {}, 'tcp'],
@@ -41,7 +50,7 @@ test('reads a file as Windows saves it, and names the line that fits', () => {
 test.each([
   ['\nuse \x1b[2J client * *:*', 'sdp.conf, line 2: expected sdp, tcp or both, found "\\u{1b}[2J"'],
   ['use sdp client * *:65536', 'a port from 0 to 65535'],
-  ['use sdp client * example.com:80', 'an IP address'],
+  ['use sdp client * no$name:80', 'an IP address'],
   ['use sdp client [z-a] *:*', 'a program pattern'],
   ['bind * *\nuse sdp client * *:*', 'line 2: expected bind or connect'],
   ['bind 192.0.2.0/0 *', 'a prefix length from 1 to 32'],

@@ -1,4 +1,3 @@
-import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import plain from 'node:net';
 import net from 'sdp-net';
@@ -11,21 +10,17 @@ import {
   echoed,
   host,
   listen,
-  needs,
   patient,
   serve,
   shmOnly,
   times,
   until,
 } from './common.mjs';
-
-const OWN_NETWORK = ['unshare', '--map-root-user', '--net'];
-const canUnshare = spawnSync(OWN_NETWORK[0], [...OWN_NETWORK.slice(1), 'ip', 'link']).status === 0;
+import { driveInOwnNetwork } from './own-network.mjs';
 
 /** A process in a network namespace of its own, where `kept.ip(...commands)` changes the interfaces. */
 async function ownNetwork(context) {
-  needs(context, canUnshare, 'needs unshare, ip, and the right to make a network namespace');
-  const child = drive({ under: OWN_NETWORK });
+  const child = driveInOwnNetwork(context);
   await child.run(({ kept, require }) => {
     kept.ip = (...commands) =>
       require('node:child_process').execFileSync('ip', ['-batch', '-'], {

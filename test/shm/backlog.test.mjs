@@ -39,7 +39,9 @@ describe('the backlog', () => {
     await Promise.all(times(admitted, () => connect(port)));
     expect(counted().backlogRefusals).toBe(0);
     await Promise.all(times(admitted + 1, () => connect(port)));
-    expect(counted()).toMatchObject({ backlogRefusals: 1, connectRetries: 1 });
+    // It is refused again for as long as the server's program has yet to take the others.
+    const { backlogRefusals, connectRetries } = counted();
+    expect([backlogRefusals > 0, connectRetries]).toEqual([true, backlogRefusals]);
   });
 
   test.each([undefined, 16])('of %s lets in 1,000 simultaneous connects', async (backlog) => {

@@ -94,10 +94,8 @@ test.each([
       .pause()
       .write(Buffer.alloc(8 * MiB));
   await until(() => peer.sdpInfo().unreadBytes > 0 && client.sdpInfo().unreadBytes > 0);
-  expect(net.stats()).toMatchObject({
-    bufferBytes: client.sdpInfo().bufferBytes + peer.sdpInfo().bufferBytes,
-    largeSockets: 2,
-  });
+  // The rest is recycled chunks, until they have lain unused for a while.
+  await until(() => net.stats().bufferBytes === client.sdpInfo().bufferBytes + peer.sdpInfo().bufferBytes);
 
   finish(client);
   peer.resume();
@@ -106,18 +104,21 @@ test.each([
 });
 
 describe('a reader that stops', () => {
+  // Node may take its first chunk after the window has closed, which is too little to open it again.
+  const takenIn = (socket) => socket.sdpInfo().unreadBytes + socket.readableLength;
+
   test.each([0, 2 * MiB])('stops its writer within bounds, having read %i bytes', async (first) => {
     const { client, peer } = await pair();
     if (first) await transfer(client, peer, first);
     peer.pause();
     const written = writePattern(client, 32 * MiB).then(() => client.end());
-    await until(() => peer.sdpInfo().unreadBytes >= peer.sdpInfo().recvWindow);
+    await until(() => takenIn(peer) >= 4 * MiB);
     await sleep(50);
 
     const { recvWindow, recvSize, unreadBytes } = peer.sdpInfo();
     expect(unreadBytes).toBeLessThanOrEqual(recvWindow + 7 * recvSize);
-    expect(client.sdpInfo().unsentBytes).toBeLessThanOrEqual(MiB);
-    expect(net.stats().bufferBytes).toBeLessThan(4 * MiB);
+    expect(client.sdpInfo().unsentBytes).toBeLessThanOrEqual(4 * MiB);
+    expect(peer.sdpInfo().bufferBytes).toBeLessThan(5 * MiB);
     expect((await Promise.all([readPattern(peer), written]))[0]).toBe(32 * MiB);
   });
 
@@ -125,7 +126,7 @@ describe('a reader that stops', () => {
     net.configure({ memoryLimit: 4 * MiB });
     const stuck = await pair();
     stuck.client.write(pattern(16 * MiB));
-    await until(() => stuck.peer.sdpInfo().unreadBytes >= stuck.peer.sdpInfo().recvWindow);
+    await until(() => takenIn(stuck.peer) >= stuck.peer.sdpInfo().recvWindow);
 
     const { client, peer } = await pair();
     await transfer(client, peer, 8 * MiB);

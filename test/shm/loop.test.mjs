@@ -5,6 +5,7 @@ import {
   echoed,
   echoProcess,
   host,
+  local,
   MiB,
   patient,
   shmOnly,
@@ -25,10 +26,68 @@ test('idle connections cost no CPU and no descriptors', async () => {
   expect(wakeUps).toBeLessThan(25);
 });
 
+// Under systemd or in a container, standard input is /dev/null, which is always readable.
+test('the background thread sleeps through light traffic when standard input is /dev/null', async () => {
+  const { port } = await echoProcess();
+  async function sendSlowly({ net, require }, target) {
+    const { backgroundThreads, threadMilliseconds } = require('./test/support/resources.cjs');
+    const { sleep } = require('./test/support/wait.cjs');
+    const socket = net.connect(target).resume();
+    await require('node:events').once(socket, 'connect');
+    for (let i = 0; i < 200; i++) {
+      socket.write('x');
+      await sleep(2);
+    }
+    const { transport } = socket;
+    const [milliseconds] = backgroundThreads().map((task) => threadMilliseconds(task));
+    socket.destroy();
+    return { transport, milliseconds };
+  }
+  const under = ['sh', '-c', 'exec "$@" </dev/null', 'sh'];
+  const child = local.node(sendSlowly, { under, args: [{ host, port, sdp: shmOnly }] });
+  const { transport, milliseconds } = await child.result();
+  expect(transport).toBe('shm');
+  expect(milliseconds).toBeLessThan(50);
+});
+
+/** The most reads of the flood that came, in twenty tries, between starting each kind of thing and hearing of it. */
+async function readsWhileWaiting({ connect, kept, once, sleep }, target) {
+  const echoOver = async (transport) => {
+    const socket = await connect({ ...target, noDelay: true, sdp: { transports: [transport] } });
+    return () => {
+      socket.write('x');
+      return once(socket, 'data');
+    };
+  };
+  const starts = {
+    timer: () => sleep(1),
+    signal() {
+      const signalled = once(process, 'SIGUSR2');
+      process.kill(process.pid, 'SIGUSR2');
+      return signalled;
+    },
+    shm: await echoOver('shm'),
+    tcp: await echoOver('tcp'),
+  };
+  let reads = 0;
+  kept.flooded.on('data', () => reads++);
+  const most = {};
+  for (const [what, start] of Object.entries(starts)) {
+    for (let i = 0; i < 20; i++) {
+      await once(kept.flooded, 'data');
+      const before = reads;
+      await start();
+      most[what] = Math.max(most[what] ?? 0, reads - before);
+    }
+  }
+  return most;
+}
+
 test.each([64, MiB])('a flood of %i-byte writes starves no timer, signal or other socket', async (size) => {
   const [server, flooder] = [drive(), drive()];
-  const port = await server.run(({ serve }) =>
+  const port = await server.run(({ serve, kept }) =>
     serve((socket) => {
+      kept.flooded ??= socket;
       // Slower than the writer, so that there is always more to read.
       socket
         .on('error', () => {})
@@ -54,14 +113,17 @@ test.each([64, MiB])('a flood of %i-byte writes starves no timer, signal or othe
   const received = async () => (await statsOf(server)).bytesReceived;
   await until(async () => (await received()) > 2 * MiB);
 
-  for (const end of [server, flooder]) {
-    await end.run(async ({ kept, sleep }) => {
-      kept.signalled = new Promise((resolve) => process.once('SIGUSR2', resolve));
-      for (let i = 0; i < 20; i++) await sleep(1);
-    });
-    end.kill('SIGUSR2');
-    expect(await end.run(({ kept }) => kept.signalled)).toBe('SIGUSR2');
-  }
+  // Counted in reads, which a loaded machine does not make more. libuv allows a TCP socket 32 in a turn.
+  const waits = await server.run(readsWhileWaiting, { host, port });
+  expect(Object.keys(waits)).toEqual(['timer', 'signal', 'shm', 'tcp']);
+  for (const [what, reads] of Object.entries(waits)) expect(reads, what).toBeLessThanOrEqual(64);
+
+  await flooder.run(async ({ kept, sleep }) => {
+    kept.signalled = new Promise((resolve) => process.once('SIGUSR2', resolve));
+    for (let i = 0; i < 20; i++) await sleep(1);
+  });
+  flooder.kill('SIGUSR2');
+  expect(await flooder.run(({ kept }) => kept.signalled)).toBe('SIGUSR2');
   for (const transport of ['shm', 'tcp'])
     expect(await echoed(await connect(port, {}, transport), 'x')).toBe('x');
   const soFar = await received();

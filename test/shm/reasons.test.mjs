@@ -15,7 +15,6 @@ import {
   listen,
   local,
   needs,
-  owned,
   patient,
   project,
   serve,
@@ -106,6 +105,7 @@ test('a missing addon gives SDP_NO_ADDON, and all else works on TCP', async () =
   symlinkSync(path.join(project, 'node_modules'), path.join(copy, 'node_modules'));
   const seen = await local.call(async ({ require }, copy) => {
     const { once } = require('node:events');
+    delete process.env.SDP_NET_PREBUILD; // .ci/sanitize names its addon there.
     const net = require(copy);
     const server = net
       .createServer((socket) => socket.end(socket.fallbackReason.code))
@@ -128,18 +128,48 @@ test('a missing addon gives SDP_NO_ADDON, and all else works on TCP', async () =
   expect(Object.keys(seen.stats).sort()).toEqual(Object.keys(net.stats()).sort());
 });
 
-test('an inherited handle gives SDP_SHARED_PORT', async () => {
-  const { server: owner, port } = await listen(plain.createServer());
-  const heir = net.createServer().listen(owner._handle);
-  owner._handle = null;
-  onTestFinished(() => void heir.close());
-  const [[socket]] = await Promise.all([once(heir, 'connection'), connect(port, { sdp: patient }, 'tcp')]);
-  expect(owned(socket).fallbackReason.code).toBe('SDP_SHARED_PORT');
+test('a listener that is tied to a device gives SDP_SHARED_PORT', async () => {
+  const activate = `
+import os, socket, sys
+listener = socket.socket()
+listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b'lo')
+listener.bind(('127.0.0.1', 0))
+listener.set_inheritable(True)
+os.execv(sys.argv[1], sys.argv[1:] + [str(listener.fileno())])`;
+  const source = `
+    const server = require('sdp-net').createServer((socket) => console.log(JSON.stringify(socket.fallbackReason.code)));
+    server.listen({ fd: Number(process.argv[1]) }, () => console.log(server.address().port));`;
+  const server = local.spawn(['python3', '-c', activate, process.execPath, '-e', source]);
+  await connect(await server.next(), { sdp: patient }, 'tcp');
+  expect(await server.next()).toBe('SDP_SHARED_PORT');
+});
+
+test.for([0, 1])('a server with %i descriptors left gives SDP_SERVER_OUT_OF_FILES', async (left) => {
+  const exhaust = ({ net, require, send }, left) => {
+    const { openSync, closeSync } = require('node:fs');
+    const server = net.createServer().listen(0, '127.0.0.1', () => {
+      const files = [];
+      try {
+        while (files.length < 200) files.push(openSync('/dev/null'));
+      } catch {
+        for (const fd of files.slice(0, left)) closeSync(fd);
+        send(server.address().port);
+      }
+    });
+  };
+  const port = await local.node(exhaust, { args: [left], under: ['prlimit', '--nofile=100'] }).next();
+  await expect(connect(port)).rejects.toMatchObject({ fallbackReason: { code: 'SDP_SERVER_OUT_OF_FILES' } });
+});
+
+test('a directory that is missing gives SDP_BAD_DIRECTORY', async () => {
+  const server = net.createServer({ sdp: { transports: ['shm'], directory: '/dev/null/none' } }).listen(0);
+  const [[error], [warning]] = await Promise.all([once(server, 'error'), once(process, 'warning')]);
+  expect([error.fallbackReason.code, warning.code]).toEqual(Array(2).fill('SDP_BAD_DIRECTORY'));
 });
 
 test('every reason has a row in docs/troubleshooting.md', () => {
   const codes = (file, code) => readFileSync(path.join(project, file), 'utf8').match(code).sort();
   expect(codes('docs/troubleshooting.md', /(?<=^\| `)SDP_\w+/gm)).toEqual(
-    codes('lib/reasons.ts', /SDP_\w+(?=: \[)/g),
+    codes('lib/platform/reasons.ts', /SDP_\w+(?=: \[)/g),
   );
 });

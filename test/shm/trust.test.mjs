@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import plain from 'node:net';
 import net from 'sdp-net';
@@ -54,6 +55,54 @@ describe('another user', () => {
     needsRoot(context);
     const { port } = await serve();
     expect(await stranger('greet', `${host}:${port}`, NOBODY).next()).toEqual([]);
+  });
+});
+
+describe('in a user namespace', () => {
+  const canUnshare = spawnSync('unshare', ['--map-root-user', 'true']).status === 0;
+  const attempt = ({ connect }, options) =>
+    connect(options).then((socket) => socket.fallbackReason?.code ?? socket.transport);
+  // The namespace maps one user at most, and shows all others as 65534.
+  const cases = [
+    ['that maps nobody', ['--user'], []],
+    ['where 65534 is its own uid', [`--map-user=${NOBODY}`], []],
+    ['with 65534 in allowUsers', ['--map-root-user'], [NOBODY]],
+  ];
+  const OTHER = 12345;
+
+  test.for(cases)(
+    '%s, a client does not trust an unmapped server',
+    async ([, flags, allowUsers], context) => {
+      needsRoot(context);
+      needs(context, canUnshare, 'needs the right to make a user namespace');
+      const { port } = await echoProcess({ user: OTHER, sdp: { allowUsers: [self] } });
+      const client = drive({ under: ['unshare', ...flags] });
+      expect(await client.run(attempt, { host, port, sdp: { ...patient, allowUsers } })).toBe(
+        'SDP_OTHER_USER',
+      );
+    },
+  );
+
+  test.for(cases)(
+    '%s, a server does not trust an unmapped client',
+    async ([, flags, allowUsers], context) => {
+      needsRoot(context);
+      needs(context, canUnshare, 'needs the right to make a user namespace');
+      const { port } = await echoProcess({ under: ['unshare', ...flags], sdp: { allowUsers } });
+      expect(await stranger('greet', `${host}:${port}`, OTHER).next()).toEqual([]);
+    },
+  );
+
+  test('a mapped user keeps shm', async (context) => {
+    needs(context, canUnshare, 'needs the right to make a user namespace');
+    const { port } = await echoProcess({ under: ['unshare', '--map-root-user'] });
+    expect(await echoed(await connect(port), 'x')).toBe('x');
+  });
+
+  test('that maps every uid, nobody is a user like any other', async (context) => {
+    needsRoot(context);
+    const { port } = await echoProcess({ user: NOBODY });
+    expect(await stranger('greet', `${host}:${port}`, NOBODY).next()).toEqual(['proper']);
   });
 });
 

@@ -1,7 +1,10 @@
 // What the tests of the built package share.
+
+export { drive } from './children/driven.mjs';
+export { project } from './children/host.mjs';
+export { local } from './children/local.mjs';
+export { copyOfPackage, released } from './copies.mjs';
 export { pattern, patternChecker, readPattern, seeded, writePattern } from './data.cjs';
-export { drive } from './driven.mjs';
-export { local, project } from './process.mjs';
 export { activityDuring, held, sharedBytes } from './resources.cjs';
 export { closed, connect, listen, owned, pair, readAll, serve } from './sockets.mjs';
 export { sleep, until } from './wait.cjs';

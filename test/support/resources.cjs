@@ -32,12 +32,32 @@ function cpuMilliseconds() {
   return (user + system) / 1000;
 }
 
+/** The time for which a thread has run, by its folder in /proc. */
+const threadMilliseconds = (task = '/proc/thread-self') =>
+  Number.parseInt(readFileSync(`${task}/schedstat`, 'utf8'), 10) / 1e6;
+
 /** The time for which the event loop's thread runs while the caller waits, and how often it is woken. */
 async function activityDuring(milliseconds) {
-  const running = () => Number.parseInt(readFileSync('/proc/thread-self/schedstat', 'utf8'), 10) / 1e6;
-  const before = { cpu: running(), sleeps: status('voluntary_ctxt_switches') };
+  const before = { cpu: threadMilliseconds(), sleeps: status('voluntary_ctxt_switches') };
   await sleep(milliseconds);
-  return { cpu: running() - before.cpu, wakeUps: status('voluntary_ctxt_switches') - before.sleeps };
+  return {
+    cpu: threadMilliseconds() - before.cpu,
+    wakeUps: status('voluntary_ctxt_switches') - before.sleeps,
+  };
 }
 
-module.exports = { activityDuring, cpuMilliseconds, held, liveBytes, sharedBytes };
+/** The folders in /proc of sdp-net's own threads. */
+const backgroundThreads = () =>
+  readdirSync('/proc/self/task')
+    .map((id) => `/proc/self/task/${id}`)
+    .filter((task) => readFileSync(`${task}/comm`, 'utf8') === 'sdp-net\n');
+
+module.exports = {
+  activityDuring,
+  backgroundThreads,
+  cpuMilliseconds,
+  held,
+  liveBytes,
+  sharedBytes,
+  threadMilliseconds,
+};

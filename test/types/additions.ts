@@ -38,3 +38,9 @@ net.connect({ port: 1, sdp: { transports: ['udp'] } });
 net.createServer({ sdp: { memoryLimit: 1 } });
 // @ts-expect-error: no such code
 server.on('connection', (socket) => socket.fallbackReason?.code === 'SDP_TYPO');
+
+net.connect({ port: 1, sdp: { resumeTimeout: 0 } }).on('transportchange', (change) => {
+  const { to }: net.TransportChange = change;
+  // @ts-expect-error: no stream moves to shared memory
+  return to === 'shm';
+});

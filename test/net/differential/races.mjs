@@ -21,6 +21,9 @@ export function watchForRaces(end) {
   socket._writeGeneric = (...args) => {
     // The first write to a closed socket draws a reset, which the second may or may not have seen.
     if (end.peer.socket?.destroyed) end.raced ||= ++end.writesThisStep > 1 || end.peer.resetAfterEnd;
+    // Across a network two writes may come as one chunk or two, which shows if the reader acts at the first.
+    if (end.peer.reactions.has('data') && end.peer.socket?.readableFlowing)
+      end.raced ||= ++end.writesAwaited > 1;
     _writeGeneric.apply(socket, args);
   };
 }

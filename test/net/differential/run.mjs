@@ -34,7 +34,10 @@ class End {
   settled = 0;
   raced = false;
   writesThisStep = 0;
-  activity = 0;
+  /** Those of this step that were made while the peer was waiting to act on data. */
+  writesAwaited = 0;
+  /** Whether it has missed a milestone, after which no more are awaited. */
+  late = false;
   aborter = new AbortController();
   #run;
 
@@ -45,13 +48,11 @@ class End {
 
   note(...words) {
     this.#endRun();
-    this.activity++;
     this.log.push(words.map(show).join(' '));
   }
 
   // A stream keeps no boundaries, so chunks with nothing between them count as one.
   receive(chunk) {
-    this.activity++;
     this.#run ??= { length: 0, hash: createHash('md5') };
     this.#run.length += chunk.length;
     this.#run.hash.update(chunk);
@@ -89,7 +90,8 @@ class End {
       result = socket[method](...args, (error) => this.note(`${method} callback`, error));
     } else if (method === 'burst') {
       // It may arrive in other chunks than on TCP, which shows if the reader stops or acts at the first.
-      if (!this.peer.isSink) return;
+      // Once this end has ended, whether the peer has heard of that yet is a race.
+      if (!this.peer.isSink || !socket.writable) return;
       for (let size = 1; size <= argument; size++)
         this.call(['write', { kind: 'buffer', size, offset: size }]);
     } else if (method === 'destroyWithError') socket.destroy(new Error('given up'));
@@ -109,17 +111,32 @@ class End {
     this.note('state', ...names.map((name) => `${name}=${this.socket?.[name]}`));
     this.settled = this.log.length;
     this.writesThisStep = 0;
+    this.writesAwaited = 0;
   }
 }
 
-/** Waits until neither end has seen anything for a few turns of the loop, each `patience` ms long. */
-async function settle(ends, patience) {
-  const progress = () => ends.reduce((sum, end) => sum + end.activity + (end.socket?.bytesRead ?? 0), 0);
-  for (let quiet = 0; quiet < 5; ) {
-    const before = progress();
-    await (patience ? sleep(patience) : turn());
-    quiet = progress() === before ? quiet + 1 : 0;
+const QUIET_ROUNDS = 2;
+const LATEST_MS = 5000;
+
+const progressOf = (ends) => ends.flatMap((end) => [end.log.length, end.socket?.bytesRead ?? -1]);
+
+/**
+ * Waits until nothing is on its way, and returns how far the ends have got. RDMA connects in its own time, so given
+ * the `milestone` that TCP reached at this step, it first waits for that. What is missing then is a difference.
+ */
+async function settle(ends, flush, milestone = []) {
+  const deadline = performance.now() + LATEST_MS;
+  const isBehind = () => progressOf(ends).some((value, index) => value < milestone[index]);
+  for (let quiet = 0; quiet < QUIET_ROUNDS; ) {
+    const before = String(progressOf(ends));
+    await flush();
+    await turn();
+    const isAwaited =
+      isBehind() && performance.now() < deadline && !ends.some((end) => end.raced || end.late);
+    quiet = String(progressOf(ends)) === before && !isAwaited ? quiet + 1 : 0;
   }
+  for (const end of ends) end.late ||= isBehind();
+  return progressOf(ends);
 }
 
 // How much of a large write is taken at once is the transport's affair. Only its arrival is compared.
@@ -132,26 +149,29 @@ async function flood(from, to, size) {
   socket.removeAllListeners('drain');
   await new Promise((resolve) => socket.write(pattern(size), resolve));
   for (const listener of drain) socket.on('drain', listener);
-  for (let waited = 0; to.socket.bytesRead < total && waited < 2000; waited++) await sleep(1);
+  for (let waited = 0; to.socket.bytesRead < total && waited < 20_000; waited++) await sleep(1);
 }
 
-export async function runScript(net, script, patience = 0) {
+export async function runScript({ net, host, sdp, flush }, script, expectedMilestones = []) {
   const client = new End(script.client);
   const server = new End(script.server);
   const ends = [client, server];
   client.peer = server;
   server.peer = client;
 
-  const sdp = { transports: ['shm'] };
+  const milestones = [];
+  const settleStep = async () =>
+    milestones.push(await settle(ends, flush, expectedMilestones[milestones.length]));
+
   const { allowHalfOpen, highWaterMark, pauseOnConnect } = script.server;
   const listener = net.createServer({ allowHalfOpen, highWaterMark, pauseOnConnect, noDelay: true, sdp });
   listener.on('connection', (socket) => {
     server.attach(socket);
   });
-  await once(listener.listen(0, '127.0.0.1'), 'listening');
+  await once(listener.listen(0, host), 'listening');
 
   const socket = net.connect({
-    host: '127.0.0.1',
+    host,
     port: listener.address().port,
     allowHalfOpen: script.client.allowHalfOpen,
     highWaterMark: script.client.highWaterMark,
@@ -166,13 +186,13 @@ export async function runScript(net, script, patience = 0) {
   client.attach(socket);
   for (const call of script.whileConnecting) client.call(call);
   while (socket.connecting) await turn();
-  await settle(ends, patience);
+  await settleStep();
 
   for (const step of [{ side: 'client', calls: [] }, ...script.steps]) {
     const [from, to] = step.side === 'client' ? ends : ends.toReversed();
     if (step.flood) await flood(from, to, step.flood);
     else if (from.socket) for (const call of step.calls) from.call(call);
-    await settle(ends, patience);
+    await settleStep();
     if (client.raced || server.raced) break;
     for (const end of ends) end.snapshot();
   }
@@ -184,6 +204,7 @@ export async function runScript(net, script, patience = 0) {
   return {
     observed: { client: seenByClient, server: seenByServer },
     raced,
+    milestones,
     transport: server.socket?.transport,
   };
 }

@@ -101,3 +101,10 @@ for (const [protocol, version, secure] of [
     }
   }
 }
+
+// These can hang on plain TCP too, up to Node 24. Once a write has failed, TLS finishes no other, and HTTP/2 reads
+// nothing while it waits for one.
+if (Number.parseInt(process.versions.node, 10) < 26) {
+  delete exports["h2: the client's socket is destroyed during the upload"];
+  delete exports["h2: the server's socket is destroyed during the download"];
+}

@@ -19,10 +19,16 @@ class End {
   #changes = new EventEmitter().setMaxListeners(0);
   #began = performance.now();
   #hashes;
+  #shift;
+  /** Each 'transportchange', as 'FROM>TO'. */
+  moves = [];
   #facts = { events: [], sent: 0, received: 0, intact: true, pendingWrites: 0, failedWrites: 0 };
 
-  constructor(socket, { hash = false, paused = false, echo = false } = {}) {
+  /** The stream starts `shift` bytes into the pattern. `beneath` is the socket under a TLS one. */
+  constructor(socket, { hash = false, paused = false, echo = false, shift = 0, beneath = socket } = {}) {
     this.socket = socket;
+    this.beneath = beneath;
+    this.#shift = shift;
     End.open.add(this);
     if (hash) this.#hashes = { sent: createHash('sha256'), received: createHash('sha256') };
     if (paused) socket.pause();
@@ -34,8 +40,12 @@ class End {
       this.#facts.error = describeError(error);
       this.#facts.took ??= performance.now() - this.#began;
     });
+    socket.on('transportchange', ({ from, to }) => {
+      this.moves.push(`${from}>${to}`);
+      this.#changes.emit('change');
+    });
     socket.on('close', () => End.open.delete(this));
-    for (const event of ['connect', 'end', 'error', 'close']) {
+    for (const event of ['connect', 'end', 'timeout', 'error', 'close']) {
       socket.on(event, () => {
         this.#facts.events.push(event);
         this.#changes.emit('change');
@@ -44,7 +54,7 @@ class End {
   }
 
   #noteConnection() {
-    const { transport, fallbackReason, localAddress, localPort, remoteAddress, remotePort } = this.socket;
+    const { transport, fallbackReason, localAddress, localPort, remoteAddress, remotePort } = this.beneath;
     Object.assign(this.#facts, {
       transport,
       fallbackReason,
@@ -55,7 +65,7 @@ class End {
   }
 
   #check(chunk) {
-    this.#facts.intact &&= chunk.equals(slice(this.#facts.received, chunk.length));
+    this.#facts.intact &&= chunk.equals(slice(this.#shift + this.#facts.received, chunk.length));
     this.#facts.received += chunk.length;
     this.#hashes?.received.update(chunk);
     this.#changes.emit('change');
@@ -70,7 +80,8 @@ class End {
     const digest = (name) => this.#hashes?.[name].copy().digest('hex');
     const { readableLength, writableLength } = this.socket;
     const hashes = { sentHash: digest('sent'), receivedHash: digest('received') };
-    return { ...this.#facts, ...hashes, readableLength, writableLength, sdp: this.socket.sdpInfo?.() };
+    const sdp = this.beneath.sdpInfo?.();
+    return { ...this.#facts, ...hashes, moves: this.moves, readableLength, writableLength, sdp };
   }
 
   // Each of these gives the state once its moment has come, or once the socket has closed.
@@ -81,6 +92,10 @@ class End {
 
   received(bytes) {
     return this.#until(() => this.#facts.received >= bytes);
+  }
+
+  moved(times = 1) {
+    return this.#until(() => this.moves.length >= times);
   }
 
   closed() {
@@ -98,7 +113,10 @@ class End {
     };
     const pump = () => {
       while (facts.sent < last && !this.socket.destroyed) {
-        const chunk = slice(facts.sent, Math.min(sizes[writes++ % sizes.length], last - facts.sent));
+        const chunk = slice(
+          this.#shift + facts.sent,
+          Math.min(sizes[writes++ % sizes.length], last - facts.sent),
+        );
         facts.sent += chunk.length;
         facts.pendingWrites++;
         this.#hashes?.sent.update(chunk);

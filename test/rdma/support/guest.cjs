@@ -4,6 +4,7 @@ const fs = require('node:fs');
 const { createInterface } = require('node:readline');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { End, describeError } = require('./end.cjs');
+const { Fleet } = require('./fleet.cjs');
 
 const net = require(process.env.SDP_TEST_PACKAGE ?? 'sdp-net');
 const plainNet = require('node:net');
@@ -65,6 +66,7 @@ class Group {
 }
 
 const initialOptions = net.configure();
+let movesAtReset = 0;
 
 const program = {
   /** `plain` uses node:net itself, and `behaviour` is for each End. */
@@ -78,6 +80,18 @@ const program = {
     new End((plain ? plainNet : net).connect({ allowHalfOpen: true, ...options }), behaviour),
 
   connectMany: (count, options) => new Group(Array.from({ length: count }, () => program.connect(options))),
+
+  async connectInTurn(count, options) {
+    const ends = [];
+    while (ends.length < count) {
+      ends.push(program.connect(options));
+      await ends.at(-1).ready();
+    }
+    return new Group(ends);
+  },
+
+  serveFleet: (options) => new Fleet(net, 'server').listen(options),
+  dialFleet: (options) => new Fleet(net, 'client').connect(options),
 
   configure: (options) => net.configure(options),
   stats: () => net.stats(),
@@ -102,14 +116,19 @@ const program = {
     };
   },
 
-  /** Closes everything, and returns what is still held. */
+  /** Closes everything, and returns what is still held, and how many streams have moved since the last call. */
   async reset() {
     for (const listener of Listener.open) listener.close();
-    for (const { socket } of End.open) socket.connecting ? socket.destroy() : socket.resetAndDestroy();
+    for (const fleet of Fleet.open) fleet.close();
+    for (const { beneath: socket } of End.open)
+      socket.connecting ? socket.destroy() : socket.resetAndDestroy();
     net.configure(initialOptions);
-    for (let i = 0; i < 750 && net.stats().connections > 0; i++) await sleep(20);
-    const { connections, bufferBytes, largeSockets, verbs } = net.stats();
-    return { connections, bufferBytes, largeSockets, queuePairs: verbs.queuePairs };
+    const inUse = ({ connections, verbs }) => connections + verbs.queuePairs > 0;
+    for (let i = 0; i < 750 && inUse(net.stats()); i++) await sleep(20);
+    const { connections, bufferBytes, largeSockets, verbs, movesToRdma, movesToTcp } = net.stats();
+    const moves = movesToRdma + movesToTcp - movesAtReset;
+    movesAtReset += moves;
+    return { moves, held: { connections, bufferBytes, largeSockets, queuePairs: verbs.queuePairs } };
   },
 };
 
@@ -118,7 +137,7 @@ const objects = [program];
 async function answer({ object, method, args }) {
   try {
     const value = await objects[object][method](...args);
-    return [End, Listener, Group].some((kind) => value instanceof kind)
+    return [End, Listener, Group, Fleet].some((kind) => value instanceof kind)
       ? { object: objects.push(value) - 1 }
       : { value };
   } catch (error) {

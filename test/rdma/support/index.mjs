@@ -1,35 +1,44 @@
 // The harness's `test`, with two more fixtures: `A` and `B`, a program on each host (see guest.cjs). Node starts
 // slowly there, so they last for the whole run. A test that harms or restricts one starts its own.
-import { test as base, expect, nextPort } from '../../rxe/index.mjs';
+import { test as base, expect, nextPort } from '../../support/guests/index.mjs';
 import { startProgram } from './program.mjs';
 
 export { setTimeout as sleep } from 'node:timers/promises';
+export { dropRdma } from './outages.mjs';
 export { expect, nextPort, startProgram };
 
 export const KiB = 1024;
 export const MiB = 1024 * KiB;
-/** No fallback, and a fault in the credits breaks the connection at once. */
+/** No fallback, and a fault in the credits breaks the queue pair at once. */
 export const RDMA = { transports: ['rdma'], rnrRetryCount: 0 };
+/** For a test of the error that a failed path gives. */
+export const NO_RESUME = { resumeTimeout: 0 };
 /** Where fallbackDelay is not the subject: an emulated host can take longer than the default. */
 export const PATIENT = { fallbackDelay: 60_000 };
 
 export const eventually = (read, timeout = 30_000) => expect.poll(read, { timeout, interval: 100 });
 
-async function useResident(host, use) {
+async function useResident(host, use, mayMove) {
   const program = startProgram(host, { keep: 'resident' });
   await use(program);
   program.process.kill('SIGCONT');
-  const held = await program.reset();
+  const { held, moves } = await program.reset();
   if (Object.values(held).some((amount) => amount !== 0)) {
     await host.killAll({ keptToo: true });
     throw new Error(`host ${host.name} still holds ${JSON.stringify(held)} after the test`);
   }
+  if (moves > 0 && !mayMove) throw new Error(`${moves} streams of host ${host.name} failed, and resumed`);
 }
 
-export const test = base.extend({
-  A: ({ a }, use) => useResident(a, use),
-  B: ({ b }, use) => useResident(b, use),
-});
+const withResidents = (mayMove) =>
+  base.extend({
+    A: ({ a }, use) => useResident(a, use, mayMove),
+    B: ({ b }, use) => useResident(b, use, mayMove),
+  });
+
+/** It fails if a stream of `A` or `B` has moved, since that would hide whatever broke its queue pair. */
+export const test = withResidents(false);
+export const testWithMoves = withResidents(true);
 
 /** Connects two programs over RDMA. `sdp` and `behaviour` are for both ends, `server` and `client` for one. */
 export async function link(A, B, { sdp, behaviour, server = {}, client = {} } = {}) {
@@ -42,8 +51,9 @@ export async function link(A, B, { sdp, behaviour, server = {}, client = {} } = 
   return { listener, port, client: dialed, server: await listener.accept() };
 }
 
-/** The state of an end that has received `bytes` and closed in good order. */
-export const complete = (bytes) => ({
+/** The state of an end that has received `bytes` and closed in good order, after those `moves`. */
+export const complete = (bytes, moves = []) => ({
+  moves,
   received: bytes,
   intact: true,
   pendingWrites: 0,
@@ -52,7 +62,7 @@ export const complete = (bytes) => ({
 });
 
 /** Sends `bytes` each way at once, ends, and expects all to arrive. Returns both ends' last states. */
-export async function exchange({ client, server }, bytes, options) {
+export async function exchange({ client, server }, bytes, { moves, ...options } = {}) {
   const ends = [client, server];
   const before = await Promise.all(ends.map((end) => end.state()));
   await Promise.all(ends.map((end) => end.send(bytes, { end: true, ...options })));
@@ -63,7 +73,7 @@ export async function exchange({ client, server }, bytes, options) {
       .join(' ')
       .trim(),
   ).toBe('');
-  expect(states).toMatchObject([complete(before[1].sent + bytes), complete(before[0].sent + bytes)]);
+  expect(states).toMatchObject([1, 0].map((peer) => complete(before[peer].sent + bytes, moves)));
   return states;
 }
 
@@ -72,6 +82,22 @@ export async function visit(B, listener, options) {
   const client = await B.connect({ port: (await listener.state()).port, ...options });
   expect((await client.ready()).error).toBeUndefined();
   return exchange({ client, server: await listener.accept() }, 5000);
+}
+
+/** Reaches a server that answers one byte by six routes, for each of which the client asks for a key anew. */
+export async function visitByEachRoute(B, { address, address6 }, port) {
+  const routes = [
+    [address, B.address],
+    [`::ffff:${address}`, `::ffff:${B.address}`],
+    [address6, B.address6],
+  ].flatMap(([host, localAddress]) => [{ host }, { host, localAddress }]);
+  const states = [];
+  for (const route of routes) {
+    const client = await B.connect({ ...route, port, sdp: PATIENT });
+    await client.send(1, { end: true });
+    states.push(await client.closed());
+  }
+  return tally(states, outcome);
 }
 
 export const ECHO = { echo: true };
@@ -101,16 +127,6 @@ export async function meter(program) {
       : Object.fromEntries(Object.entries(now).map(([name, value]) => [name, minus(value, then[name])]));
   const before = await program.stats();
   return async () => minus(await program.stats(), before);
-}
-
-/** Makes a host drop the RoCE packets that reach it, or those that also fit an nftables `match`. */
-export async function dropRdma(host, match = '') {
-  const chain = `chain in { type filter hook input priority 0; udp dport 4791 ${match} counter drop; }`;
-  await host.run(['nft', `table inet loss { ${chain}; }`]);
-  return {
-    count: async () => Number((await host.run('nft list table inet loss')).match(/packets (\d+)/)[1]),
-    stop: () => host.run('nft delete table inet loss'),
-  };
 }
 
 /** For dropRdma: connection manager messages, by the attribute in their datagram's header. */

@@ -17,7 +17,23 @@ export async function killedWhenIdle(setting, victim) {
   await expectNothingLeft(survivor);
 }
 
-/** `stage` is 'write', 'resize' or, on RDMA, 'read'. The victim is the reader, and kills itself at that moment. */
+/** For shm, where the victim is stopped first, or its background thread would finish the resize. */
+export async function killedWhileResizing(setting, victim) {
+  const both = await connectedEnds(setting);
+  const survivor = both[victim === 'server' ? 'client' : 'server'];
+  await both[victim].freeze();
+  await survivor.run(({ net, kept, closed, until }) => {
+    kept.closed = closed(kept.socket.resume());
+    kept.socket.write(Buffer.alloc(16 << 20));
+    return until(() => net.stats().sent.chRcvBuf > 0);
+  });
+  both[victim].kill('SIGKILL');
+  expect(await survivor.run(({ kept }) => kept.closed)).toMatch(/ECONNRESET|EPIPE/);
+  expect(await survivor.run(({ net }) => net.stats().received.chRcvBufAck)).toBe(0);
+  await expectNothingLeft(survivor);
+}
+
+/** `stage` is 'write' or, on RDMA, 'resize' or 'read'. The victim is the reader, and kills itself at that moment. */
 export async function killedWhileReceiving(setting, victim, stage) {
   const env = { SDP_ZERO_COPY_THRESHOLD: stage === 'read' ? '65536' : '0' };
   const both = await connectedEnds({ ...setting, env });

@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { drive } from '../driven.mjs';
+import { drive } from '../children/driven.mjs';
 
 /** A process on each host that may use only `transport`, so that whatever connects is on it. */
 export function ends({ transport, a, b, env, ...options }) {

@@ -36,7 +36,8 @@ export async function bothReadersStall(setting, bytes) {
   });
   for (const { cpu, wakeUps, before, after, written } of stalls) {
     expect(written).toBeLessThan(bytes);
-    expect(after).toBeLessThanOrEqual(before);
+    // A stalled connection changes to small buffers once, and may hold a block or two more for that.
+    expect(after).toBeLessThanOrEqual(before + 256 * 1024);
     expect(cpu).toBeLessThan(setting.slow ? 100 : 25);
     expect(wakeUps).toBeLessThan(25);
   }

@@ -1,0 +1,104 @@
+// Many connections between two processes, and the memory that connections take, against TCP.
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { alternate, figuresOf } from '../measure.mjs';
+import { startCallee } from '../processes.mjs';
+
+const KiB = 1024;
+const MiB = 1024 * KiB;
+const IDLE_CONNECTIONS = 4000;
+
+const numberIn = (file, pattern) => Number(pattern.exec(readFileSync(file, 'utf8'))[1]);
+const resident = ({ pid }) => KiB * numberIn(`/proc/${pid}/smaps_rollup`, /^Rss: +(\d+)/m);
+/** A page that two processes share counts half in each. */
+const proportional = ({ pid }) => KiB * numberIn(`/proc/${pid}/smaps_rollup`, /^Pss: +(\d+)/m);
+const tcpBuffers = () =>
+  Number(execFileSync('getconf', ['PAGESIZE'])) * numberIn('/proc/net/sockstat', /^TCP:.* mem (\d+)/m);
+
+// Lengths of time are in units of --ms.
+const busy = (count, length) => ({
+  name: `${count.toLocaleString('en-US')} busy connections`,
+  reader: 'count',
+  mostRounds: 3,
+  async run({ server, client, connect }, unit) {
+    const othersBuffers = tcpBuffers();
+    await connect(count);
+    await client.call('flood');
+    await sleep((length * unit) / 2);
+    const figures = await server.call('watch', length * unit);
+    const bytes = proportional(server) + proportional(client) + Math.max(0, tcpBuffers() - othersBuffers);
+    return { ...figures, memory: bytes / MiB };
+  },
+});
+
+const ROWS = [
+  busy(200, 5),
+  busy(1500, 7),
+  busy(10_000, 12),
+  {
+    name: 'RSS of a long-idle connection, at each end',
+    unit: 'KiB',
+    reader: 'echo',
+    // The young generation would otherwise grow by as much as all the sockets take.
+    nodeArgs: ['--expose-gc', '--max-semi-space-size=1'],
+    async run({ server, client, connect }, unit) {
+      async function rssWith(count, idleMilliseconds) {
+        await connect(count);
+        await client.call('exchange');
+        await sleep(idleMilliseconds);
+        for (const end of [server, client]) await end.call('collectGarbage');
+        await sleep(unit);
+        return (resident(server) + resident(client)) / 2;
+      }
+      // The first few pay for the code and the tables that all share.
+      const few = IDLE_CONNECTIONS / 20;
+      const before = await rssWith(few, 0);
+      const after = await rssWith(few + IDLE_CONNECTIONS, 15 * unit);
+      return { size: (after - before) / IDLE_CONNECTIONS / KiB };
+    },
+  },
+  {
+    name: 'RSS of a reader that keeps one chunk in 64',
+    unit: 'MiB',
+    reader: 'keepOneIn64',
+    async run({ server, client, connect }, unit) {
+      await connect(1);
+      await client.call('send', 8 * MiB * unit);
+      return { size: resident(server) / MiB };
+    },
+  },
+  {
+    name: 'room ahead of a stalled reader',
+    unit: 'MiB',
+    reader: 'stall',
+    async run({ client, connect }, unit) {
+      await connect(1);
+      return { size: (await client.call('fill', 2 * unit)) / MiB };
+    },
+  },
+];
+
+/** Memory depends on a process's past, so each run has new ones. */
+async function runOnce(flavour, { reader, nodeArgs, run }, milliseconds) {
+  const ends = Array.from({ length: 2 }, () => startCallee(flavour, 'crowd/end.mjs', nodeArgs));
+  const [server, client] = ends;
+  const port = await server.call('listen', reader);
+  const connect = (count) => client.call('connect', port, count);
+  const figures = await run({ server, client, connect }, milliseconds);
+  await Promise.all([client.call('assertOnShm'), server.call('ignoreErrors')]);
+  await client.stop();
+  await server.stop();
+  return figures;
+}
+
+export async function* measureCrowd({ rounds, milliseconds, wanted }) {
+  for (const row of ROWS.filter(wanted)) {
+    const contenders = {
+      ours: () => runOnce('sdp', row, milliseconds),
+      peer: () => runOnce('node', row, milliseconds),
+    };
+    const runs = await alternate(contenders, Math.min(rounds, row.mostRounds ?? 1), 0);
+    yield { name: row.name, unit: row.unit, figures: figuresOf(runs) };
+  }
+}

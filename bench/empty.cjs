@@ -1,0 +1,1 @@
+// What start-up.mjs preloads in place of sdp-net.

@@ -1,0 +1,32 @@
+// Other files reach Node's private names only through the types and constants of node-internals.ts, so that the
+// type checker finds each use of one that has changed.
+import { readdirSync, readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { project } from '../support/index.mjs';
+
+const HOME = 'platform/node-internals.ts';
+const codeOf = (file) =>
+  readFileSync(`${project}/lib/${file}`, 'utf8').replace(/\/\*[\s\S]*?\*\/|\/\/ .*/g, '');
+// `_destroy` is the documented one of streams.
+const declared = new Set(['_destroy', ...codeOf(HOME).match(/\b_[a-z]\w+/g)]);
+
+const undeclared = (code) => (code.match(/\b_[a-z]\w+/g) ?? []).filter((name) => !declared.has(name));
+/** Declaring a private member, opening a binding, or finding a symbol by its description. */
+const detours = (code) =>
+  code.match(/\b_[a-z]\w+\??: |\bbinding\(|'binding'|getOwnPropertySymbols|\bas any\b/g) ?? [];
+
+test("no other file has a private name of Node's that node-internals.ts lacks, or a way round it", () => {
+  const files = readdirSync(`${project}/lib`, { recursive: true }).filter(
+    (file) => /\.m?ts$/.test(file) && file !== HOME,
+  );
+  expect(files).toContain('stream/handle.ts');
+  const found = files.flatMap((file) =>
+    [...undeclared(codeOf(file)), ...detours(codeOf(file))].map((text) => `${file}: ${text}`),
+  );
+  expect(found).toEqual(['net/socket.ts: _writeGeneric: ']); // It stands in front of Node's.
+});
+
+test('each of those would be noticed', () => {
+  expect(undeclared('socket._handle._secret')).toEqual(['_secret']);
+  expect(detours("(socket as { _handle?: object }); process.binding('uv')")).toHaveLength(2);
+});

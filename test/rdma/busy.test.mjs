@@ -1,0 +1,19 @@
+// Node starts slowly on a guest, so each test runs several scenarios on one pair of processes.
+import { test } from '../support/guests/index.mjs';
+import * as busy from '../support/scenarios/busy.mjs';
+
+async function runAll(scenarios, a, b) {
+  const both = busy.start({ transport: 'rdma', a, b });
+  for (const [name, scenario] of Object.entries(scenarios)) {
+    await scenario(both).catch((cause) => Promise.reject(new Error(`not so: ${name}`, { cause })));
+  }
+}
+
+test('while JavaScript is blocked, all goes on that does on TCP', ({ a, b }) =>
+  runAll({ ...busy.asOnTcp, ...busy.onSdp, 'keep-alive goes on': busy.keepAliveGoesOn }, a, b));
+
+test('a takeover may be interrupted, and afterwards the thread sleeps', async ({ a, b }) => {
+  const both = busy.start({ transport: 'rdma', a, b });
+  for (const interrupt of Object.values(busy.interruptions)) await busy.loseNothing(both, interrupt, [2, 15]);
+  await busy.idleThreadSleeps(both);
+});

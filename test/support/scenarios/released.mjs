@@ -1,0 +1,49 @@
+// This build against the last release, as client and as server.
+import { expect } from 'vitest';
+import { project } from '../children/host.mjs';
+
+/** Sends `bytes` of the pattern in each size of write, checks what comes, and tells its transport and length. */
+async function trade({ require, send }, root, { host, port, transport, plans }) {
+  const { once } = require('node:events');
+  const { readPattern, writePattern } = require('./test/support/data.cjs');
+  // It would point the release at this build's addon.
+  if (root !== process.cwd()) delete process.env.SDP_NET_PREBUILD;
+  const net = require(root);
+  const options = { allowHalfOpen: true, sdp: { transports: [transport] } };
+  const server = port ? undefined : net.createServer(options);
+  if (server) {
+    await once(server.listen(0, host), 'listening');
+    send(server.address().port);
+  }
+  const accepted = server && require('node:events').on(server, 'connection');
+  const seen = [];
+  for (const [bytes, writeSize] of plans) {
+    const socket = server ? (await accepted.next()).value[0] : net.connect({ host, port, ...options });
+    const writing = writePattern(socket, bytes, writeSize).then(() => socket.end());
+    const [length] = await Promise.all([readPattern(socket), writing, once(socket, 'close')]);
+    seen.push([socket.transport, length]);
+  }
+  server?.close();
+  const { resizesGranted, zeroCopyBytes, protocolErrors } = net.stats();
+  return { seen, resized: resizesGranted > 0, usedZeroCopy: zeroCopyBytes > 0, protocolErrors };
+}
+
+/** `role` is that of the release, which lies in `released`. Small writes come first, then ones that need each feature. */
+export async function tradeWithReleased(released, role, transport, serverHost, clientHost) {
+  const plans = [
+    [20_000, 100],
+    [2_000_000, 65_536],
+    [6_000_000, 3_000_000],
+  ];
+  const [serverRoot, clientRoot] = role === 'server' ? [released, project] : [project, released];
+  const where = { host: serverHost.address, transport, plans };
+  const server = serverHost.node(trade, { args: [serverRoot, where] });
+  const client = clientHost.node(trade, { args: [clientRoot, { ...where, port: await server.next() }] });
+  const expected = {
+    seen: plans.map(([bytes]) => [transport, bytes]),
+    resized: true,
+    usedZeroCopy: transport === 'rdma',
+    protocolErrors: 0,
+  };
+  expect(await Promise.all([server.result(), client.result()])).toEqual([expected, expected]);
+}
