@@ -12,6 +12,7 @@ import {
   test,
   visit,
 } from './support/index.mjs';
+import { addSecondDevice } from './support/outages.mjs';
 
 const transportsOf = (listener) => async () => (await listener.state()).transports;
 
@@ -142,6 +143,14 @@ test('a removed device gives ENETRESET, and its servers go on over TCP until it 
 
   for (const name of ['rxe0', 'rxe1']) a.spawn(['rdma', 'link', 'delete', name]);
   await eventually(wildcard).toEqual(['tcp']);
+});
+
+test('a stream on one device does not hold up the removal of another', async ({ a, b, network }) => {
+  await network.endKeptProcesses();
+  await Promise.all([a, b].map(addSecondDevice));
+  const ends = await link(startProgram(a), startProgram(b));
+  await Promise.all([a, b].map((host) => host.run('rdma link delete rxe1')));
+  await exchange(ends, 100_000);
 });
 
 test('an iWARP device that comes and goes under running servers works for those that ask', async ({

@@ -5,11 +5,34 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
+#include <span>
 
 #include "fabric/os/system_failure.h"
 #include "fabric/verbs/siw_spacer.h"
 
 namespace sdp::verbs {
+namespace {
+
+// A list from librdmacm keeps every device open, which would hold up the removal of the others. Freeing a
+// list lets go of just the devices in it and then calls free(), so this one's entry moves to a list of its
+// own.
+Failure holdOpen(ibv_context* context, ContextList& reference) {
+  int count = 0;
+  const ContextList all(lib.getDevices(&count));
+  if (!all) return systemFailure("rdma_get_devices");
+  const std::span entries(all.get(), static_cast<size_t>(count));
+  const auto entry = std::ranges::find(entries, context);
+  if (entry == entries.end()) return deviceLost();
+  reference.reset(static_cast<ibv_context**>(std::calloc(2, sizeof(void*))));
+  if (!reference) return systemFailure("calloc");
+  // The others must keep their order.
+  std::rotate(entry, entry + 1, entries.end());
+  std::swap(*reference, entries.back());
+  return {};
+}
+
+}  // namespace
 
 Failure Watch::start(int fd) {
   if (fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) != 0) return systemFailure("fcntl");
@@ -29,8 +52,7 @@ Device::Device(ibv_context* context, Poller& poller, Counters& counters)
       asyncEvents_(poller, [this] { takeAsyncEvent(); }) {}
 
 Failure Device::open() {
-  contexts_.reset(lib.getDevices(nullptr));
-  if (!contexts_) return systemFailure("rdma_get_devices");
+  if (Failure failure = holdOpen(context_, reference_)) return failure;
   if (const int error = lib.queryDevice(context_, &limits_)) return systemFailure("ibv_query_device", error);
   siwSpacer_ = holdSiwSpacer(context_, limits_);
   if (Failure failure = addDomain(std::nullopt)) return failure;

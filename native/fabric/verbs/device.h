@@ -115,7 +115,7 @@ class Device {
 
   ibv_context* context_;
   Counters& counters_;
-  ContextList contexts_;  // librdmacm closes a removed device's context as soon as nothing refers to it
+  ContextList reference_;  // librdmacm closes a removed device's context as soon as nothing refers to it
   ibv_device_attr limits_{};
   bool hasWindows_ = false;
   std::shared_ptr<ibv_cq> siwSpacer_;
