@@ -124,7 +124,7 @@ test('a removed device gives ENETRESET, and its servers go on over TCP until it 
   // Soft-RoCE's removal waits for the program, and librdmacm never closes the last device.
   await a.run('rdma link add rxe1 type rxe netdev eth1');
   const [A, B] = [a, b].map((host) => startProgram(host));
-  const sdp = { transports: ['rdma', 'tcp'] };
+  const sdp = { transports: ['rdma', 'tcp'], resumeTimeout: 1000 };
   const links = await Promise.all(['::', A.address].map((host) => link(A, B, { server: { host, sdp } })));
   await links[0].server.send(1000 * MiB);
   await links[0].client.received(100_000);

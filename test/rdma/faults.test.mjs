@@ -9,6 +9,7 @@ import {
   link,
   MiB,
   meter,
+  NO_RESUME,
   RDMA,
   sleep,
   startProgram,
@@ -144,7 +145,7 @@ test('a link that goes down and comes back: a patient connection goes on, a hast
   network,
 }) => {
   const patient = await link(A, B, { sdp: { ackTimeout: 20 } });
-  const hasty = await link(A, B, { sdp: { ackTimeout: 16, retryCount: 1 } });
+  const hasty = await link(A, B, { sdp: { ackTimeout: 16, retryCount: 1, ...NO_RESUME } });
   await network.setCable(false);
   await eventually(() => a.run('ip link show eth0')).toMatch(/NO-CARRIER/);
   await Promise.all([patient.client.send(200_000), patient.server.send(200_000), hasty.client.send(200_000)]);
