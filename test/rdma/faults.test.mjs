@@ -14,6 +14,7 @@ import {
   sleep,
   startProgram,
   test,
+  testWithMoves,
 } from './support/index.mjs';
 
 const COPYING = { zeroCopyThreshold: 0 };
@@ -129,14 +130,21 @@ test('keep-alive leaves a live peer alone, and gives ETIMEDOUT once its host has
   await expectBroken(client, 'ETIMEDOUT');
 });
 
-test('data is intact over a link with 1% loss, delay and reordering', async ({ a, b, A, B, network: _ }) => {
+async function exchangeOverLossyLink({ a, b, A, B }, sdp, moves) {
   const netem = 'tc qdisc add dev eth0 root netem loss 1% delay 2ms reorder 1%';
   await Promise.all([a, b].map((host) => host.run(netem)));
-  const ends = await link(A, B, { sdp: { ...LENDING, cmResponseTimeout: 18 } });
-  await exchange(ends, MiB, { sizes: [100, 30_000, 200_000] });
+  const ends = await link(A, B, { sdp: { ...sdp, cmResponseTimeout: 18 } });
+  await exchange(ends, MiB, { sizes: [100, 30_000, 200_000], moves });
   const dropped = await Promise.all([a, b].map((host) => host.run('tc -s qdisc show dev eth0')));
   expect(dropped.join()).toMatch(/dropped [1-9]/);
-});
+}
+
+test('copied data is intact over a link with 1% loss, delay and reordering', ({ a, b, A, B, network: _ }) =>
+  exchangeOverLossyLink({ a, b, A, B }, COPYING, []));
+
+// Soft-RoCE sometimes fails a Read that it resends, and then the stream has to move.
+testWithMoves('so is data that the peer fetches', ({ a, b, A, B, network: _ }) =>
+  exchangeOverLossyLink({ a, b, A, B }, LENDING, expect.any(Array)));
 
 test('a link that goes down and comes back: a patient connection goes on, a hasty one times out', async ({
   a,

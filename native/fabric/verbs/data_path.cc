@@ -201,10 +201,12 @@ void DataPath::onCompletion(const ibv_wc& completion, WorkId id) {
   if (completion.status == IBV_WC_WR_FLUSH_ERR && receiving_ == Receiving::kHeldUntilStart &&
       device_.isIwarp())
     return;
+  ibv_wc_status status = completion.status;
+  if (status == IBV_WC_SUCCESS && id.isReceive == 0 && !sends_->succeeded(id)) status = IBV_WC_BAD_RESP_ERR;
   // A failed completion raises no event in the connection manager, here or at the peer.
-  if (completion.status != IBV_WC_SUCCESS) {
-    id.isReceive != 0 ? receives_->onFailedReceive() : sends_->fail(id, completion.status);
-    return owner_.onFailure(completionFailure(completion.status));
+  if (status != IBV_WC_SUCCESS) {
+    id.isReceive != 0 ? receives_->onFailedReceive() : sends_->fail(id, status);
+    return owner_.onFailure(completionFailure(status));
   }
   if (id.isReceive != 0) return onArrival(completion.byte_len);
   if (const auto buffer = sends_->complete(id)) events_->onRead(*buffer);

@@ -5,6 +5,8 @@
 #include <bit>
 #include <utility>
 
+#include "fabric/verbs/read_canary.h"
+
 namespace sdp::verbs {
 namespace {
 
@@ -99,7 +101,8 @@ void SendQueue::commit() {
 }
 
 void SendQueue::addRead(Buffer into, uint32_t length, RemoteRange from) {
-  Chain::Link& link = add(IBV_WR_RDMA_READ, {into, Kind::kRead});
+  ReadCanary::plant({into.data, length});
+  Chain::Link& link = add(IBV_WR_RDMA_READ, {into, Kind::kRead, length});
   link.piece = {reinterpret_cast<uintptr_t>(into.data), length, pool_.keyOf(into)};
   link.request.num_sge = length > 0 ? 1 : 0;  // some adapters take a length of 0 for 2 GiB
   link.request.wr.rdma = {from.address, from.key};
@@ -184,15 +187,18 @@ int SendQueue::post(ibv_qp* qp) {
   return error;
 }
 
-std::optional<Buffer> SendQueue::complete(WorkId id) {
-  return retire(static_cast<uint8_t>(id.sequence - retired_) + 1);
+bool SendQueue::succeeded(WorkId id) {
+  const Entry& entry = at(retired_ + countBefore(id));
+  return !failed_ && !(entry.kind == Kind::kRead && ReadCanary::survives({entry.buffer.data, entry.length}));
 }
+
+std::optional<Buffer> SendQueue::complete(WorkId id) { return retire(countBefore(id) + 1); }
 
 // An adapter gives up on the oldest request that has no answer, so all before that one have arrived. Other
 // errors prove nothing.
 void SendQueue::fail(WorkId id, ibv_wc_status status) {
   if (std::exchange(failed_, true) || status != IBV_WC_RETRY_EXC_ERR) return;
-  const uint32_t before = static_cast<uint8_t>(id.sequence - retired_);
+  const uint32_t before = countBefore(id);
   if (before < posted_ - retired_) retire(before);
 }
 

@@ -50,6 +50,8 @@ class SendQueue {
   // Returns an errno value, which some drivers negate.
   int post(ibv_qp* qp);
 
+  // Whether a completion that says "success" may be believed.
+  bool succeeded(WorkId id);
   // Retires the work up to a completed request. If that is a Read, gives its buffer.
   std::optional<Buffer> complete(WorkId id);
   void fail(WorkId id, ibv_wc_status status);
@@ -61,10 +63,11 @@ class SendQueue {
   struct Entry {
     Buffer buffer{};
     Kind kind = Kind::kOther;
-    uint32_t length = 0;  // of a send
+    uint32_t length = 0;  // of a send or a Read
   };
 
   Entry& at(uint32_t position) { return ring_[position % ring_.size()]; }
+  uint32_t countBefore(WorkId id) const { return static_cast<uint8_t>(id.sequence - retired_); }
   Chain::Link& add(ibv_wr_opcode opcode, Entry entry);
   void signalLast();
   void requestConfirmation();

@@ -58,7 +58,7 @@ export const complete = (bytes, moves = []) => ({
   intact: true,
   pendingWrites: 0,
   failedWrites: 0,
-  events: expect.toSatisfy((events) => /^(connect,)?end,close$/.test(events.join())),
+  events: expect.toSatisfy((events) => /^(connect,)?end,close$/.test(String(events))),
 });
 
 /** Sends `bytes` each way at once, ends, and expects all to arrive. Returns both ends' last states. */
