@@ -144,7 +144,8 @@ test('copied data is intact over a link with 1% loss, delay and reordering', ({ 
 
 // Soft-RoCE sometimes fails a Read that it resends, and then the stream has to move.
 testWithMoves('so is data that the peer fetches', ({ a, b, A, B, network: _ }) =>
-  exchangeOverLossyLink({ a, b, A, B }, LENDING, expect.any(Array)));
+  exchangeOverLossyLink({ a, b, A, B }, LENDING, expect.any(Array)),
+);
 
 test('a link that goes down and comes back: a patient connection goes on, a hasty one times out', async ({
   a,
