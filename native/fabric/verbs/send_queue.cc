@@ -188,8 +188,9 @@ int SendQueue::post(ibv_qp* qp) {
 }
 
 bool SendQueue::succeeded(WorkId id) {
+  if (failed_) return false;
   const Entry& entry = at(retired_ + countBefore(id));
-  return !failed_ && !(entry.kind == Kind::kRead && ReadCanary::survives({entry.buffer.data, entry.length}));
+  return entry.kind != Kind::kRead || !ReadCanary::survives({entry.buffer.data, entry.length});
 }
 
 std::optional<Buffer> SendQueue::complete(WorkId id) { return retire(countBefore(id) + 1); }
