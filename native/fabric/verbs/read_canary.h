@@ -3,6 +3,7 @@
 
 #include <sys/random.h>
 
+#include <chrono>
 #include <cstdint>
 #include <cstring>
 
@@ -30,7 +31,8 @@ class ReadCanary {
   static const uint64_t& value() {
     static const uint64_t random = [] {
       uint64_t drawn = 0;
-      return getrandom(&drawn, kSize, GRND_NONBLOCK) == kSize ? drawn : reinterpret_cast<uintptr_t>(&drawn);
+      if (getrandom(&drawn, kSize, GRND_NONBLOCK) == kSize) return drawn;
+      return static_cast<uint64_t>(std::chrono::system_clock::now().time_since_epoch().count());
     }();
     return random;
   }
