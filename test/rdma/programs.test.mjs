@@ -49,23 +49,23 @@ test('HTTP and WebSocket cross the hosts under the preload', async ({ a, b, port
 });
 
 /** Connects once for each port, and exits as soon as every write has been accepted. */
-async function writeAndExit({ net, require }, host, ports, bytes, exitLinger) {
+async function writeAndExit({ net, require, send }, host, ports, bytes, exitLinger) {
   net.configure({ transports: ['rdma'], exitLinger });
   const sockets = ports.map((port) => net.connect({ host, port }));
   await Promise.all(sockets.map((socket) => require('node:events').once(socket, 'connect')));
   await Promise.all(sockets.map((socket) => new Promise((done) => socket.write(Buffer.alloc(bytes), done))));
-  process.exit(sockets.every((socket) => socket.sdpInfo().unsentBytes > 0) ? 0 : 1);
+  send({ haveUnsent: sockets.map((socket) => socket.sdpInfo().unsentBytes > 0) });
+  process.exit(0);
 }
 
 test('an exiting process sends what it had accepted, for at most exitLinger', async ({ b, A }) => {
-  const listeners = await Promise.all(
-    [false, true].map((paused) =>
-      A.listen({ port: 0, sdp: { ...RDMA, rcvbufScale: 1 }, behaviour: { paused } }),
-    ),
-  );
+  const options = { port: 0, sdp: { ...RDMA, rcvbufScale: 1 }, behaviour: { paused: true } };
+  const listeners = [await A.listen(options), await A.listen(options)];
   const ports = await Promise.all(listeners.map(async (listener) => (await listener.state()).port));
   const child = b.node(writeAndExit, { args: [A.address, ports, 500 * KiB, 4000] });
   const [reading, stalled] = await Promise.all(listeners.map((listener) => listener.accept()));
+  expect(await child.next()).toEqual({ haveUnsent: [true, true] });
+  await reading.call('resume');
   expect((await child.exit()).status).toBe(0);
   await eventually(reading.state).toMatchObject({ transport: 'rdma', received: 500 * KiB, events: ['end'] });
   await stalled.call('resume');
