@@ -115,13 +115,18 @@ test('after 1,000 connections, a third of them aborted, all is given back', { ti
         deviceMappings: 0,
       });
     const inKernel = await Promise.all([a, b].map((host) => host.run('rdma resource show')));
-    return [await A.resources(), await B.resources(), inKernel];
+    return { inKernel, programs: [await A.resources(), await B.resources()] };
   }
 
   await churn(1);
-  const before = await atRest();
+  const { inKernel, programs } = await atRest();
   for (let i = 0; i < 20; i++) await churn(50);
-  expect(await atRest()).toEqual(before);
+  // The programs outlive a test, so descriptors that an earlier one left idle may close meanwhile.
+  const atMost = (limit) => expect.toSatisfy((count) => count <= limit);
+  expect(await atRest()).toEqual({
+    inKernel,
+    programs: programs.map((before) => ({ ...before, descriptors: atMost(before.descriptors) })),
+  });
   expect(tally(await listener.ends(), ({ error }) => error?.code ?? 'clean')).toEqual({
     clean: 681,
     ECONNRESET: 320,
