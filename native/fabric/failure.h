@@ -36,6 +36,7 @@ struct Failure {
   std::string
       detail{};  // facts for the message, such as amounts or the call that failed; never a peer's text
   uint16_t redirectPort = 0;  // with kBusy: where a listener that shares the port would take the request
+  bool hungUp = false;  // with kNoListener: something took the request, and its answer may have been lost
 
   explicit operator bool() const { return cause != Cause::kNone; }
 };

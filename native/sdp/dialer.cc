@@ -9,11 +9,8 @@ namespace {
 
 constexpr Time kShortestBackoff = std::chrono::milliseconds(1);
 constexpr Time kLongestBackoff = std::chrono::milliseconds(64);
-
-// The kernel gave up before the attempt's time, the backlog was full, or a half-made accept was dropped.
-bool worthRedialing(Cause cause) {
-  return cause == Cause::kTimeout || cause == Cause::kBusy || cause == Cause::kBroken;
-}
+// A server that hangs up more often than this does not speak SDP.
+constexpr int kMaxHangUpsInARow = 4;
 
 }  // namespace
 
@@ -40,8 +37,15 @@ Failure Dialer::checkHelloAck(const Connection& connection, const Hello& peer) {
   return {Cause::kUnproven, ECONNREFUSED, "its answer was not signed with the TCP server's key"};
 }
 
+// The kernel gave up before the attempt's time, the backlog was full, or a half-made accept was dropped.
+bool Dialer::worthRedialing(const Failure& failure) const {
+  const Cause cause = failure.cause;
+  return cause == Cause::kTimeout || cause == Cause::kBusy || cause == Cause::kBroken ||
+         (failure.hungUp && hangUpsInARow_ < kMaxHangUpsInARow);
+}
+
 Failure Dialer::earlyFailure() const {
-  return worthRedialing(connection_->failure().cause) ? Failure{} : connection_->failure();
+  return worthRedialing(connection_->failure()) ? Failure{} : connection_->failure();
 }
 
 void Dialer::hangUp() {
@@ -68,10 +72,12 @@ void Dialer::onActivity(Connection& connection) {
     state_ = State::kCommitted;
     wake();
   } else if (connection.state() == Connection::State::kNeverOpened) {
+    const Failure& failure = connection.failure();
     const bool wasRedirected = plan_.options.redirectPort != 0;
-    plan_.options.redirectPort = wasRedirected ? 0 : connection.failure().redirectPort;
-    const Cause cause = connection.failure().cause;
-    if (!worthRedialing(cause) || (plan_.probe && cause == Cause::kBusy)) return fail(connection.failure());
+    plan_.options.redirectPort = wasRedirected ? 0 : failure.redirectPort;
+    const Cause cause = failure.cause;
+    if (!worthRedialing(failure) || (plan_.probe && cause == Cause::kBusy)) return fail(failure);
+    hangUpsInARow_ = failure.hungUp ? hangUpsInARow_ + 1 : 0;
     hangUp();
     if (plan_.options.redirectPort != 0) {
       redial_.start(Time::zero());

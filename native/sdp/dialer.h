@@ -50,6 +50,7 @@ class Dialer final : public Task, private Connection::Owner {
   Failure checkHelloAck(const Connection& connection, const Hello& peer) override;
   void keepTrying(Time now);
   void dial();
+  bool worthRedialing(const Failure& failure) const;
   void hangUp();
   void fail(const Failure& failure);
 
@@ -62,6 +63,7 @@ class Dialer final : public Task, private Connection::Owner {
   Timeout redial_;
   Time backoff_{};
   State state_ = State::kStarting;
+  int hangUpsInARow_ = 0;
   bool sawBusy_ = false;
   bool extended_ = false;
 };

@@ -179,14 +179,16 @@ test('keep-alive leaves a live peer alone', async ({ A, B }) => {
 });
 
 // It must not answer: siw in Linux 6.12 crashes on a reply that isn't iWARP.
-test('a TCP server that hangs up refuses a client that asks for RDMA', async ({ A, B, port }) => {
+test('a server that hangs up is dialled five times before it counts as a refusal', async ({ A, B, port }) => {
   const listener = await A.listen({ port, plain: true });
   const client = await B.connect({ host: A.address, port, sdp: { ...RDMA, cmResponseTimeout: 24 } });
-  const server = await listener.accept();
-  await server.received(1);
-  await server.call('destroy');
+  for (let i = 0; i < 5; i++) {
+    const server = await listener.accept();
+    await server.received(1);
+    await server.call('destroy');
+  }
   expect((await client.closed()).error.code).toBe('ECONNREFUSED');
-  expect(await listener.state()).toMatchObject({ accepted: 1 });
+  expect(await listener.state()).toMatchObject({ accepted: 5 });
 });
 
 test('a connect that hangs in the kernel holds up neither the loop, nor a worker, nor an exit', async ({

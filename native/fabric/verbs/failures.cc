@@ -24,6 +24,10 @@ Failure rejection(const CmEvent& event) {
   if (event.status == kRejectTimeout || event.status == kRejectStaleConnection) {
     return {Cause::kBusy, ECONNREFUSED};
   }
+  // If a busy server's rejection and its close arrive together, siw reports only the close.
+  if (event.status == -ECONNRESET && event.length == 0) {
+    return {.cause = Cause::kNoListener, .error = ECONNREFUSED, .hungUp = true};
+  }
   const auto port = static_cast<uint16_t>(std::to_integer<int>(event.privateData[4]) << 8 |
                                           std::to_integer<int>(event.privateData[5]));
   if (const auto redirect = encodeRedirect(port);
