@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "fabric/os/random_id.h"
 #include "fabric/os/socket_address.h"
 #include "fabric/os/system_failure.h"
 #include "fabric/shm/rendezvous.h"

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <bit>
-#include <random>
 
 #include "fabric/os/socket_address.h"
 #include "fabric/shm/layout.h"
@@ -63,11 +62,6 @@ std::string nameInDirectory(const std::string& directory, const Address& address
 
 std::string memberName(const std::string& directory, uint64_t id) {
   return (directory.empty() ? "sdp-net/" : directory + "/sdp-net-") + std::to_string(id);
-}
-
-uint64_t randomId() {
-  std::random_device device;
-  return std::uniform_int_distribution<uint64_t>(1)(device);
 }
 
 Failure sendGreeting(const Descriptor& socket, int memory) { return greet(socket, {}, memory); }

@@ -16,7 +16,6 @@ std::string nameForPath(const std::string& path);
 std::string nameInDirectory(const std::string& directory, const Address& address);
 // Of one member of a group: abstract, unless there is a `directory`.
 std::string memberName(const std::string& directory, uint64_t id);
-uint64_t randomId();
 
 Failure sendGreeting(const Descriptor& socket, int memory);
 Failure sendJoin(const Descriptor& socket, int credential);

@@ -1,13 +1,11 @@
 // Tells whether an RDMA Read has filled its buffer.
 #pragma once
 
-#include <sys/random.h>
-
-#include <chrono>
 #include <cstdint>
 #include <cstring>
 
 #include "fabric/fabric.h"
+#include "fabric/os/random_id.h"
 
 namespace sdp::verbs {
 
@@ -29,11 +27,7 @@ class ReadCanary {
 
   // Random, since a stream may carry any constant, such as those of this program.
   static const uint64_t& value() {
-    static const uint64_t random = [] {
-      uint64_t drawn = 0;
-      if (getrandom(&drawn, kSize, GRND_NONBLOCK) == kSize) return drawn;
-      return static_cast<uint64_t>(std::chrono::system_clock::now().time_since_epoch().count());
-    }();
+    static const uint64_t random = randomId();
     return random;
   }
 };
