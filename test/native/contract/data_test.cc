@@ -22,17 +22,6 @@ void forceSend(End& end, uint32_t length) {
   end.pair->flush();
 }
 
-// As the protocol does it: the peer learns of the range from a later message.
-RemoteRange advertise(Rig& rig, Bytes bytes) {
-  const auto range = rig.client.pair->expose(bytes);
-  REQUIRE(range);
-  rig.server.messages.clear();
-  rig.send(rig.client, "available");
-  rig.client.pair->flush();
-  rig.until([&] { return !rig.server.messages.empty(); });
-  return *range;
-}
-
 void expectReadFails(Rig& rig, End& end, uint32_t length, RemoteRange from) {
   end.reads.clear();
   end.read(length, from);
@@ -155,7 +144,7 @@ READ_CONTRACT("reads fetch an exposed range in order, advert after advert") {
   const uint32_t depth = std::min<uint32_t>(rig.server.pair->tuning().initiatorDepth, kMaxReadsInFlight);
   for (uint32_t round = 0; round < 3; round++) {
     const std::string data = pattern(3 + depth * 5000, round);
-    const RemoteRange range = advertise(rig, bytesOf(data).subspan(3));
+    const RemoteRange range = rig.advertise(bytesOf(data).subspan(3));
     rig.server.reads.clear();
     for (uint64_t i = 0; i < depth; i++) rig.server.read(5000, {range.address + i * 5000, range.key});
     rig.until([&] { return rig.server.reads.size() == depth; });
@@ -167,7 +156,7 @@ READ_CONTRACT("reads fetch an exposed range in order, advert after advert") {
 READ_CONTRACT("nothing but the exposed bytes can be read, and only by that peer until revoked") {
   const std::string data = pattern(3000);
   rig.connect();
-  const RemoteRange range = advertise(rig, bytesOf(data).subspan(1000, 1000));
+  const RemoteRange range = rig.advertise(bytesOf(data).subspan(1000, 1000));
   SUBCASE("a byte before") { expectReadFails(rig, rig.server, 1, {range.address - 1, range.key}); }
   SUBCASE("a byte after") { expectReadFails(rig, rig.server, 1001, range); }
   SUBCASE("a stale key") {

@@ -230,6 +230,16 @@ void Rig::send(End& end, const std::string& message) {
   end.pair->commitSend();
 }
 
+RemoteRange Rig::advertise(Bytes bytes) {
+  const auto range = client.pair->expose(bytes);
+  REQUIRE(range);
+  server.messages.clear();
+  send(client, "available");
+  client.pair->flush();
+  until([&] { return !server.messages.empty(); });
+  return *range;
+}
+
 void Rig::drain(End& end) {
   end.pair->flush();
   for (end.progressed = false; !end.pair->drained(); end.progressed = false) {

@@ -96,6 +96,8 @@ class Rig {
   void connectKeepingSends(uint32_t count = 7);
   // One message, not yet flushed.
   void send(End& end, const std::string& message);
+  // Exposes bytes of the client. As in the protocol, the server learns of them from a later message.
+  RemoteRange advertise(Bytes bytes);
   // Sleeps between asks, so drained() must be followed by onSendProgress.
   void drain(End& end);
 

@@ -97,22 +97,17 @@ VERBS_CASE("work refused with a negative result is a reset, or during set-up a p
 
 IB_CASE("a Read that is called done before it is breaks the pair, and no later one is delivered") {
   rig.connect();
-  rig.server.post(1, 64);
   const std::string data = pattern(10000);
-  const std::optional<RemoteRange> range = rig.client.pair->expose(bytesOf(data));
-  REQUIRE(range);
-  rig.send(rig.client, "available");
-  rig.client.pair->flush();
-  rig.until([&] { return !rig.server.messages.empty(); });
+  const RemoteRange range = rig.advertise(bytesOf(data));
 
   static const auto real = verbs::lib.postSend;
   verbs::lib.postSend = [](ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
     request->sg_list->length = 4096;
     return real(qp, request, refused);
   };
-  rig.server.read(5000, *range);
+  rig.server.read(5000, range);
   verbs::lib.postSend = real;
-  rig.server.read(5000, {range->address + 5000, range->key});
+  rig.server.read(5000, {range.address + 5000, range.key});
   rig.until([&] { return rig.server.closed || !rig.server.reads.empty(); });
   REQUIRE(rig.server.reads.empty());
   CHECK(rig.server.closed->cause == Cause::kBroken);
