@@ -129,7 +129,7 @@ const flag: Spec<boolean> = {
 
 export const SPECS: { [Name in keyof Options]: Spec<Options[Name]> } = {
   transports,
-  fallbackDelay: integer(200, 0, DAY),
+  fallbackDelay: integer(20, 0, DAY),
   cmResponseTimeout: integer(20, 0, 31),
   maxCmRetries: integer(15, 0, 100),
   cmAcceptTimeout: integer(20, 0, 31),

@@ -44,6 +44,11 @@ export enum Cause {
   Unproven,
   Iwarp,
   NoStream,
+  ClientUsedTcp,
+  PassedOn,
+  Unverified,
+  Descriptors,
+  NotHooked,
 }
 
 /** Screening of native/fabric/port_proof.h. */

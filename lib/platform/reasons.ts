@@ -84,6 +84,22 @@ const ADVICE = {
     'The client connected over TCP',
     "Run it with sdp-net too; if it does, see its own socket's fallbackReason",
   ],
+  SDP_PASSED_ON: [
+    'The connection returned to TCP, because one end passed its socket on',
+    'Run the process that receives the socket with sdp-net, and close the socket in the sender',
+  ],
+  SDP_UNVERIFIED: [
+    'The kernel cannot show which process holds the other end',
+    "Dial the server's own address, without NAT or a proxy, and allow both ends netlink sockets or /proc/net",
+  ],
+  SDP_OUT_OF_FILES: [
+    'sdp-net has used up its share of the file descriptors of this process',
+    'Raise `ulimit -n` (LimitNOFILE)',
+  ],
+  SDP_NOT_HOOKED: [
+    "sdp-net cannot divert this program's socket calls",
+    'Use a build of Node that is linked dynamically to the C library',
+  ],
 } as const;
 
 export type FallbackCode = keyof typeof ADVICE;
@@ -119,6 +135,11 @@ const CODES: Partial<Record<Cause, FallbackCode>> = {
   [Cause.NotInDirectory]: 'SDP_NOT_IN_DIRECTORY',
   [Cause.BadDirectory]: 'SDP_BAD_DIRECTORY',
   [Cause.Iwarp]: 'SDP_IWARP',
+  [Cause.ClientUsedTcp]: 'SDP_CLIENT_USED_TCP',
+  [Cause.PassedOn]: 'SDP_PASSED_ON',
+  [Cause.Unverified]: 'SDP_UNVERIFIED',
+  [Cause.Descriptors]: 'SDP_OUT_OF_FILES',
+  [Cause.NotHooked]: 'SDP_NOT_HOOKED',
 };
 
 /** For a Unix path, where SDP is off unless asked for. */

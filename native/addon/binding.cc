@@ -10,6 +10,7 @@
 #include "addon/values.h"
 #include "fabric/os/socket_address.h"
 #include "fabric/os/socket_option.h"
+#include "socket/limits.h"
 
 namespace sdp::addon {
 namespace {
@@ -18,9 +19,9 @@ using Call = const Napi::CallbackInfo&;
 using engine::Socket;
 using engine::Stream;
 using engine::Transport;
+using sockets::limits;
 
 Napi::Value number(Call call, double value) { return Napi::Number::New(call.Env(), value); }
-const Profile& profileOf(const Napi::Value& value) { return *value.As<Napi::External<Profile>>().Data(); }
 
 std::optional<Address> addressOf(const Napi::Value& ip, const Napi::Value& port) {
   return parseAddress(ip.As<Napi::String>().Utf8Value(), toUint32(port));
@@ -37,13 +38,15 @@ std::optional<Address> placeOf(const Napi::Value& ipOrPath, const Napi::Value& p
 void start(Call call) { Environment::start(call[0].As<Napi::Function>(), call[1].As<Napi::Object>()); }
 
 Napi::Value createProfile(Call call) {
-  return Napi::External<Profile>::New(call.Env(), new Profile(toProfile(call[0].As<Napi::Object>())),
-                                      [](Napi::Env, Profile* profile) { delete profile; });
+  using Shared = std::shared_ptr<const Profile>;
+  auto* profile = new Shared(std::make_shared<Profile>(toProfile(call[0].As<Napi::Object>())));
+  return Napi::External<Shared>::New(call.Env(), profile, [](Napi::Env, Shared* held) { delete held; });
 }
 
 void setLimits(Call call) {
   const bool overrides = toBool(call[3]);
-  if (limits().configured.exchange(true) && !overrides) return;
+  static std::atomic<bool> configured{false};
+  if (configured.exchange(true) && !overrides) return;
   limits().budget.memoryLimit = static_cast<uint64_t>(toDouble(call[0]));
   limits().budget.maxLargeSockets = toUint32(call[1]);
   limits().maxBacklog = toUint32(call[2]);
@@ -87,7 +90,7 @@ Napi::Value opened(Environment& environment, Call call, const Socket* socket, co
 
 Napi::Value dial(Environment& environment, Call call) {
   const auto transport = static_cast<Transport>(toUint32(call[0]));
-  const Profile& profile = profileOf(call[1]);
+  const Profile& profile = *profileOf(call[1]);
   std::string path;
   const std::optional<Address> peer = placeOf(call[2], call[3], path);
   const std::optional<Address> local = addressOf(call[4], call[5]);
@@ -113,7 +116,7 @@ Napi::Value dial(Environment& environment, Call call) {
 
 Napi::Value listen(Environment& environment, Call call) {
   const auto transport = static_cast<Transport>(toUint32(call[0]));
-  const Profile& profile = profileOf(call[1]);
+  const Profile& profile = *profileOf(call[1]);
   std::string path;
   const std::optional<Address> local = placeOf(call[2], call[3], path);
   if (!local) return toValue(call.Env(), Failure{Cause::kNoRoute, EINVAL});

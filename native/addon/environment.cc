@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "addon/values.h"
+#include "socket/limits.h"
 
 namespace sdp::addon {
 namespace {
@@ -17,11 +18,6 @@ uint32_t* wordOf(const Napi::Value& array) { return array.As<Napi::Uint32Array>(
 
 }  // namespace
 
-Limits& limits() {
-  static Limits instance;
-  return instance;
-}
-
 Environment::Environment(Napi::Function callback, Napi::Object memory, uv_loop_t* loop)
     : env_(callback.Env()),
       loop_(loop),
@@ -29,7 +25,7 @@ Environment::Environment(Napi::Function callback, Napi::Object memory, uv_loop_t
       memory_(Napi::Persistent(memory)),
       scratch_(bytesOf(memory.Get("scratch"))),
       turn_(wordOf(memory.Get("turn"))),
-      driver_(loop, limits().budget, *this) {
+      driver_(loop, sockets::limits().budget, *this) {
   engine().stage().attach(bytesOf(memory.Get("stage")), *wordOf(memory.Get("stageLength")));
 }
 

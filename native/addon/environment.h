@@ -8,14 +8,6 @@
 
 namespace sdp::addon {
 
-// The limits of the whole process.
-struct Limits {
-  Budget budget;
-  std::atomic<uint32_t> maxBacklog{1024};
-  std::atomic<bool> configured{false};
-};
-Limits& limits();
-
 // All that the addon holds for one thread of JavaScript, and the way from the engine's events to it.
 class Environment final : private LoopDriver::Program {
  public:

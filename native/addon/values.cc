@@ -68,10 +68,15 @@ Profile toProfile(const Napi::Object& options) {
                              .tos = byte("tos"),
                              .responderResources = byte("responderResources"),
                              .initiatorDepth = byte("initiatorDepth")},
-                  .allowUsers = {},
                   .attemptTimeout = cmTimeout(number("cmResponseTimeout")),
                   .acceptTimeout = cmTimeout(number("cmAcceptTimeout")),
                   .retries = number("maxCmRetries")};
+  profile.fallbackDelay = toTime(options.Get("fallbackDelay"));
+  profile.fallbackDelayRaised = profile.fallbackDelay > std::chrono::milliseconds(20);
+  profile.unixPaths = toBool(options.Get("unixPaths"));
+  const std::string transports = options.Get("transports").ToString();
+  const auto allows = [&](const char* name) { return transports.find(name) != std::string::npos; };
+  profile.transports = {allows("shm"), allows("rdma"), allows("tcp")};
   if (const Napi::Value directory = options.Get("directory"); directory.IsString()) {
     profile.directory = directory.As<Napi::String>().Utf8Value();
   }

@@ -3,23 +3,15 @@
 
 #include <napi.h>
 
-#include <vector>
+#include <memory>
 
 #include "addon/loop_driver.h"
 #include "sdp/connection.h"
+#include "socket/profile.h"
 
 namespace sdp::addon {
 
-// A socket's or server's options, converted once.
-struct Profile {
-  Settings settings;
-  Tuning tuning;
-  std::vector<uint32_t> allowUsers;
-  Time attemptTimeout;
-  Time acceptTimeout;
-  uint32_t retries = 0;
-  std::string directory{};
-};
+using sockets::Profile;
 
 inline uint32_t toUint32(const Napi::Value& value) { return value.As<Napi::Number>().Uint32Value(); }
 inline double toDouble(const Napi::Value& value) { return value.As<Napi::Number>().DoubleValue(); }
@@ -37,6 +29,11 @@ inline MutableBytes bytesOf(const Napi::Value& view) {
 }
 
 Profile toProfile(const Napi::Object& options);
+
+// `value` is what createProfile() returned.
+inline std::shared_ptr<const Profile> profileOf(const Napi::Value& value) {
+  return *value.As<Napi::External<std::shared_ptr<const Profile>>>().Data();
+}
 
 Napi::Value toValue(Napi::Env env, const Failure& failure);
 Napi::Value toValue(Napi::Env env, const Address& address);

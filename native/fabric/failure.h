@@ -28,6 +28,11 @@ enum class Cause : uint8_t {
   kUnproven,           // the listener has yet to show that it owns the TCP port
   kIwarp,              // the device is an iWARP one, and TCP is allowed
   kNoStream,           // the peer lives, but no longer has the stream that was to resume
+  kClientUsedTcp,      // the client of an accepted socket has made no offer
+  kPassedOn,           // a descriptor of the connection was passed on, duplicated or given to a child
+  kUnverified,         // the kernel can't show who holds the other end
+  kDescriptors,        // this process's share of descriptors is used up
+  kNotHooked,          // the program's socket calls can't be diverted
 };
 
 struct Failure {

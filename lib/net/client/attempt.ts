@@ -100,7 +100,7 @@ export class Attempt implements DialClient {
     else {
       const localAddress = request.localAddress || '0.0.0.0';
       const localPort = request.localPort || 0;
-      const limit = transports.includes('tcp') ? settings.options.fallbackDelay : -1;
+      const limit = transports.includes('tcp') ? settings.rdmaFallbackDelay : -1;
       this.dial = new Dial({ address, port, localAddress, localPort, settings, transports, limit }, this);
       this.dial.start();
       if (this.dial) this.awaitDial();
