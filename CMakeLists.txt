@@ -11,7 +11,7 @@ endfunction()
 
 # The glob only makes a build notice that the list has changed.
 file(GLOB_RECURSE watched CONFIGURE_DEPENDS native/*.cc)
-ask_node(sources native/sources.cjs)
+ask_node(sources native/sources.cjs ${CMAKE_BINARY_DIR}/units)
 # cmake-js finds either napi.h or uv.h, never both.
 ask_node(node_headers -p "path.resolve(process.execPath, '../../include/node')")
 ask_node(addon_api_headers -p "path.resolve(require('node-addon-api').include_dir)")
@@ -23,6 +23,7 @@ target_include_directories(sdp_net PRIVATE native)
 target_include_directories(sdp_net SYSTEM PRIVATE ${node_headers} ${addon_api_headers})
 target_compile_definitions(sdp_net PRIVATE NAPI_VERSION=8 NODE_ADDON_API_DISABLE_CPP_EXCEPTIONS
                            NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
-target_compile_options(sdp_net PRIVATE -Wall -Wextra -fno-exceptions -fno-rtti)
+target_compile_options(sdp_net PRIVATE -Wall -Wextra -fno-exceptions -fno-rtti
+                       $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_link_options(sdp_net PRIVATE -Wl,-z,nodelete)
 target_link_libraries(sdp_net PRIVATE ${CMAKE_DL_LIBS})

@@ -2,7 +2,7 @@
 import { execFile, execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { compilerFor, runtimeFor, TARGETS } from './targets.mjs';
 
@@ -13,12 +13,7 @@ const SHARED = '.cache/prebuild/shared';
 const COMPILE = [
   ...['-fPIC', '-fvisibility=hidden', '-ffunction-sections', '-fdata-sections', '-DNAPI_VERSION=8'],
   ...['-DNODE_ADDON_API_DISABLE_CPP_EXCEPTIONS', '-DNODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS'],
-  ...[
-    '-I.',
-    `-I${SHARED}`,
-    '-Inode_modules/node-addon-api',
-    `-I${join(process.execPath, '../../include/node')}`,
-  ],
+  ...[`-I${SHARED}`, '-Inode_modules/node-addon-api', `-I${join(process.execPath, '../../include/node')}`],
 ];
 const LINK = ['-shared', '-s', '-Wl,-z,nodelete,--gc-sections', `-Wl,--version-script=${SHARED}/exports`];
 
@@ -27,7 +22,7 @@ function fail(message) {
   process.exit(1);
 }
 
-/** Returns the files to compile. Most of the time goes on the standard headers, so each joins a directory's. */
+/** Returns the files to compile. */
 function writeShared() {
   rmSync(SHARED, { recursive: true, force: true });
   mkdirSync(SHARED, { recursive: true });
@@ -35,13 +30,7 @@ function writeShared() {
   for (const name of ['infiniband', 'rdma']) symlinkSync(`/usr/include/${name}`, `${SHARED}/${name}`);
   // Or libc++'s operator new and the like would be bound to those of Node's libstdc++.
   writeFileSync(`${SHARED}/exports`, '{ global: napi_register_*; node_api_module_*; local: *; };\n');
-  const units = new Set();
-  for (const source of String(execFileSync(process.execPath, ['native/sources.cjs'])).match(/.+/g)) {
-    const unit = `${dirname(source).replaceAll('/', '-')}.cc`;
-    writeFileSync(`${SHARED}/${unit}`, `#include "${source}"\n`, { flag: 'a' });
-    units.add(unit);
-  }
-  return [...units];
+  return String(execFileSync(process.execPath, ['native/sources.cjs', SHARED])).match(/.+/g);
 }
 
 async function build(target, units) {
@@ -51,12 +40,12 @@ async function build(target, units) {
     promisify(execFile)(compiler, [...flags, ...args], { maxBuffer: 1 << 26 }).catch((error) =>
       fail(`${target.name} did not build.\n${error.stderr || error.message}`),
     );
-  const objectOf = (unit) => `${target.objects}/${unit}.o`;
+  const objectOf = (unit) => `${target.objects}/${basename(unit)}.o`;
   rmSync(target.objects, { recursive: true, force: true });
   for (const directory of [target.objects, dirname(target.binary)]) mkdirSync(directory, { recursive: true });
   const waiting = units.values();
   const compileSome = async () => {
-    for (const unit of waiting) await run(...COMPILE, '-c', `${SHARED}/${unit}`, '-o', objectOf(unit));
+    for (const unit of waiting) await run(...COMPILE, '-c', unit, '-o', objectOf(unit));
   };
   await Promise.all(Array.from({ length: availableParallelism() }, compileSome));
   await run(...LINK, ...units.map(objectOf), ...runtimeFor(target), '-o', target.binary);

@@ -26,7 +26,9 @@ beforeAll(async () => {
   await git('commit', '--no-gpg-sign', '-m', 'All');
   log = path.join(repository, 'compiled.log');
   const logger = path.join(repository, 'log-and-compile');
-  fs.writeFileSync(logger, `#!/bin/sh\necho "$@" >>${log}\nexec ${compiler} "$@"\n`, { mode: 0o755 });
+  // Each file that is compiled only includes sources.
+  const logSources = `for file; do case $file in *.cc) cat "$file" >>${log};; esac; done`;
+  fs.writeFileSync(logger, `#!/bin/sh\n${logSources}\nexec ${compiler} "$@"\n`, { mode: 0o755 });
   const url = `git+file://${repository}`;
   app = newProject();
   fs.writeFileSync(path.join(app, 'package.json'), JSON.stringify({ allowScripts: { [url]: true } }));
@@ -38,7 +40,7 @@ afterAll(() => {
 
 test('a git URL compiles each source, and only once', () => {
   const sources = fs.readdirSync(path.join(repository, 'native'), { recursive: true });
-  const compiled = fs.readFileSync(log, 'utf8').match(/(?<= \.\.\/native\/)\S+\.cc/g);
+  const compiled = fs.readFileSync(log, 'utf8').match(/(?<=^#include ")[^"]+/gm);
   expect(compiled.sort()).toEqual(sources.filter((file) => file.endsWith('.cc')).sort());
 });
 

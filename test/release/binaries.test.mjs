@@ -93,7 +93,7 @@ describe.for(TARGETS.filter(({ libc }) => libc === 'musl'))('$name', (target) =>
   beforeAll(() => {
     const objects = fs
       .readdirSync(path.join(project, target.objects))
-      .filter((file) => file.endsWith('.o') && !file.startsWith('native-addon'))
+      .filter((file) => file.endsWith('.o') && !file.startsWith('addon'))
       .map((file) => `${target.objects}/${file}`);
     const source = ['-Itest/native', 'test/native/threads/hand_over.cc'];
     return local.run([
