@@ -16,6 +16,7 @@ import {
 import { dirname, join } from 'node:path';
 import { ENUMS_FILE, enumsSource } from './enums.mjs';
 import { dropPrepareScript } from './manifest.mjs';
+import { TABLES_FILE, tablesSource } from './tables.mjs';
 
 process.chdir(join(import.meta.dirname, '..'));
 
@@ -61,8 +62,12 @@ function install() {
 }
 
 async function compileTypeScript() {
-  const enums = enumsSource();
-  if (enums !== readFileSync(ENUMS_FILE, 'utf8')) writeFileSync(ENUMS_FILE, enums);
+  for (const [file, source] of [
+    [ENUMS_FILE, enumsSource()],
+    [TABLES_FILE, tablesSource()],
+  ]) {
+    if (source !== readFileSync(file, 'utf8')) writeFileSync(file, source);
+  }
   // tsc never removes the output of a source that has gone.
   if (
     !forPackage &&

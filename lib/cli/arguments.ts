@@ -1,6 +1,6 @@
 // What the commands share in reading their arguments.
 import { isIPv6 } from 'node:net';
-import { type Options, SPECS } from '../config/table.js';
+import { type Options, transportsFromText } from '../config/table.js';
 
 export const EXIT = { ok: 0, failed: 1, usage: 2 } as const;
 
@@ -33,7 +33,7 @@ export function parseAddress(text: string, otherwise = 'localhost'): Address {
 export const parseListenAddress = (text: string): Address => parseAddress(text, '');
 
 export function parseTransports(name: string, text?: string): Options['transports'] | undefined {
-  return text === undefined ? undefined : SPECS.transports.check(name, SPECS.transports.fromText(text));
+  return text === undefined ? undefined : transportsFromText(name, text);
 }
 
 export function atMostOne(positionals: string[]): string | undefined {

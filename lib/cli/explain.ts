@@ -2,15 +2,28 @@
 import { lookup } from 'node:dns/promises';
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
-import { narrow, rulesAt } from '../config/choice.js';
-import type { Decision, Role } from '../config/rules/index.js';
+import type { Role } from '../config/choice.js';
+import { requireRules } from '../config/rules.js';
+import type { Options } from '../config/table.js';
 import { configure } from '../net/api.js';
+import { type Choice, policy } from '../platform/policy.js';
 import { EXIT, exactlyOne, parseAddress } from './arguments.js';
 import { endpoint, paint, print, printable, printJson } from './output.js';
 
-function describeRule(file: string | null, { use, rule }: Decision): string {
+function describeRule(file: string | null, { use, rule }: Choice): string {
   if (!file) return 'none: there is no rule file (--rules, SDP_RULES or LIBSDP_CONFIG_FILE)';
   return rule ? `${file}, line ${rule.line}: ${rule.text}` : `none in ${file} fits, which means "${use}"`;
+}
+
+function chooser(options: Options, program: string, role: Role, namesNoHost: boolean) {
+  if (!options.rules) return (): Choice => ({ use: 'both', transports: [...options.transports] });
+  const rules = requireRules(options.rules);
+  const profile = policy.createProfile(options, rules, ['node', basename(program)]);
+  return (address: string, port: number): Choice => {
+    const choice = policy.chooseTransports(profile, role === 'server', address, port, namesNoHost);
+    if (choice.rule) choice.rule.text = printable(choice.rule.text);
+    return choice;
+  };
 }
 
 export async function main(args: string[]): Promise<number> {
@@ -28,15 +41,14 @@ export async function main(args: string[]): Promise<number> {
   const given = exactlyOne(positionals, 'HOST:PORT');
   const namesNoHost = role === 'server' && /^\d+$/.test(given);
   const { host, port } = parseAddress(given, values.server ? '::' : 'localhost');
-  const { rules: file, transports } = configure(values.rules ? { rules: values.rules } : {});
-  const programs = ['node', basename(values.program ?? 'node')];
+  const options = configure(values.rules ? { rules: values.rules } : {});
+  const file = options.rules;
+  const choose = chooser(options, values.program ?? 'node', role, namesNoHost);
 
-  const matches = (await lookup(host, { all: true })).map(({ address }) => {
-    const decision: Decision = file
-      ? rulesAt(file).match({ role, address, port, namesNoHost, programs })
-      : { use: 'both' };
-    return { address, ...decision, transports: narrow(transports, decision.use) };
-  });
+  const matches = (await lookup(host, { all: true })).map(({ address }) => ({
+    address,
+    ...choose(address, port),
+  }));
   if (values.json) printJson({ role, port, file, matches });
   else {
     for (const match of matches) {

@@ -1,7 +1,7 @@
 // How the commands print. Text from a peer, a file or another process goes through `printable` or `printJson`.
 import { isIPv6 } from 'node:net';
 import { stripVTControlCharacters, styleText } from 'node:util';
-import { printable } from '../config/rules/rule.js';
+import { printable } from '../platform/printable.js';
 
 export { printable };
 

@@ -6,7 +6,7 @@ import { resolve } from 'node:path';
 import { isatty } from 'node:tty';
 import { type ParseArgsConfig, parseArgs } from 'node:util';
 import { quoteForNodeOptions } from '../config/node-options.js';
-import { loadRules } from '../config/rules/index.js';
+import { rulesAt } from '../config/rules.js';
 import { parseTransports, UsageError } from './arguments.js';
 import { tell } from './output.js';
 import { warningAboutPm2 } from './pm2-daemon.js';
@@ -29,7 +29,7 @@ export function preloadEnvironment(values: { transports?: string; rules?: string
   const transports = parseTransports('--transports', values.transports);
   if (transports) env.SDP_TRANSPORTS = transports.join();
   if (values.rules !== undefined) {
-    loadRules(values.rules);
+    rulesAt(values.rules);
     env.SDP_RULES = resolve(values.rules);
   }
   return env;

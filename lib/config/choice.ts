@@ -1,18 +1,11 @@
 // Which transports one address may use: the options, narrowed by a rule file.
+import { loadError } from '../platform/binding.js';
 import { debug } from '../platform/channels.js';
-import { programNames } from './program.js';
-import { loadRules, type Role, type Rules, type Use } from './rules/index.js';
+import { policy } from '../platform/policy.js';
 import type { Settings } from './settings.js';
 import type { Options } from './table.js';
 
-const loaded = new Map<string, Rules>();
-
-/** A file is read once, unless `reread`. */
-export function rulesAt(path: string, reread = false): Rules {
-  const rules = (!reread && loaded.get(path)) || loadRules(path);
-  loaded.set(path, rules);
-  return rules;
-}
+export type Role = 'client' | 'server';
 
 /** In the order in which they are tried. */
 export function transportsFor(
@@ -22,17 +15,14 @@ export function transportsFor(
   port: number,
   namesNoHost = false,
 ): Options['transports'] {
-  const { rules, transports } = settings.options;
-  if (!rules || !settings.followsRules) return transports;
-  const { use, rule } = rulesAt(rules).match({ role, address, port, namesNoHost, programs: programNames() });
+  if (!settings.ruleFile || loadError) return settings.options.transports;
+  const { use, rule, transports } = policy.chooseTransports(
+    settings.profile,
+    role === 'server',
+    address,
+    port,
+    namesNoHost,
+  );
   debug('%s %s port %d: use %s, by %s', role, address, port, use, rule ? `line ${rule.line}` : 'default');
-  return narrow(transports, use);
-}
-
-/** What a rule leaves of `transports`. */
-export function narrow(transports: Options['transports'], use: Use): Options['transports'] {
-  if (use === 'tcp') return ['tcp'];
-  if (use === 'both') return transports;
-  const sdp = transports.filter((transport) => transport !== 'tcp');
-  return sdp.length > 0 ? sdp : ['shm', 'rdma'];
+  return transports;
 }

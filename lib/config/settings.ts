@@ -1,5 +1,9 @@
-import { native, type Profile } from '../platform/binding.js';
-import { type Options, SPECS } from './table.js';
+import type { Profile } from '../platform/binding.js';
+import { policy } from '../platform/policy.js';
+import { OPTIONS } from '../platform/tables.js';
+import { programNames } from './program.js';
+import { rulesAt } from './rules.js';
+import type { Options } from './table.js';
 
 const RDMA_DIAL_MS = 200;
 
@@ -16,11 +20,18 @@ export class Settings {
   /** How long a dial over RDMA may hold up TCP. It needs longer than the default fallbackDelay. */
   get rdmaFallbackDelay(): number {
     const { fallbackDelay } = this.options;
-    return fallbackDelay === SPECS.fallbackDelay.initial ? RDMA_DIAL_MS : fallbackDelay;
+    return fallbackDelay === OPTIONS.fallbackDelay.initial ? RDMA_DIAL_MS : fallbackDelay;
+  }
+
+  /** The rule file that applies, if any does. */
+  get ruleFile(): string | null {
+    return this.followsRules ? this.options.rules : null;
   }
 
   get profile(): Profile {
-    this.#profile ??= native.createProfile(this.options);
+    this.#profile ??= this.ruleFile
+      ? policy.createProfile(this.options, rulesAt(this.ruleFile), programNames())
+      : policy.createProfile(this.options);
     return this.#profile;
   }
 }

@@ -3,7 +3,7 @@ import type { NodeSocket } from '../platform/node-internals.js';
 import type { FallbackReason } from '../platform/reasons.js';
 import type { Connection } from '../stream/connection.js';
 import { stateOf } from '../stream/socket-state.js';
-import { liveSockets, totals } from './registry.js';
+import { countEstablished, countFallback, liveSockets } from './registry.js';
 import { becomeVisible } from './stat/answer.js';
 
 /** Records a new connection: on SDP if it has a `connection`, else on TCP. */
@@ -19,18 +19,18 @@ export function onEstablished(
   state.fallbackReason = reason;
   liveSockets.add(socket);
   becomeVisible();
-  totals.established[transport]++;
+  countEstablished(transport);
   if (debug.enabled) debug('%s established on %s %s', state.role, transport, reason?.message ?? '');
-  if (reason) countFallback(socket, reason);
+  if (reason) reportFallback(socket, reason);
 }
 
 /** For a Unix socket, which is neither counted nor listed, though its reason is. */
 export function onEstablishedOnPath(socket: NodeSocket, reason: FallbackReason | undefined): void {
   stateOf(socket).fallbackReason = reason;
-  if (reason) countFallback(socket, reason);
+  if (reason) reportFallback(socket, reason);
 }
 
-function countFallback(socket: NodeSocket, reason: FallbackReason): void {
-  totals.fallbacks[reason.code] = (totals.fallbacks[reason.code] ?? 0) + 1;
+function reportFallback(socket: NodeSocket, reason: FallbackReason): void {
+  countFallback(reason.code);
   if (fallbackChannel.hasSubscribers) fallbackChannel.publish({ socket, reason });
 }

@@ -1,13 +1,29 @@
-// This thread's open sockets and servers, and its totals.
+// This thread's open sockets and servers, and the totals of the process.
 import type { Server } from 'node:net';
+import { loadError } from '../platform/binding.js';
+import { zeros } from '../platform/counters.js';
 import type { NodeSocket } from '../platform/node-internals.js';
+import { policy } from '../platform/policy.js';
+import { FALLBACK_CODES, type FallbackCode } from '../platform/reasons.js';
+import { TRANSPORT_COUNTERS } from '../platform/tables.js';
 import type { Stats, Transport } from '../platform/types.js';
 
 export type LiveServer = Server & { readonly transports: Transport[] };
 
 export const liveServers = new Set<LiveServer>();
 export const liveSockets = new Set<NodeSocket>();
-export const totals: Pick<Stats, 'established' | 'fallbacks'> = {
-  established: { rdma: 0, shm: 0, tcp: 0 },
+
+export const totalsWithoutAddon: Pick<Stats, 'established' | 'fallbacks'> = {
+  established: zeros(TRANSPORT_COUNTERS),
   fallbacks: {},
 };
+
+export function countEstablished(transport: keyof Stats['established']): void {
+  if (loadError) totalsWithoutAddon.established[transport]++;
+  else policy.countOutcome(TRANSPORT_COUNTERS.indexOf(transport), -1);
+}
+
+export function countFallback(code: FallbackCode): void {
+  if (loadError) totalsWithoutAddon.fallbacks[code] = (totalsWithoutAddon.fallbacks[code] ?? 0) + 1;
+  else policy.countOutcome(-1, FALLBACK_CODES.indexOf(code));
+}

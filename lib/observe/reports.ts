@@ -4,15 +4,13 @@ import { statsWithoutAddon } from '../platform/counters.js';
 import type { NodeSocket } from '../platform/node-internals.js';
 import type { ConnectionInfo, Device, Stats, Transport } from '../platform/types.js';
 import { stateOf } from '../stream/socket-state.js';
-import { liveSockets, totals } from './registry.js';
+import { liveSockets, totalsWithoutAddon } from './registry.js';
 
-/** This thread's totals since it began, and some gauges. */
+/** The totals since the process began, and some gauges. */
 export function stats(): Stats {
-  return {
-    established: { ...totals.established },
-    fallbacks: { ...totals.fallbacks },
-    ...(loadError ? statsWithoutAddon() : native.stats()),
-  };
+  return loadError
+    ? { ...structuredClone(totalsWithoutAddon), ...statsWithoutAddon() }
+    : (native.stats() as Stats);
 }
 
 export function describeConnection(socket: NodeSocket): ConnectionInfo {

@@ -27,14 +27,10 @@ export type Profile = { readonly opaque: unique symbol };
 
 export interface Binding {
   start(callback: typeof dispatch, shared: typeof memory): void;
-  /** `options` is a complete and checked set. */
-  createProfile(options: object): Profile;
-  setLimits(memoryLimit: number, maxLargeSockets: number, maxBacklog: number, override: boolean): void;
   getLimits(): Limits;
-  /** Bytes, or Infinity. */
-  addressSpaceLeft(): number;
   setTiming(spinMicroseconds: number, exitLinger: number): void;
   devices(): Device[] | Failure;
+  /** It also has `established` and `fallbacks`. */
   stats(): NativeStats;
   reservePort(fd: number): void;
 

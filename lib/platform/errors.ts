@@ -1,6 +1,7 @@
 // Every error that sdp-net makes itself. Those of a connect or a write are made by node:net.
 import { constants } from 'node:os';
 import { getSystemErrorName, inspect } from 'node:util';
+import { printable } from './printable.js';
 
 /** Negative, as libuv's are. */
 export const errno = (code: keyof typeof constants.errno): number => -constants.errno[code];
@@ -24,12 +25,17 @@ export function unknownOption(name: string, known: string[]): TypeError {
   return Object.assign(new TypeError(message), { code: 'ERR_INVALID_ARG_VALUE' });
 }
 
-export function badOption(name: string, expected: string, value: unknown, wrongType: boolean): Error {
-  const message = `The sdp-net option ${name} must be ${expected}. Received ${inspect(value)}`;
+export function optionError(message: string, wrongType: boolean): Error {
   return wrongType
     ? Object.assign(new TypeError(message), { code: 'ERR_INVALID_ARG_TYPE' })
     : Object.assign(new RangeError(message), { code: 'ERR_OUT_OF_RANGE' });
 }
+
+export const badOption = (name: string, expected: string, value: unknown, wrongType: boolean): Error =>
+  optionError(`The sdp-net option ${name} must be ${expected}. Received ${inspect(value)}`, wrongType);
+
+export const rulesError = (message: string): Error =>
+  Object.assign(new Error(printable(message)), { code: 'ERR_SDP_RULES' });
 
 export function misplacedOption(name: string, where: string): TypeError {
   const message = `The sdp-net option ${name} can only be set ${where}`;

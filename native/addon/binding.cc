@@ -4,13 +4,12 @@
 #include <cerrno>
 #include <cstring>
 
-#include "addon/address_space.h"
 #include "addon/environment.h"
 #include "addon/os_calls.h"
+#include "addon/policy.h"
 #include "addon/values.h"
 #include "fabric/os/socket_address.h"
 #include "fabric/os/socket_option.h"
-#include "socket/limits.h"
 
 namespace sdp::addon {
 namespace {
@@ -19,7 +18,6 @@ using Call = const Napi::CallbackInfo&;
 using engine::Socket;
 using engine::Stream;
 using engine::Transport;
-using sockets::limits;
 
 Napi::Value number(Call call, double value) { return Napi::Number::New(call.Env(), value); }
 
@@ -36,31 +34,6 @@ std::optional<Address> placeOf(const Napi::Value& ipOrPath, const Napi::Value& p
 }
 
 void start(Call call) { Environment::start(call[0].As<Napi::Function>(), call[1].As<Napi::Object>()); }
-
-Napi::Value createProfile(Call call) {
-  using Shared = std::shared_ptr<const Profile>;
-  auto* profile = new Shared(std::make_shared<Profile>(toProfile(call[0].As<Napi::Object>())));
-  return Napi::External<Shared>::New(call.Env(), profile, [](Napi::Env, Shared* held) { delete held; });
-}
-
-void setLimits(Call call) {
-  const bool overrides = toBool(call[3]);
-  static std::atomic<bool> configured{false};
-  if (configured.exchange(true) && !overrides) return;
-  limits().budget.memoryLimit = static_cast<uint64_t>(toDouble(call[0]));
-  limits().budget.maxLargeSockets = toUint32(call[1]);
-  limits().maxBacklog = toUint32(call[2]);
-}
-
-Napi::Value getLimits(Call call) {
-  Napi::Object object = Napi::Object::New(call.Env());
-  object.Set("memoryLimit", static_cast<double>(limits().budget.memoryLimit));
-  object.Set("maxLargeSockets", static_cast<double>(limits().budget.maxLargeSockets));
-  object.Set("maxBacklog", limits().maxBacklog.load());
-  return object;
-}
-
-Napi::Value getAddressSpaceLeft(Call call) { return number(call, addressSpaceLeft()); }
 
 Napi::Value devices(Call call) {
   std::vector<verbs::DeviceInfo> found;
@@ -79,7 +52,15 @@ Napi::Value setTiming(Environment& environment, Call call) {
   return {};
 }
 
-Napi::Value stats(Environment& environment, Call call) { return toValue(call.Env(), environment.driver()); }
+Napi::Value stats(Environment& environment, Call call) {
+  LoopDriver& driver = environment.driver();
+  const LoopDriver::Counters& loop = driver.counters();
+  const sockets::EngineCounters ofThread{
+      .protocol = driver.engine().stack().counters(),
+      .waits = {loop.spinHits, loop.spinMisses, loop.wakeUps, driver.background().takeovers()},
+      .verbs = *loop.verbs};
+  return toValue(call.Env(), sockets::statistics({ofThread}));
+}
 
 // The id of a socket that has just been opened, or else why there is none.
 Napi::Value opened(Environment& environment, Call call, const Socket* socket, const Failure& failure) {
@@ -302,10 +283,6 @@ void define(Napi::Object& exports, const char* name) {
 
 Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define<start>(exports, "start");
-  define<createProfile>(exports, "createProfile");
-  define<setLimits>(exports, "setLimits");
-  define<getLimits>(exports, "getLimits");
-  define<getAddressSpaceLeft>(exports, "addressSpaceLeft");
   define<devices>(exports, "devices");
   define<reservePort>(exports, "reservePort");
   define<withEnvironment<setTiming>>(exports, "setTiming");
@@ -336,6 +313,7 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define<withStream<address>>(exports, "address");
   define<withStream<info>>(exports, "info");
   defineOsCalls(exports);
+  definePolicy(exports);
   return exports;
 }
 

@@ -5,8 +5,9 @@
 
 #include <memory>
 
-#include "addon/loop_driver.h"
+#include "fabric/verbs/verbs.h"
 #include "sdp/connection.h"
+#include "socket/counters.h"
 #include "socket/profile.h"
 
 namespace sdp::addon {
@@ -28,17 +29,28 @@ inline MutableBytes bytesOf(const Napi::Value& view) {
   return {static_cast<std::byte*>(data), size};
 }
 
-Profile toProfile(const Napi::Object& options);
+// An opaque value that keeps `object` alive.
+template <typename T>
+Napi::Value toExternal(Napi::Env env, std::shared_ptr<const T> object) {
+  using Held = std::shared_ptr<const T>;
+  return Napi::External<Held>::New(env, new Held(std::move(object)),
+                                   [](Napi::Env, Held* held) { delete held; });
+}
+
+template <typename T>
+std::shared_ptr<const T> fromExternal(const Napi::Value& value) {
+  return *value.As<Napi::External<std::shared_ptr<const T>>>().Data();
+}
 
 // `value` is what createProfile() returned.
 inline std::shared_ptr<const Profile> profileOf(const Napi::Value& value) {
-  return *value.As<Napi::External<std::shared_ptr<const Profile>>>().Data();
+  return fromExternal<Profile>(value);
 }
 
 Napi::Value toValue(Napi::Env env, const Failure& failure);
 Napi::Value toValue(Napi::Env env, const Address& address);
 Napi::Value toValue(Napi::Env env, const Connection& connection);
 Napi::Value toValue(Napi::Env env, const verbs::DeviceInfo& device);
-Napi::Value toValue(Napi::Env env, LoopDriver& driver);
+Napi::Value toValue(Napi::Env env, const std::vector<sockets::Statistic>& statistics);
 
 }  // namespace sdp::addon

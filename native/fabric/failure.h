@@ -6,7 +6,7 @@
 
 namespace sdp {
 
-// Why a connection could not be made, or ended. lib/platform/reasons.ts words each for users.
+// Why a connection could not be made, or ended. socket/reasons.def words each for users.
 enum class Cause : uint8_t {
   kNone,
   kNotBuilt,           // compiled without the RDMA headers

@@ -25,6 +25,7 @@ struct Counters {
   MessageCounts received;
   uint64_t bytesSent = 0;
   uint64_t bytesReceived = 0;
+  uint64_t overflowBytes = 0;  // written to the TCP connection, because SDP had no credit or room
   uint64_t creditStalls = 0;
   uint64_t resizesGranted = 0;
   uint64_t resizesRefused = 0;

@@ -5,13 +5,20 @@
 #include <type_traits>
 
 #include "sdp/budget.h"
+#include "socket/options.h"
 
 namespace sdp::sockets {
 
-// The limits of the whole process.
+// The limits of the whole process, which are set before its first socket.
 struct Limits {
   Budget budget;
-  std::atomic<uint32_t> maxBacklog{1024};
+  std::atomic<uint32_t> maxBacklog{0};
+
+  void set(const Options& options) {
+    budget.memoryLimit = options.memoryLimit;
+    budget.maxLargeSockets = options.maxLargeSockets;
+    maxBacklog = static_cast<uint32_t>(options.maxBacklog);
+  }
 };
 
 // Threads may still use it while the process exits.

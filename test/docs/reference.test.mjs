@@ -4,7 +4,8 @@ import nodeNet from 'node:net';
 import path from 'node:path';
 import net from 'sdp-net';
 import { expect, test } from 'vitest';
-import { environmentName, SPECS } from '../../dist/config/table.js';
+import { checkOption, defaultOf } from '../../dist/config/table.js';
+import { OPTIONS, REASONS } from '../../dist/platform/tables.js';
 import { pair, project } from '../support/index.mjs';
 import { pages, prose, read } from './pages.mjs';
 
@@ -17,15 +18,19 @@ function quantity(text) {
   return power ? 2 ** power - 1 : Number(number) * (unit ? UNITS[unit] : 1);
 }
 
-test.for(Object.entries(SPECS))('api.md has the default, range, scope and variable of %s', ([name, spec]) => {
-  const row = api.split('\n').find((line) => line.startsWith(`| \`${name}\` |`)) ?? '';
-  const [, , initial, range, scope, variable] = row.split(/ *\| */);
-  expect([scope, variable]).toEqual([spec.scope, `\`${environmentName(name)}\``]);
-  if (spec.initial === false) return expect(initial).toBe('off');
-  if (typeof spec.initial !== 'number') return expect(initial).toBe(spec.initial?.join(', ') || 'none');
-  expect(quantity(initial)).toBe(spec.initial);
-  expect(() => spec.check(name, -1)).toThrow(`from ${range.split(' to ').map(quantity).join(' to ')}.`);
-});
+test.for(Object.entries(OPTIONS))(
+  'api.md has the default, range, scope and variable of %s',
+  ([name, spec]) => {
+    const row = api.split('\n').find((line) => line.startsWith(`| \`${name}\` |`)) ?? '';
+    const [, , initial, range, scope, variable] = row.split(/ *\| */);
+    expect([scope, variable]).toEqual([spec.scope, `\`${spec.variable}\``]);
+    if (defaultOf(name) === false) return expect(initial).toBe('off');
+    if (typeof defaultOf(name) !== 'number')
+      return expect(initial).toBe(defaultOf(name)?.join(', ') || 'none');
+    expect(quantity(initial)).toBe(defaultOf(name));
+    expect(() => checkOption(name, -1)).toThrow(`from ${range.split(' to ').map(quantity).join(' to ')}.`);
+  },
+);
 
 test('api.md names every export, reported field and channel', async () => {
   const fieldsOf = (object) =>
@@ -45,7 +50,7 @@ test('api.md names every export, reported field and channel', async () => {
 });
 
 test('troubleshooting.md has every reason code', () => {
-  const codes = read('lib/platform/reasons.ts').match(/(?<=^ {2})SDP_\w+(?=:)/gm);
+  const codes = Object.keys(REASONS);
   const page = read('docs/troubleshooting.md');
   expect(codes).toContain('SDP_NO_LISTENER');
   expect(codes.filter((code) => !new RegExp(`\\b${code}\\b`).test(page))).toEqual([]);

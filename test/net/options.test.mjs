@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import net from 'sdp-net';
 import { expect, onTestFinished, test } from 'vitest';
-import { local, owned, pair, serve } from '../support/index.mjs';
+import { copyOfPackage, local, owned, pair, project, serve } from '../support/index.mjs';
 
 const thrown = (code, text) => expect.objectContaining({ code, message: expect.stringContaining(text) });
 
@@ -87,4 +87,43 @@ test('a bad variable stops the program at start, and is named', async () => {
   const { status, stderr } = await child.exit();
   expect(status).toBe(1);
   expect(stderr).toMatch(/SDP_FALLBACK_DELAY must be an integer from 0 to \d+\. Received '2s'/);
+});
+
+test('without the addon, the defaults and the checks are the same', async () => {
+  function inspectOptions({ require }, root) {
+    const { configure, stats } = require(root);
+    let refusal;
+    try {
+      configure({ tos: 256 });
+    } catch (error) {
+      refusal = error.message;
+    }
+    return { options: configure(), counters: stats(), refusal };
+  }
+  const run = (root) =>
+    local.node(inspectOptions, { args: [root], env: { SDP_TRANSPORTS: 'TCP, shm' } }).result();
+  const [own, plain] = await Promise.all([run(project), run(copyOfPackage({ addon: false }))]);
+  expect(own).toMatchObject({
+    options: { transports: ['shm', 'tcp'] },
+    refusal: expect.stringContaining('0 to 255'),
+  });
+  // Only the addon fits memoryLimit to the process's container.
+  expect(plain).toEqual({ ...own, options: { ...own.options, memoryLimit: 2 ** 30 } });
+});
+
+test("stats() counts the connections of all the process's threads", async () => {
+  async function connectInWorker({ net, require }, root) {
+    const { once } = require('node:events');
+    const { Worker } = require('node:worker_threads');
+    const server = require('node:net').createServer((socket) => socket.end());
+    await once(server.listen(0, '127.0.0.1').unref(), 'listening');
+    const source = `const { root, port } = require('node:worker_threads').workerData;
+      require(root).connect({ host: '127.0.0.1', port, sdp: { transports: ['shm', 'tcp'] } }).resume();`;
+    await once(new Worker(source, { eval: true, workerData: { root, port: server.address().port } }), 'exit');
+    return net.stats();
+  }
+  expect(await local.node(connectInWorker, { args: [project] }).result()).toMatchObject({
+    established: { rdma: 0, shm: 0, tcp: 1 },
+    fallbacks: { SDP_NO_LISTENER: 1 },
+  });
 });

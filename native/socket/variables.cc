@@ -1,0 +1,99 @@
+#include "socket/variables.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "socket/memory_allowance.h"
+#include "socket/text.h"
+
+namespace sdp::sockets {
+namespace {
+
+using Complaint = std::optional<BadVariable>;
+
+// Values are shown as JavaScript writes them, so that a variable and an option get the same message.
+std::string shownValue(std::string_view text) {
+  return isDigits(text) ? std::string(text) : "'" + printable(text) + "'";
+}
+
+std::string shownList(const std::vector<std::string>& items) {
+  std::string shown;
+  for (const std::string& item : items) shown += (shown.empty() ? " " : ", ") + shownValue(item);
+  return items.empty() ? "[]" : "[" + shown + " ]";
+}
+
+BadVariable complain(const OptionSpec& spec, const std::string& received, bool wrongType) {
+  return {std::string("The sdp-net option ") + spec.variable + " must be " + spec.expected + ". Received " +
+              received,
+          wrongType};
+}
+
+std::vector<std::string> splitList(std::string text) {
+  std::ranges::replace(text, ',', ' ');
+  return splitWords(text);
+}
+
+Complaint parseValue(const OptionSpec& spec, const std::string& text, uint64_t& value) {
+  const std::optional<uint64_t> number = parseInteger(text, spec.min, spec.max);
+  if (!number) return complain(spec, shownValue(text), !isDigits(text));
+  value = *number;
+  return {};
+}
+
+Complaint parseValue(const OptionSpec& spec, const std::string& text, bool& value) {
+  const std::string word = lowerCase(text);
+  value = word == "1" || word == "true";
+  if (value || word == "0" || word == "false") return {};
+  return complain(spec, "'" + printable(text) + "'", true);
+}
+
+Complaint parseValue(const OptionSpec& spec, const std::string& text, Transports& value) {
+  const std::vector<std::string> names = splitList(lowerCase(text));
+  const auto shm = std::ranges::count(names, "shm");
+  const auto rdma = std::ranges::count(names, "rdma");
+  const auto tcp = std::ranges::count(names, "tcp");
+  if (names.empty() || shm + rdma + tcp != std::ssize(names)) return complain(spec, shownList(names), false);
+  value = {.shm = shm > 0, .rdma = rdma > 0, .tcp = tcp > 0};
+  return {};
+}
+
+Complaint parseValue(const OptionSpec& spec, const std::string& text, Options::Users& value) {
+  const std::vector<std::string> users = splitList(text);
+  for (const std::string& user : users) {
+    const std::optional<uint64_t> id = parseInteger(user, 0, UINT32_MAX - 1);
+    if (!id) return complain(spec, shownList(users), false);
+    value.push_back(static_cast<uint32_t>(*id));
+  }
+  return {};
+}
+
+Complaint parseValue(const OptionSpec&, const std::string& text, Options::File& value) {
+  value.path = text;
+  return {};
+}
+
+// The path is made absolute, because the program may change its working directory later.
+Complaint parseValue(const OptionSpec&, const std::string& text, Options::Folder& value) {
+  std::array<char, PATH_MAX> current{};
+  const bool isRelative = !text.starts_with('/') && getcwd(current.data(), current.size()) != nullptr;
+  value.path = isRelative ? current.data() + ("/" + text) : text;
+  return {};
+}
+
+}  // namespace
+
+std::optional<BadVariable> readVariables(const GetVariable& get, Options& options) {
+  options.memoryLimit = std::min(options.memoryLimit, memoryAllowance() / 4);
+  options.rules.path = get("LIBSDP_CONFIG_FILE");
+  Complaint first;
+  forEachOption(options, [&](const OptionSpec& spec, auto& value) {
+    const std::string text(trim(get(spec.variable)));
+    if (!first && !text.empty()) first = parseValue(spec, text, value);
+  });
+  return first;
+}
+
+}  // namespace sdp::sockets
