@@ -170,6 +170,6 @@ test('a directory that is missing gives SDP_BAD_DIRECTORY', async () => {
 test('every reason has a row in docs/troubleshooting.md', () => {
   const codes = (file, code) => readFileSync(path.join(project, file), 'utf8').match(code).sort();
   expect(codes('docs/troubleshooting.md', /(?<=^\| `)SDP_\w+/gm)).toEqual(
-    codes('lib/platform/reasons.ts', /SDP_\w+(?=: \[)/g),
+    codes('native/socket/reasons.def', /(?<=^SDP_REASON\(")\w+/gm),
   );
 });
