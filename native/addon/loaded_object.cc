@@ -115,7 +115,7 @@ std::vector<ImportSlot> LoadedObject::importSlots(const std::function<bool(const
       }
       const auto kind = slotKindOf(ELF64_R_TYPE(relocation.r_info));
       void** address = at<void*>(relocation.r_offset);
-      const Segment* segment = segmentAt(address);
+      const Segment* segment = segmentAt(at<void>(relocation.r_offset));
       const bool isWritableWord =
           segment && (segment->p_flags & PF_W) && relocation.r_offset % sizeof(void*) == 0;
       if (!kind || relocation.r_addend != 0 || !isWritableWord) continue;
