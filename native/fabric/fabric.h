@@ -83,6 +83,8 @@ struct ListenOptions {
   }
 };
 
+class SideChannel;
+
 class QueuePairEvents {
  public:
   // Dialling side: the route is known. Post receives, then call connect().
@@ -166,6 +168,9 @@ class QueuePair {
   // Records the last message that the program has read, where the peer can find it should this process die.
   // Cheap, and a fabric that can't does nothing. At first there is none.
   virtual void setReadMark(std::optional<uint32_t> readMark) = 0;
+
+  // Null on a fabric that can't carry a joined stream.
+  virtual SideChannel* sideChannel() { return nullptr; }
 
   // The rest is for a stream that may move to another queue pair. The defaults suit a fabric where none can.
 

@@ -77,7 +77,8 @@ void Autotuner::onShortage(uint32_t posted) {
 }
 
 void Autotuner::onResized(uint32_t size, uint32_t before) {
-  depth_ = size > kSmallPayload ? kFirstLargeDepth : kSmallBufferCount;
+  const uint32_t largeDepth = sharesMemory_ ? kMaxPostedReceives : kFirstLargeDepth;
+  depth_ = size > kSmallPayload ? largeDepth : kSmallBufferCount;
   arrivedAtDepth_ = 0;
   if (before == kSmallPayload) reviewsWithSlot_ = 0;
   scaled_ = scaled_ || size > kSmallPayload;
@@ -133,7 +134,8 @@ uint32_t Autotuner::review(uint32_t bufferSize, size_t unread) {
   const bool full = reader_ == Reader::kStalled && isNearlyFull(unread);
   const bool idle = arrived == 0 && !isNearlyFull(unread);
   idleReviews_ = idle ? idleReviews_ + 1 : 0;
-  if (arrived < uint64_t{bufferSize} * depth_ / 4)
+  // On shared memory a credit costs nothing, and a burst of short messages needs many.
+  if (!sharesMemory_ && arrived < uint64_t{bufferSize} * depth_ / 4)
     depth_ = std::max(depth_ / 2, std::min(depth_, kSmallBufferCount));
   // Large buffers are no use to a stalled reader whose window is already open.
   // On shared memory the peer may only be waiting its turn, and says for itself when it is idle.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sdp/budget.h"
+#include "fabric/budget.h"
 #include "sdp/settings.h"
 
 namespace sdp {

@@ -78,6 +78,12 @@ size_t ByteQueue::take(MutableBytes out) {
   return taken;
 }
 
+std::vector<Bytes> ByteQueue::pieces() const {
+  std::vector<Bytes> all;
+  for (Block* block = first_; block != nullptr; block = block->next) all.push_back(block->bytes());
+  return all;
+}
+
 void ByteQueue::drop(size_t count) {
   size_ -= count;
   while (count > 0) {

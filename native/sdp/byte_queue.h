@@ -1,7 +1,7 @@
 #pragma once
 
+#include "fabric/budget.h"
 #include "fabric/fabric.h"
-#include "sdp/budget.h"
 
 namespace sdp {
 
@@ -21,6 +21,9 @@ class ByteQueue {
   [[nodiscard]] bool appendPaidFor(Bytes bytes) { return append(bytes, UINT64_MAX, 0); }
   // Moves the oldest bytes to `out`, and returns how many.
   size_t take(MutableBytes out);
+  // The oldest bytes that lie in one piece, and all the pieces. They are good until the queue next changes.
+  Bytes front() const { return empty() ? Bytes{} : first_->bytes(); }
+  std::vector<Bytes> pieces() const;
   // Throws away the oldest `count` <= size().
   void drop(size_t count);
   // Moves all of `older` to the front, with no copy.
@@ -36,6 +39,7 @@ class ByteQueue {
     uint32_t end;
 
     std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
+    Bytes bytes() { return {data() + begin, data() + end}; }
   };
 
   bool append(Bytes bytes, uint64_t limit, size_t smallestBlock);

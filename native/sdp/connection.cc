@@ -67,6 +67,12 @@ void Connection::dial(Fabric& fabric, const DialOptions& options) {
   dialed.value ? channel_.attach(std::move(dialed.value)) : finish(std::move(dialed.failure));
 }
 
+void Connection::dial(std::unique_ptr<QueuePair> pair) {
+  pair->setEvents(*this);
+  channel_.attach(std::move(pair));
+  onRouted();
+}
+
 void Connection::onRouted() {
   if (state_ != State::kDialing) return;
   if (Failure failure = recv_.open()) return finish(std::move(failure));
@@ -142,6 +148,20 @@ size_t Connection::read(MutableBytes out) {
   const size_t size = recv_.read(out);
   transmit();
   return size;
+}
+
+size_t Connection::send(Gather& bytes) {
+  if (state_ != State::kOpen) return 0;
+  if (recv_.hasSpareBuffers()) recv_.refill();
+  const size_t sent = send_.send(bytes);
+  channel_.pair().flush();
+  return sent;
+}
+
+void Connection::onOverflow(size_t size) {
+  if (state_ != State::kOpen) return;
+  send_.onOverflow(size);
+  transmit();
 }
 
 size_t Connection::write(Bytes bytes, SendHalf::Source source) {
@@ -379,7 +399,7 @@ void Connection::beginReset() {
 }
 
 void Connection::finishIfDone() {
-  if (!live() || !send_.finished()) return;
+  if (!live() || !send_.finished() || (settings_.joined && state_ == State::kOpen)) return;
   if (state_ == State::kOpen && send_.state() == SendHalf::State::kEnded && !recv_.gotDisConn()) return;
   // A bare disconnect would leave the peer to ask whether it was the path that failed. But this makes it
   // revoke its key, which a Read in flight still needs.

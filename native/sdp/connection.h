@@ -51,6 +51,8 @@ class Connection final : public Task, private QueuePairEvents {
 
   // Setting up. A failure shows as kNeverOpened at the next onActivity().
   void dial(Fabric& fabric, const DialOptions& options);
+  // For a queue pair that needs no route.
+  void dial(std::unique_ptr<QueuePair> pair);
   void commit();
   void accept(std::unique_ptr<QueuePair> pair, const Hello& peer, Time timeout, const Tuning& tuning);
   void setOwner(Owner& owner);
@@ -76,6 +78,12 @@ class Connection final : public Task, private QueuePairEvents {
   // 0.
   bool peerEnded() const { return recv_.state() == RecvHalf::State::kEnded; }
   int readError() const { return peerEnded() ? 0 : failure_.error; }
+
+  // A joined stream writes with these three, which never queue or wait. send() takes what it can, which is
+  // room() unless the fabric is short of memory. What went another way counts as demand for larger buffers.
+  size_t room() const { return state_ == State::kOpen ? send_.room() : 0; }
+  size_t send(Gather& bytes);
+  void onOverflow(size_t size);
 
   // A program writes only while writeError() is 0 and it is not waiting. It waits after a short write() or an
   // end(), until pollWrite() gives 0 or an errno.

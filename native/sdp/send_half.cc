@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace sdp {
 namespace {
@@ -45,6 +46,23 @@ size_t SendHalf::sendDirect(Bytes bytes) {
   return sendData(bytes.size(), [&](MutableBytes out, size_t offset) {
     std::memcpy(out.data(), &bytes[offset], out.size());
   });
+}
+
+size_t SendHalf::room() const {
+  if (state_ != State::kOpen || !canSendPayload()) return 0;
+  const uint32_t reserved = Credits::forPayload(channel_.has(kSafeCredits)) - 1;
+  return size_t{channel_.credits().available() - reserved} * size_.limit();
+}
+
+size_t SendHalf::send(Gather& bytes) {
+  if (state_ != State::kOpen) return 0;
+  return sendData(bytes.size(), [&](MutableBytes out, size_t) { bytes.take(out); });
+}
+
+void SendHalf::onOverflow(size_t size) {
+  overflowed_ = true;
+  size_.onOverflow(size);
+  idle_.restart();
 }
 
 // The queue lets a burst be accepted whole, as a kernel's buffer does, so that it leaves while the program
@@ -269,7 +287,8 @@ bool SendHalf::sendPayload() {
 }
 
 void SendHalf::sendRequests(bool mayResize) {
-  const bool starved = hasPayload() && !channel_.credits().allowPayload();
+  const bool starved =
+      std::exchange(overflowed_, false) || (hasPayload() && !channel_.credits().allowPayload());
   if (starved && !starved_) channel_.counters().creditStalls++;
   starved_ = starved;
   // Credits go to payload first.

@@ -6,6 +6,7 @@
 #include "sdp/advert_source.h"
 #include "sdp/byte_queue.h"
 #include "sdp/channel.h"
+#include "sdp/gather.h"
 #include "sdp/send_size.h"
 #include "sdp/timeout.h"
 
@@ -68,6 +69,9 @@ class SendHalf {
   bool finished() const { return queue_.empty() && (state_ == State::kEnded || state_ == State::kAbandoned); }
 
   // The program's calls: see Connection.
+  size_t room() const;
+  size_t send(Gather& bytes);
+  void onOverflow(size_t size);
   size_t write(Bytes bytes, Source source);
   bool beginBatch(size_t most);
   [[nodiscard]] bool push(Bytes bytes);
@@ -142,6 +146,7 @@ class SendHalf {
   State state_ = State::kOpen;
   Write write_ = Write::kIdle;
   bool starved_ = false;       // payload is waiting for credits
+  bool overflowed_ = false;    // since the last look at whether to ask for larger buffers
   bool stayingAhead_ = false;  // payload was waiting when the last round began
   bool unacked_ = false;       // payload has been sent since the peer was last seen to have it all
   bool backlogged_ = false;

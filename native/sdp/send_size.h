@@ -14,6 +14,7 @@ class SendSize {
   // Where large buffers cost the peer nothing, there is no need to prove the need for them first.
   void start(uint32_t peerBufferSize, bool growthIsFree) {
     limit_ = first_ = usable(peerBufferSize - kHeaderSize);
+    growthIsFree_ = growthIsFree;
     sinceRequest_ = growthIsFree ? kShortestInterval : 0;
   }
 
@@ -23,6 +24,8 @@ class SendSize {
   bool asking() const { return state_ == State::kGrowing || shrinking(); }
 
   void onPayloadSent() { sinceRequest_++; }
+  // So many bytes went another way, for want of credits.
+  void onOverflow(size_t size) { sinceRequest_ += 1 + size / limit_; }
   // The rest of a large write must go as Data after all.
   void onAdvertDeclined() { sinceRequest_ += kShortestInterval; }
   // The program has sent nothing for a while.
@@ -59,6 +62,7 @@ class SendSize {
     if (!asking()) return false;
     const bool refused = state_ == State::kGrowing && size <= limit_;
     interval_ = refused ? std::min(2 * interval_, kLongestInterval) : kShortestInterval;
+    if (growthIsFree_ && !refused) sinceRequest_ = kShortestInterval;
     limit_ = std::max(limit_, usable(size));
     state_ = State::kSteady;
     return true;
@@ -80,6 +84,7 @@ class SendSize {
   uint32_t interval_ = kShortestInterval;
   uint32_t fillersLeft_ = 0;
   State state_ = State::kSteady;
+  bool growthIsFree_ = false;
 };
 
 }  // namespace sdp

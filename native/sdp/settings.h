@@ -33,6 +33,8 @@ struct Settings {
   Time resetTimeout = std::chrono::milliseconds(200);
   Time resumeTimeout = std::chrono::seconds(60);  // 0: a stream ends with its first path
   bool resumeOverTcp = false;
+  // It carries part of a joined stream, whose kernel connection decides when that is over.
+  bool joined = false;
 };
 
 // The connection manager's way to write a timeout: 4.096 us x 2^exponent, and here at least 1 ms.

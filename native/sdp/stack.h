@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "sdp/budget.h"
+#include "fabric/budget.h"
 #include "sdp/counters.h"
 #include "sdp/settings.h"
 

@@ -1,11 +1,9 @@
 #include "fabric/os/peer_user.h"
 
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/xattr.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <atomic>
 
 #include "fabric/os/proc_file.h"
 #include "fabric/os/system_failure.h"
@@ -25,43 +23,7 @@ bool everyUidIsMapped() {
   return mapped == UINT32_MAX;
 }
 
-// Leaves out the supplementary groups of a user who has very many.
-std::vector<gid_t> groupsOf(const Descriptor& socket, gid_t primary) {
-  constexpr size_t kMaxGroups = 256;
-  std::vector<gid_t> groups(kMaxGroups);
-  socklen_t size = kMaxGroups * sizeof(gid_t);
-  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) != 0) size = 0;
-  groups.resize(size / sizeof(gid_t));
-  groups.push_back(primary);
-  return groups;
-}
-
-// `wanted` is one of the bits for others. An access control list is left for the kernel to judge.
-bool grants(const std::filesystem::path& file, const PeerUser& user, mode_t wanted) {
-  struct stat status{};
-  if (stat(file.c_str(), &status) != 0 || getxattr(file.c_str(), "system.posix_acl_access", nullptr, 0) > 0) {
-    return false;
-  }
-  if (status.st_uid == user.uid) return (status.st_mode & wanted << 6) != 0;
-  const bool inGroup = std::ranges::find(user.groups, status.st_gid) != user.groups.end();
-  return (status.st_mode & (inGroup ? wanted << 3 : wanted)) != 0;
-}
-
 }  // namespace
-
-// The client has asked the kernel already. This is for one that lies, which gains nothing for root or for the
-// server's own user.
-bool PeerUser::mayConnectTo(const std::string& path) const {
-  if (uid == 0 || uid == geteuid()) return true;
-  std::error_code error;
-  std::filesystem::path file = std::filesystem::canonical(path, error);
-  if (error || !grants(file, *this, S_IWOTH)) return false;
-  while (file.has_relative_path()) {
-    file = file.parent_path();
-    if (!grants(file, *this, S_IXOTH)) return false;
-  }
-  return true;
-}
 
 bool PeerUser::isAllowed(const std::vector<uint32_t>& allowUsers) const {
   return !ambiguous && (uid == geteuid() || std::ranges::find(allowUsers, uid) != allowUsers.end());
@@ -69,7 +31,7 @@ bool PeerUser::isAllowed(const std::vector<uint32_t>& allowUsers) const {
 
 Failure PeerUser::refusal() const {
   return {Cause::kOtherUser, EACCES,
-          "the listener belongs to uid " + std::to_string(uid) +
+          "the peer belongs to uid " + std::to_string(uid) +
               (ambiguous ? ", which stands for any user that this user namespace doesn't map" : "")};
 }
 
@@ -79,11 +41,13 @@ Failure identifyPeer(const Descriptor& socket, PeerUser& user) {
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) {
     return systemFailure("getsockopt");
   }
-  const auto setting = readNumbers("/proc/sys/kernel/overflowuid");
-  if (!setting && (isOutOfDescriptors(errno) || errno == ENOMEM)) return systemFailure("open");
-  const uint64_t overflowUid = setting && !setting->empty() ? setting->front() : kDefaultOverflowUid;
-  user = {credentials.uid, credentials.uid == overflowUid && !everyUidIsMapped()};
-  if (user.uid != geteuid()) user.groups = groupsOf(socket, credentials.gid);
+  static std::atomic<uint64_t> overflowUid{0};
+  if (overflowUid == 0) {
+    const auto setting = readNumbers("/proc/sys/kernel/overflowuid");
+    if (!setting && (isOutOfDescriptors(errno) || errno == ENOMEM)) return systemFailure("open");
+    overflowUid = setting && !setting->empty() ? setting->front() : kDefaultOverflowUid;
+  }
+  user = {credentials.uid, credentials.pid, credentials.uid == overflowUid && !everyUidIsMapped()};
   return {};
 }
 

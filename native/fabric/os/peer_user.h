@@ -12,16 +12,14 @@ namespace sdp {
 
 struct PeerUser {
   uint32_t uid = 0;
+  int32_t pid = 0;  // 0 if it is in another PID namespace
   // A user namespace shows every user that it doesn't map as one "overflow" uid, which so identifies nobody.
   bool ambiguous = true;
-  std::vector<gid_t> groups{};
 
   // The same user as this process, or one in `allowUsers`.
   bool isAllowed(const std::vector<uint32_t>& allowUsers) const;
-  // What a client reports of a listener that is not allowed.
+  // What to report of a peer that is not allowed.
   Failure refusal() const;
-  // Whether the permissions of a socket file, and of the folders above it, surely let this user connect.
-  bool mayConnectTo(const std::string& path) const;
 };
 
 Failure identifyPeer(const Descriptor& socket, PeerUser& user);

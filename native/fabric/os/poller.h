@@ -28,6 +28,12 @@ class Poller {
     return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
   }
 
+  // Calls the watcher once for each change, in either direction, and not for as long as it lasts.
+  [[nodiscard]] bool watchChanges(int fd, Watcher& watcher) {
+    epoll_event event{.events = EPOLLIN | EPOLLOUT | EPOLLET, .data = {.ptr = &watcher}};
+    return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
+  }
+
   // Whether room to write, too, calls the onReadable() of a descriptor that is being watched.
   void watchForRoom(int fd, Watcher& watcher, bool wanted) {
     const uint32_t events = wanted ? EPOLLIN | EPOLLOUT : EPOLLIN;

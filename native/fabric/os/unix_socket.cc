@@ -48,8 +48,8 @@ msghdr headerFor(iovec& part, Control& control, size_t descriptors) {
 
 }  // namespace
 
-Descriptor openUnixSocket() {
-  return Descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+Descriptor openUnixSocket(int type) {
+  return Descriptor(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 Failure listenOn(const Descriptor& socket, const std::string& name, uint32_t backlog) {

@@ -1,5 +1,7 @@
-// Unix stream sockets, and small messages that carry descriptors.
+// Unix sockets, and small messages that carry descriptors.
 #pragma once
+
+#include <sys/socket.h>
 
 #include <string>
 #include <vector>
@@ -9,7 +11,7 @@
 
 namespace sdp {
 
-Descriptor openUnixSocket();
+Descriptor openUnixSocket(int type = SOCK_STREAM);
 
 // A name that begins with a slash is a file, whose folder may have a path of any length. Any other is
 // abstract.

@@ -1,116 +1,138 @@
 #pragma once
 
-#include <functional>
+#include <compare>
+#include <deque>
 #include <memory>
-#include <vector>
 
-#include "fabric/os/client_ports.h"
-#include "fabric/os/peer_user.h"
-#include "fabric/os/poller.h"
-#include "fabric/shm/mailbox.h"
-#include "fabric/shm/pool.h"
-#include "fabric/shm/room_queue.h"
+#include "fabric/shm/memory.h"
+#include "fabric/shm/pair.h"
+#include "fabric/shm/ring.h"
 
 namespace sdp::shm {
 
-class Pair;
-class ListenerState;
+class Links;
 
-// All the connections between one client loop and one listener: a Unix socket, and memory with a slot for
-// each. The fabric and each of its pairs share it.
-class Link final : public std::enable_shared_from_this<Link>, private Poller::Watcher {
+// The kernel vouches for the first two. The third is the process's own random number, which tells apart those
+// that look alike from another PID namespace.
+struct PeerProcess {
+  uint32_t uid = 0;
+  int32_t pid = 0;
+  uint64_t id = 0;
+
+  auto operator<=>(const PeerProcess&) const = default;
+};
+
+// What all the connections between two processes share: memory, a ring each way, a doorbell that wakes the
+// peer's program, and a control socket that wakes its background thread and tells of its death.
+//
+// link.cc has the data path, and link_control.cc all that the control socket carries.
+class Link final : public std::enable_shared_from_this<Link> {
  public:
-  // A server's link has a `listenerState`.
-  static std::shared_ptr<Link> open(Poller& poller, Descriptor socket, std::unique_ptr<Region> region,
-                                    PeerUser peerUser, std::shared_ptr<ListenerState> listenerState);
+  Link(Links& links, const PeerProcess& peer);
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
   ~Link();
 
-  Side side() const { return side_; }
-  const PeerUser& peerUser() const { return peerUser_; }
-  Region& region() { return *region_; }
-  Pool& pool() { return pool_; }
-  RoomQueue& roomQueue() { return roomQueue_; }
-  // A client's first connections may be made before the server has said.
-  bool peerHasArena();
-  ListenerState* listenerState() { return listenerState_.get(); }
+  // The side that begins, and the side that has received its kLink. On success they take `control`.
+  Failure begin(std::unique_ptr<ControlSocket>& control);
+  Failure answer(std::unique_ptr<ControlSocket>& control, ControlSocket::Received& first);
 
-  // For the client. A retired link, whose listener has closed, takes no new connection.
-  bool reusable() const {
-    return socket_ && !retired_ && (!freeSlots_.empty() || slots_.size() < kSlotCount);
-  }
-  void retire() { retired_ = true; }
-  // Whether a request was given up unanswered, and the server has answered none since.
-  bool stalled() const { return stalled_; }
-  // Asked before the socket is read, until the server has answered a request. A failure ends the link.
-  std::function<Failure(const Descriptor&)> readRefusal;
-  Opened<Pair> dial(const Address& local, const Address& peer, QueuePairEvents& events);
+  const PeerProcess& peer() const { return peer_; }
+  bool closed() const { return !control_; }
+  bool takesConnections() const { return !closed() && !retired_ && !peerRetired_ && inUse_ < kSlotCount / 2; }
+  std::unique_ptr<Pair> dial(uint64_t ticket, Descriptor proof);
 
-  // For its pairs.
-  void notifyPeer(uint32_t slot, Half& own);
-  void examineLater(uint32_t slot) { due_.push_back(slot); }
-  void onRequestSent(uint32_t slot);
-  // Until the peer has closed too, it may write to the `posted` buffers, and knows the client by `port`.
-  void detach(uint32_t slot, std::vector<uint32_t> posted, std::unique_ptr<ClientPorts::Lease> port,
-              bool peerKnowsOfIt);
-  // Tells the peer what has become of a message of `slot` that lies in this end's arena.
-  void markRecord(uint32_t slot, std::byte* message, RecordState state);
-  bool isUp() const { return static_cast<bool>(socket_); }
-  void shutDownIfFaulted() {
-    if (isUp() && region_->faulted()) shutDown(noSharedMemory());
-  }
-
-  // For the fabric.
+  // As Fabric's, for this link alone.
   bool poll();
-  bool arm();
-  bool finished() const;
-  bool needsTrim() const {
-    return pool_.needsTrim() || roomQueue_.needsTrim() || (side_ == Side::kClient && pairs_ == 0);
-  }
+  bool arm() { return closed() || ring_.arm(); }
+  bool needsTrim() const;
   void trim();
 
+  // For its pairs, each of which names itself by its id.
+  LinkMemory& memory() { return memory_; }
+  Slot& slot(uint32_t id) const { return memory_.own().slots[slotOf(id)]; }
+  uint32_t peerId(uint32_t id) const { return ends_[slotOf(id)].peerId; }
+  const Slot& peerSlot(uint32_t id) const { return memory_.peer().slots[slotOf(peerId(id))]; }
+  // Room for a message of exactly `size` bytes, or none.
+  MutableBytes beginMessage(uint32_t id, uint32_t size);
+  void commitEntry() { ring_.commit(); }
+  void flush();
+  void signal(uint32_t id, Entry::Kind kind);
+  // Asks for Pair::onRoom() at the next poll that finds room in the ring.
+  void callBack(uint32_t id);
+  void send(const ControlMessage& message, Descriptor descriptor = {});
+  std::byte* allocateCell();
+  void freeCell(std::byte* cell) { freeCells_.push_back(cell); }
+  // The peer has no end of this connection, and never will.
+  void forgetPeer(uint32_t id) { ends_[slotOf(id)].peerClosed = true; }
+  void close(uint32_t id);
+
  private:
-  struct SlotState {
+  friend class Links;
+
+  // This side's end of a connection. It outlives its Pair until the peer has closed too, since the peer may
+  // still be reading its slot and its blocks.
+  struct End {
+    uint32_t id = 0;
+    uint32_t peerId = 0;
     Pair* pair = nullptr;
-    std::vector<uint32_t> quarantine;  // the buffers still posted when the pair was destroyed
-    std::unique_ptr<ClientPorts::Lease> port;
-    uint32_t generation = 0;
-    bool awaitsClose = false;
-    bool awaitsAnswer = false;
+    std::vector<Block> blocks{};  // sent, and not known to be released, oldest first
+    uint32_t released = 0;
+    bool inUse = false;
+    bool awaitsRoom = false;
+    bool peerClosed = false;
   };
 
-  Link(Poller& poller, Descriptor socket, std::unique_ptr<Region> region, PeerUser peerUser,
-       std::shared_ptr<ListenerState> listenerState);
-  void onReadable() override;
-  bool pollMailbox();
-  Slot* slotAt(uint32_t slot);
-  void ringDoorbell();
-  void examine(uint32_t slot);
-  void reclaim(uint32_t slot);
-  void takeRequest(uint32_t slot, const Progress& client);
-  void shutDown(Failure failure);
+  struct Watcher final : Poller::Watcher {
+    Watcher(Link& link, void (Link::*handler)()) : link(link), handler(handler) {}
+    void onReadable() override { (link.*handler)(); }
+    Link& link;
+    void (Link::*handler)();
+  };
 
-  Poller& poller_;
-  Descriptor socket_;
-  std::unique_ptr<Region> region_;
-  std::shared_ptr<ListenerState> listenerState_;
-  Side side_;
-  Pool pool_;
-  RoomQueue roomQueue_;
-  Mailbox incoming_;
-  Mailbox outgoing_;
-  std::vector<SlotState> slots_{1};
+  End* find(uint32_t id);
+  End& allocateEnd();
+  void freeIfDone(End& end);
+  void onPeerClosed(End& end, const Failure& failure = {Cause::kBroken, ECONNRESET});
+  bool peerHasClosed(const End& end) const;
+  void drainRing();
+  void scanSlots();
+  void announceRoom();
+  void reclaim(End& end);
+  void reclaimAll();
+  std::optional<Block> allocateBlock(End& end, uint32_t size);
+  void onDoorbell();
+
+  Failure watch(std::unique_ptr<ControlSocket>& control);
+  Failure attachPeer(const Descriptor& file);
+  void onControl();
+  bool handle(ControlSocket::Received& received);
+  bool onOpen(const ControlMessage& message, const Descriptor& proof);
+  bool onAccept(End& end, const ControlMessage& message);
+  void shutDown(const Failure& failure);
+
+  Links& links_;
+  PeerProcess peer_;
+  LinkMemory memory_;
+  Ring ring_;
+  std::unique_ptr<ControlSocket> control_;
+  Descriptor doorbell_;
+  Watcher controlWatcher_{*this, &Link::onControl};
+  Watcher doorbellWatcher_{*this, &Link::onDoorbell};
+  std::deque<End> ends_;  // by slot
   std::vector<uint32_t> freeSlots_;
-  std::vector<uint32_t> due_;  // slots to examine although the peer has not posted them
-  std::vector<uint32_t> batch_;
-  Failure failure_;
-  PeerUser peerUser_;
-  uint32_t pairs_ = 0;
-  uint32_t unanswered_ = 0;
+  std::vector<uint32_t> awaitingRoom_;
+  std::deque<std::array<std::byte, kInlineSize>> cells_;
+  std::vector<std::byte*> freeCells_;
+  uint32_t inUse_ = 0;
+  uint32_t closing_ = 0;  // of those, the ends that only wait for the peer
   uint32_t idleTrims_ = 0;
-  bool answered_ = false;
   bool retired_ = false;
-  bool stalled_ = false;
-  bool peerHasArena_ = false;
+  bool peerRetired_ = false;
+
+  // Links' own: whether it is in the list of those that are polled, and how long it has been quiet there.
+  bool polled_ = false;
+  uint32_t quietPolls_ = 0;
 };
 
 }  // namespace sdp::shm

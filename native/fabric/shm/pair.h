@@ -1,92 +1,97 @@
 #pragma once
 
-#include <memory>
+#include <vector>
 
-#include "fabric/shm/inbound.h"
+#include "fabric/shm/block_pool.h"
+#include "fabric/shm/control.h"
+#include "fabric/shm/layout.h"
 
 namespace sdp::shm {
 
-// A queue pair in one slot of a link. A send is built where the peer will read it, so it is complete at once.
-class Pair final : public QueuePair {
+class Link;
+
+// One end of a connection on a link. A message lies in its sender's memory until it has been read, so a
+// posted buffer here is only a size: the credit for one message.
+class Pair final : public QueuePair, public SideChannel {
  public:
-  Pair(std::shared_ptr<Link> link, uint32_t slot, Slot& shared, uint32_t generation, const Address& local,
-       const Address& peer);
+  // The dialling end. Its connect() presents `ticket` and `proof`.
+  Pair(std::shared_ptr<Link> link, uint32_t id, uint64_t ticket, Descriptor proof);
+  // The accepting end.
+  Pair(std::shared_ptr<Link> link, uint32_t id);
   ~Pair() override;
-
-  // Raises whatever has happened. `theirs` is empty until the peer has come to this generation.
-  void examine(const Progress& theirs, const Failure& linkFailure);
-
-  // Its turn has come, after beginSend() found no room in the arena.
-  void onRoom();
-
-  // Client: what keeps other clients from its port. Either may be empty.
-  void holdPort(std::unique_ptr<ClientPorts::Lease> port, Descriptor addressClaim);
-
-  // Server: the client's request, and the addresses that the listener gave it.
-  Handshake readHandshake() const;
-  void admit(const Address& local, const Address& peer, std::unique_ptr<ClientPorts::Lease> port);
-  void refuse(Refusal refusal);
 
   void connect(Bytes request) override;
   Failure open(QueuePairEvents& events) override;
   void accept(Bytes reply) override;
   void reject(Cause cause) override;
-
-  Address localAddress() const override { return local_; }
-  Address peerAddress() const override { return peer_; }
+  void setEvents(QueuePairEvents& events) override { events_ = &events; }
+  // The addresses are those of the kernel's connection, which this layer never sees.
+  Address localAddress() const override { return {}; }
+  Address peerAddress() const override { return {}; }
   Tuning tuning() const override { return {}; }
 
-  Failure allocate(uint32_t size, Buffer& buffer) override { return inbound_.allocate(size, buffer); }
-  void release(Buffer buffer) override { inbound_.release(buffer); }
-  bool sharesMemory() override { return link_->peerHasArena(); }
-  void discardMessage(Buffer& buffer) override { inbound_.discardMessage(buffer); }
-  void park(Buffer& buffer, Bytes& contents) override { inbound_.park(buffer, contents); }
-  void postReceive(Buffer buffer) override { inbound_.post(buffer); }
+  Failure allocate(uint32_t size, Buffer& buffer) override;
+  void release(Buffer buffer) override { discardMessage(buffer); }
+  bool sharesMemory() override { return true; }
+  void discardMessage(Buffer& buffer) override;
+  void postReceive(Buffer buffer) override;
 
   MutableBytes beginSend(uint32_t least, uint32_t wanted) override;
   void commitSend() override;
-  void flush() override {}
+  void flush() override;
   bool drained() override { return true; }
 
-  // No Reads: pulling from another process costs the reader more than both copies (docs/performance.md).
   std::optional<RemoteRange> expose(Bytes) override { return std::nullopt; }
   void revoke() override {}
-  void postRead(Buffer into, uint32_t, RemoteRange) override;
-
-  // The link's socket closes as soon as the peer dies.
+  void postRead(Buffer, uint32_t, RemoteRange) override {}
   void probe() override {}
-  void setReadMark(std::optional<uint32_t> readMark) override;
+  void setReadMark(std::optional<uint32_t>) override {}
+
+  SideChannel* sideChannel() override { return this; }
+  void setEvents(SideChannelEvents* events) override { sideEvents_ = events; }
+  Position& own() override { return slot_.position; }
+  const Position& peer() const override { return *peer_; }
+  void refresh() override;
+  void nudge() override;
+  void alert() override;
+  void handBack(std::span<const Bytes> pieces) override;
+
+  // The link calls these.
+  void onAccepted(Bytes reply);
+  void onMessage(const Entry& entry, Entry::Kind kind);
+  void onNudge();
+  void onHandedBack(uint64_t size, const Descriptor& file);
+  void onRoom();
+  void onClosed(const Failure& failure);
 
  private:
-  enum class State : uint8_t { kRouting, kIdle, kHandshaking, kEstablished, kClosed };
+  enum class State : uint8_t {
+    kNew,
+    kDialing,
+    kRequested,
+    kAccepted,  // onEstablished is due
+    kEstablished,
+    kClosed,
+  };
 
-  void publish(uint32_t flags);
-  void sendHandshake(Bytes privateData);
-  void establish();
-  void receive();
-  void fail(Failure failure);
-  void close(const Failure& failure, std::optional<uint32_t> readMark = std::nullopt);
+  bool connected() const { return state_ == State::kAccepted || state_ == State::kEstablished; }
+  void announceEstablished();
+  void detachSideChannel();
 
   std::shared_ptr<Link> link_;
-  Half& own_;
-  const Half& theirs_;
+  uint32_t id_;
+  Slot& slot_;
+  const Position* peer_;
   QueuePairEvents* events_ = nullptr;
-  Progress progress_;
-  Address local_;
-  Address peer_;
-  std::unique_ptr<ClientPorts::Lease> port_;
-  Descriptor addressClaim_;
-  Failure failure_;
-  Inbound inbound_;
-  RoomQueue::Turn turn_;
-  uint32_t slot_;
-  uint32_t sentCount_ = 0;
-  uint32_t peerPostedCount_ = 0;  // as last read
+  SideChannelEvents* sideEvents_ = nullptr;
+  uint64_t ticket_ = 0;
+  Descriptor proof_;
+  std::array<uint32_t, kMaxPostedReceives> postedSizes_{};
+  uint32_t posted_ = 0;
+  uint32_t used_ = 0;
+  uint32_t released_ = 0;
   State state_;
-  bool admitted_ = false;
+  bool starved_ = false;
 };
-
-Endpoint toEndpoint(const Address& address);
-Address toAddress(const Endpoint& endpoint);
 
 }  // namespace sdp::shm

@@ -1,102 +1,70 @@
 #include "fabric/shm/segment.h"
 
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 
-#include <cerrno>
-#include <csignal>
-#include <mutex>
-
-#include "fabric/shm/layout.h"
+#include "fabric/os/proc_file.h"
+#include "fabric/os/system_failure.h"
 
 namespace sdp::shm {
-
-// What the handler knows of a segment. It can take no lock, so records are reused and never freed.
-struct Segment::Record {
-  std::atomic<std::byte*> start = nullptr;  // null while the record is free
-  std::byte* scratch = nullptr;
-  std::atomic<bool>* faulted = nullptr;
-  Record* next = nullptr;
-  Record* nextFree = nullptr;
-};
-
 namespace {
 
-std::atomic<Segment::Record*> records = nullptr;
-struct sigaction previousAction;
+// F_SEAL_FUTURE_WRITE, of Linux 5.1, which older headers lack. It forbids punching holes too.
+constexpr int kSealFutureWrite = 0x10;
+constexpr int kSeals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL | kSealFutureWrite;
 
-std::mutex mutex;  // for adding records, and for these two
-Segment::Record* freeRecords = nullptr;
-std::byte* scratch = nullptr;  // a segment's worth for each Use
-
-bool replaceSegmentAt(const void* address) {
-  for (const Segment::Record* record = records; record != nullptr; record = record->next) {
-    std::byte* start = record->start;
-    const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start);
-    if (start == nullptr || offset >= kSegmentSize) continue;
-    *record->faulted = true;
-    // With an old size of 0, this maps the same pages a second time. Unlike new memory, that needs no commit
-    // charge, which is just what has run out. Replacing all of the segment adds no mapping either.
-    return mremap(record->scratch, 0, kSegmentSize, MREMAP_MAYMOVE | MREMAP_FIXED, start) != MAP_FAILED;
-  }
-  return false;
-}
-
-void onBusError(int signal, siginfo_t* info, void* context) {
-  const int error = errno;
-  const bool replaced = info->si_code == BUS_ADRERR && replaceSegmentAt(info->si_addr);
-  errno = error;
-  if (replaced) return;
-  if (previousAction.sa_handler != SIG_DFL && previousAction.sa_handler != SIG_IGN) {
-    if ((previousAction.sa_flags & SA_SIGINFO) != 0)
-      return previousAction.sa_sigaction(signal, info, context);
-    return previousAction.sa_handler(signal);
-  }
-  const bool sentByProcess = info->si_code <= 0;
-  if (previousAction.sa_handler == SIG_IGN && sentByProcess) return;
-  std::signal(signal, SIG_DFL);
-  raise(signal);
-}
-
-bool installHandler() {
-  // Shared anonymous memory is charged in full when it is made, and takes no pages until it is touched.
-  void* memory =
-      mmap(nullptr, size_t{2} * kSegmentSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) return false;
-  madvise(memory, size_t{2} * kSegmentSize, MADV_DONTDUMP);
-  scratch = static_cast<std::byte*>(memory);
-  struct sigaction action{};
-  action.sa_sigaction = onBusError;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
-  sigaction(SIGBUS, &action, &previousAction);
-  return true;
+// There the kernel may refuse a page when it is first touched, which would raise SIGBUS.
+bool overcommitIsStrict() {
+  static const bool strict = readNumbers("/proc/sys/vm/overcommit_memory") == std::vector<uint64_t>{2};
+  return strict;
 }
 
 }  // namespace
 
-std::unique_ptr<Segment> Segment::map(int file, uint64_t offset, Use use, std::atomic<bool>& faulted) {
-  const std::lock_guard lock(mutex);
-  if (scratch == nullptr && !installHandler()) return nullptr;
-  void* memory =
-      mmap(nullptr, kSegmentSize, PROT_READ | PROT_WRITE, MAP_SHARED, file, static_cast<off_t>(offset));
-  if (memory == MAP_FAILED) return nullptr;
-  // A core dump would fill in every hole.
-  madvise(memory, kSegmentSize, MADV_DONTDUMP);
-
-  if (freeRecords == nullptr) records = freeRecords = new Record{.next = records};
-  Record& record = *freeRecords;
-  freeRecords = record.nextFree;
-  record.scratch = scratch + static_cast<size_t>(use) * kSegmentSize;
-  record.faulted = &faulted;
-  record.start = static_cast<std::byte*>(memory);
-  return std::unique_ptr<Segment>(new Segment(record.start, record));
+Segment::~Segment() {
+  if (*this) munmap(bytes_.data(), bytes_.size());
 }
 
-Segment::~Segment() {
-  const std::lock_guard lock(mutex);
-  record_.start = nullptr;
-  record_.nextFree = freeRecords;
-  freeRecords = &record_;
-  munmap(data_, kSegmentSize);
+Failure Segment::create(size_t size, Descriptor& file) {
+  // Growing a file past this limit would raise SIGXFSZ.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
+    return systemFailure("ftruncate", EFBIG);
+  file = Descriptor(memfd_create("sdp-net", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!file) return systemFailure("memfd_create");
+  const auto length = static_cast<off_t>(size);
+  if (ftruncate(file.get(), length) != 0) return systemFailure("ftruncate");
+  if (overcommitIsStrict() && fallocate(file.get(), 0, 0, length) != 0) return systemFailure("fallocate");
+  Segment made;
+  if (Failure failure = made.attach(file, size, PROT_READ | PROT_WRITE)) return failure;
+  if (fcntl(file.get(), F_ADD_SEALS, kSeals) != 0) return systemFailure("fcntl(F_ADD_SEALS)");
+  *this = std::move(made);
+  return {};
+}
+
+Failure Segment::map(const Descriptor& file, size_t size) {
+  struct stat status{};
+  struct statfs system{};
+  const int seals = fcntl(file.get(), F_GET_SEALS);
+  // A file of huge pages can be sealed too, but its pages may not be there when they are touched.
+  const bool sound = seals >= 0 && (seals & kSeals) == kSeals && fstatfs(file.get(), &system) == 0 &&
+                     system.f_type == TMPFS_MAGIC && fstat(file.get(), &status) == 0 &&
+                     static_cast<uint64_t>(status.st_size) >= size;
+  if (!sound) return {Cause::kProtocol, EPROTO, "shared memory that is not sealed"};
+  return attach(file, size, PROT_READ);
+}
+
+Failure Segment::attach(const Descriptor& file, size_t size, int protection) {
+  void* address = mmap(nullptr, size, protection, MAP_SHARED, file.get(), 0);
+  if (address == MAP_FAILED) return systemFailure("mmap");
+  Segment mapped;
+  mapped.bytes_ = {static_cast<std::byte*>(address), size};
+  if (madvise(address, size, MADV_DONTFORK) != 0) return systemFailure("madvise");
+  *this = std::move(mapped);
+  return {};
 }
 
 }  // namespace sdp::shm

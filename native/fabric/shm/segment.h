@@ -1,38 +1,36 @@
 #pragma once
 
-#include <atomic>
-#include <cstddef>
-#include <cstdint>
-#include <memory>
+#include <utility>
+
+#include "fabric/fabric.h"
+#include "fabric/os/descriptor.h"
 
 namespace sdp::shm {
 
-// A mapping of kSegmentSize bytes of a link's file, which survives SIGBUS.
-//
-// The kernel raises that signal when it can't back a page of a memfd, as under strict overcommit accounting.
-// Backing pages in advance is not enough, since the peer can punch holes at any moment. So a handler maps
-// scratch memory over the segment, and sets a flag. Every other SIGBUS goes to the previous handler.
-// A thread that touches a segment must not block SIGBUS.
+// A mapping of memory that one process writes and another reads. Its seals keep the reader from writing to
+// it, and both from taking pages away, so touching it never raises SIGBUS. A forked child doesn't inherit it.
 class Segment {
  public:
-  // Segments that are read get scratch memory of their own, so they never show what was sent on another link.
-  enum class Use : uint8_t { kReceiving, kOther };
-
-  // Null, with errno set, if it fails. `faulted` must outlive the segment.
-  static std::unique_ptr<Segment> map(int file, uint64_t offset, Use use, std::atomic<bool>& faulted);
-  Segment(const Segment&) = delete;
-  Segment& operator=(const Segment&) = delete;
+  Segment() = default;
+  Segment(Segment&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  Segment& operator=(Segment other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
   ~Segment();
 
-  std::byte* data() const { return data_; }
+  // Makes a writable one, of zeros. `file` is what the peer needs to map it.
+  Failure create(size_t size, Descriptor& file);
+  // Maps the first `size` bytes of a peer's, read-only.
+  Failure map(const Descriptor& file, size_t size);
 
-  struct Record;
+  explicit operator bool() const { return !bytes_.empty(); }
+  MutableBytes bytes() const { return bytes_; }
 
  private:
-  Segment(std::byte* data, Record& record) : data_(data), record_(record) {}
+  Failure attach(const Descriptor& file, size_t size, int protection);
 
-  std::byte* data_;
-  Record& record_;
+  MutableBytes bytes_;
 };
 
 }  // namespace sdp::shm

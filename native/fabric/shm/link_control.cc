@@ -1,0 +1,162 @@
+#include <sys/socket.h>
+
+#include "fabric/os/system_failure.h"
+#include "fabric/shm/link.h"
+#include "fabric/shm/links.h"
+
+namespace sdp::shm {
+namespace {
+
+using Type = ControlMessage::Type;
+
+constexpr uint32_t kTrimsUntilRetired = 3;
+// So that one talkative peer can't keep the others waiting.
+constexpr int kMessagesPerTurn = 64;
+
+}  // namespace
+
+Failure Link::begin(std::unique_ptr<ControlSocket>& control) {
+  Descriptor file;
+  if (Failure failure = memory_.open(file)) return failure;
+  std::array<int, 2> bells{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, bells.data()) != 0)
+    return systemFailure("socketpair");
+  doorbell_ = Descriptor(bells[0]);
+  Descriptor peersBell(bells[1]);
+  if (Failure failure = watch(control)) return failure;
+  control_->send({.type = Type::kLink, .process = links_.processId()}, std::move(file), std::move(peersBell));
+  return {};
+}
+
+Failure Link::answer(std::unique_ptr<ControlSocket>& control, ControlSocket::Received& first) {
+  doorbell_ = std::move(first.descriptors[1]);
+  if (!doorbell_) return {Cause::kDescriptors, EMFILE};
+  Descriptor file;
+  if (Failure failure = memory_.open(file)) return failure;
+  if (Failure failure = attachPeer(first.descriptors[0])) return failure;
+  if (Failure failure = watch(control)) return failure;
+  control_->send({.type = Type::kLink}, std::move(file));
+  return {};
+}
+
+Failure Link::watch(std::unique_ptr<ControlSocket>& control) {
+  ring_.attach(memory_.own());
+  if (!links_.doorbells().watch(doorbell_.get(), doorbellWatcher_) || !control->setWatcher(controlWatcher_))
+    return systemFailure("epoll_ctl");
+  control_ = std::move(control);
+  return {};
+}
+
+Failure Link::attachPeer(const Descriptor& file) {
+  if (!file) return {Cause::kDescriptors, EMFILE};
+  if (Failure failure = memory_.mapPeer(file)) return failure;
+  ring_.attachPeer(memory_.peer());
+  return {};
+}
+
+void Link::send(const ControlMessage& message, Descriptor descriptor) {
+  if (!closed()) control_->send(message, std::move(descriptor));
+}
+
+void Link::onControl() {
+  links_.onActive(*this);
+  for (int count = 0; count < kMessagesPerTurn && !closed(); count++) {
+    std::optional<ControlSocket::Received> received = control_->receive();
+    if (!received) return control_->closed() ? shutDown({Cause::kBroken, ECONNRESET}) : void();
+    if (!handle(*received)) return shutDown({Cause::kProtocol, EPROTO, "a bad message on the link"});
+  }
+}
+
+// False if the peer has broken the rules.
+bool Link::handle(ControlSocket::Received& received) {
+  const auto& [message, descriptors] = received;
+  if (!ring_.hasPeer()) {
+    const Failure failure =
+        message.type == Type::kLink ? attachPeer(descriptors[0]) : refusalOf(message.cause);
+    if (failure) shutDown(failure);
+    return true;
+  }
+  End* end = find(message.to);
+  Pair* pair = end != nullptr ? end->pair : nullptr;
+  switch (message.type) {
+    case Type::kOpen: return onOpen(message, descriptors[0]);
+    case Type::kAccept: return end != nullptr && onAccept(*end, message);
+    case Type::kReject:
+      if (end == nullptr || end->peerId != 0) return false;
+      onPeerClosed(*end, refusalOf(message.cause));
+      return true;
+    case Type::kAlert:
+      if (pair != nullptr) pair->onNudge();
+      return true;
+    case Type::kHandBack:
+      if (pair != nullptr) pair->onHandedBack(message.value, descriptors[0]);
+      return true;
+    case Type::kSegmentAnswer:
+      for (const End& each : ends_) {
+        if (each.pair != nullptr) each.pair->onRoom();
+      }
+      [[fallthrough]];
+    case Type::kAddSegment:
+    case Type::kRemoveSegment: return memory_.handle(*control_, message, descriptors[0]);
+    case Type::kRetire:
+      peerRetired_ = true;
+      links_.requestTrim();
+      if (inUse_ == 0) shutDown({Cause::kBroken, ECONNRESET});
+      return true;
+    default: return false;
+  }
+}
+
+bool Link::onOpen(const ControlMessage& message, const Descriptor& proof) {
+  if (message.from == 0) return false;
+  if (inUse_ == kSlotCount) poll();
+  if (inUse_ == kSlotCount) {
+    send({.type = Type::kReject, .cause = Cause::kBusy, .to = message.from});
+    return true;
+  }
+  End& end = allocateEnd();
+  end.peerId = message.from;
+  auto pair = std::make_unique<Pair>(shared_from_this(), end.id);
+  end.pair = pair.get();
+  links_.onRequest(message.value, {std::move(pair), message.data(), proof, peer_.uid});
+  return true;
+}
+
+bool Link::onAccept(End& end, const ControlMessage& message) {
+  if (end.peerId != 0 || message.from == 0) return false;
+  end.peerId = message.from;
+  end.pair != nullptr ? end.pair->onAccepted(message.data()) : signal(end.id, Entry::Kind::kClose);
+  if (peerHasClosed(end)) {
+    drainRing();
+    onPeerClosed(end);
+  }
+  return true;
+}
+
+// The memory stays mapped until the last pair has gone, since unread messages lie in it.
+void Link::shutDown(const Failure& failure) {
+  if (ring_.hasPeer()) drainRing();
+  control_.reset();
+  links_.doorbells().forget(doorbell_.get());
+  doorbell_ = {};
+  for (End& end : ends_) onPeerClosed(end, failure);
+  links_.onClosed();
+}
+
+bool Link::needsTrim() const {
+  return !closed() && (memory_.needsTrim() || closing_ > 0 || (inUse_ == 0 && !retired_));
+}
+
+// Closing an idle link outright could cross a kOpen. So this side only promises to open nothing more, and the
+// peer closes the link once it has nothing on it either.
+void Link::trim() {
+  if (closed()) return;
+  poll();
+  reclaimAll();
+  memory_.trim(*control_);
+  if (inUse_ > 0) return;
+  if (peerRetired_) return shutDown({Cause::kBroken, ECONNRESET});
+  if (++idleTrims_ >= kTrimsUntilRetired && !std::exchange(retired_, true)) send({.type = Type::kRetire});
+}
+
+}  // namespace sdp::shm

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "fabric/budget.h"
+#include "fabric/shm/block_pool.h"
+#include "fabric/shm/control.h"
+#include "fabric/shm/layout.h"
+
+namespace sdp::shm {
+
+// All the segments of one link, this side's and the peer's. Both count against the budget.
+//
+// A new segment is used only once the peer has said that it has mapped it. So whatever has been sent is
+// within the peer's reach, even if this process dies at that moment.
+class LinkMemory {
+ public:
+  explicit LinkMemory(Budget& budget) : account_(budget) {}
+
+  // The first segments. `file` is for the peer.
+  Failure open(Descriptor& file);
+  Failure mapPeer(const Descriptor& file);
+  Shared& own() const { return *own_; }
+  const Shared& peer() const { return *reinterpret_cast<const Shared*>(peers_[0].segment.bytes().data()); }
+
+  BlockPool& pool() { return pool_; }
+  // Offers the peer another segment, with room for a message of `size` bytes, if the budget allows one.
+  void grow(ControlSocket& control, uint32_t size);
+  bool needsTrim() const { return pool_.segmentCount() > 1 || refused_; }
+  void trim(ControlSocket& control);
+
+  // One of the peer's blocks, which stays mapped until release(). Null if there is no such place.
+  std::byte* acquire(uint32_t segment, uint32_t offset, uint32_t length);
+  void release(uint32_t segment) { peers_[segment].blocks--; }
+
+  // For the three types that concern segments. False if the peer has broken the rules.
+  [[nodiscard]] bool handle(ControlSocket& control, const ControlMessage& message, const Descriptor& file);
+
+ private:
+  struct PeerSegment {
+    Segment segment;
+    uint32_t blocks = 0;
+  };
+
+  bool mapSegment(uint32_t index, uint64_t size, const Descriptor& file);
+
+  Account account_;
+  BlockPool pool_;
+  Shared* own_ = nullptr;
+  std::array<PeerSegment, kMaxSegments> peers_;
+  std::optional<uint32_t> offered_;
+  bool refused_ = false;  // until the next trim, so that each write doesn't ask again
+};
+
+}  // namespace sdp::shm

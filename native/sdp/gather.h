@@ -1,0 +1,45 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "fabric/fabric.h"
+
+namespace sdp {
+
+// What is left to send of one write, whose bytes may lie in several pieces.
+class Gather {
+ public:
+  explicit Gather(std::span<const iovec> pieces) : pieces_(pieces) {
+    for (const iovec& piece : pieces) size_ += piece.iov_len;
+  }
+
+  size_t size() const { return size_; }
+  // The first of these begins at offset().
+  std::span<const iovec> pieces() const { return pieces_; }
+  size_t offset() const { return offset_; }
+
+  // Moves the first out.size() <= size() bytes there.
+  void take(MutableBytes out) {
+    size_ -= out.size();
+    while (!out.empty()) {
+      const iovec& piece = pieces_.front();
+      const size_t count = std::min(out.size(), piece.iov_len - offset_);
+      if (count > 0) std::memcpy(out.data(), static_cast<const std::byte*>(piece.iov_base) + offset_, count);
+      out = out.subspan(count);
+      offset_ += count;
+      if (offset_ < piece.iov_len) return;
+      pieces_ = pieces_.subspan(1);
+      offset_ = 0;
+    }
+  }
+
+ private:
+  std::span<const iovec> pieces_;
+  size_t offset_ = 0;
+  size_t size_ = 0;
+};
+
+}  // namespace sdp
