@@ -1,0 +1,148 @@
+#include "sdp/join/joined_stream.h"
+
+namespace sdp::join {
+namespace {
+
+Settings forJoining(Settings settings) {
+  settings.joined = true;
+  settings.sendBuffer = 0;
+  return settings;
+}
+
+}  // namespace
+
+JoinedStream::JoinedStream(Stack& stack, Settings settings, KernelSocket& kernel, Owner& owner,
+                           std::unique_ptr<QueuePair> pair, const std::optional<Hello>& hello)
+    : owner_(owner),
+      paths_(kernel, stack.create<Connection>(forJoining(settings), static_cast<Connection::Owner&>(*this)),
+             *pair->sideChannel(), stack.counters()),
+      reader_(paths_, stack.budget()),
+      writer_(paths_, stack.budget()),
+      leave_(paths_, reader_, writer_, stack.budget()) {
+  paths_.side()->setEvents(this);
+  // An accept has no timeout: the peer may have written by the time that one ran out.
+  hello ? paths_.connection.accept(std::move(pair), *hello, kNever, {})
+        : paths_.connection.dial(std::move(pair));
+}
+
+JoinedStream::~JoinedStream() {
+  if (SideChannel* side = paths_.side()) side->setEvents(nullptr);
+  paths_.connection.abort();
+}
+
+JoinedStream::State JoinedStream::state() const {
+  if (leave_.state() != Leave::State::kJoined) return leave_.underWay() ? State::kLeaving : State::kLeft;
+  if (paths_.connection.wasOpen()) return State::kJoined;
+  const bool failed = abandoned_ || paths_.connection.state() == Connection::State::kNeverOpened;
+  return failed ? State::kDeclined : State::kJoining;
+}
+
+Connection::Info JoinedStream::info() const {
+  paths_.refresh();
+  Connection::Info info = paths_.connection.info();
+  info.sentEnd = writer_.ended();
+  info.receivedEnd = peerEnded() || peerGone();
+  info.unreadBytes += paths_.kernel.unread();
+  return info;
+}
+
+bool JoinedStream::allInKernel() const {
+  const bool over = peerGone() || state() == State::kLeft || state() == State::kDeclined;
+  return over && reader_.allInKernel() && writer_.owed() == 0 && paths_.error == 0;
+}
+
+int64_t JoinedStream::read(MutableBytes out) {
+  if (leave_.underWay() && !reader_.broken()) return -EAGAIN;
+  int64_t result = reader_.read(out);
+  if (result == 0 && !out.empty()) {
+    noticePeersDeath();
+    if (paths_.error != 0) result = -paths_.takeError();
+  }
+  if (reader_.broken() || leave_.state() == Leave::State::kDone) owner_.onWorkDue();
+  return result;
+}
+
+// A FIN that the peer did not announce means that it has died, and can come before the link's own news of
+// that.
+void JoinedStream::noticePeersDeath() {
+  if (peerGone() || state() != State::kJoined || peerEnded() || writer_.unreadByPeer() == 0) return;
+  writer_.onPeerGone();
+}
+
+int64_t JoinedStream::write(Gather& bytes) {
+  if (reader_.broken()) return -(paths_.error != 0 ? paths_.takeError() : EPIPE);
+  if (leave_.underWay()) return -EAGAIN;
+  const int64_t result = writer_.write(bytes);
+  if (writer_.wantsRun()) owner_.onWorkDue();
+  return result;
+}
+
+int JoinedStream::shutDown() { return writer_.shutDown(); }
+
+JoinedStream::Readiness JoinedStream::readiness() {
+  if (reader_.broken()) return {Ready::kYes, Ready::kYes};
+  if (leave_.underWay()) return {Ready::kNo, Ready::kNo};
+  const Ready write = writer_.withholding() ? Ready::kNo : Ready::kAsKernel;
+  return {reader_.readable() ? Ready::kYes : Ready::kAsKernel, writer_.writable() ? Ready::kYes : write};
+}
+
+void JoinedStream::close() {
+  paths_.refresh();
+  const bool unread = reader_.diverted() > 0;
+  if (unread) paths_.kernel.setResetOnClose(true);
+  // After a leave the socket may live on with another holder.
+  if (paths_.own().has(Position::kLeaving)) return;
+  paths_.own().set(unread ? Position::kClosed | Position::kClosedUnread : Position::kClosed);
+  if (!writer_.ended() && paths_.connection.state() == Connection::State::kOpen) paths_.connection.end();
+}
+
+void JoinedStream::leave() {
+  paths_.refresh();
+  const Connection::State handshake = paths_.connection.state();
+  // The peer writes nothing through SDP until the dialling end has committed.
+  if (handshake == Connection::State::kDialing || handshake == Connection::State::kAnswered) {
+    abandoned_ = true;
+  } else if (!peerGone() && handshake != Connection::State::kNeverOpened) {
+    leave_.begin();
+  }
+  owner_.onWorkDue();
+  owner_.onReadinessChanged();
+}
+
+Time JoinedStream::run(Time now) {
+  if (state() == State::kJoined || leave_.underWay()) leave_.run();
+  const Time deadline = leave_.underWay() ? kNever : writer_.run(now);
+  owner_.onReadinessChanged();
+  return deadline;
+}
+
+JoinedStream::KernelWaits JoinedStream::kernelWaits() const {
+  return {leave_.state() == Leave::State::kCollecting && !reader_.broken(), writer_.owed() > 0};
+}
+
+void JoinedStream::onActivity(Connection& connection) {
+  if (connection.state() == Connection::State::kAnswered && !abandoned_) connection.commit();
+  const Cause cause = connection.failure().cause;
+  if (connection.wasOpen() && cause != Cause::kNone && cause != Cause::kBroken)
+    reader_.fail(connection.failure().error);
+  const bool isNews = std::exchange(opened_, connection.wasOpen()) != connection.wasOpen() ||
+                      std::exchange(resizes_, connection.resizes()) != connection.resizes();
+  if (isNews || connection.state() != Connection::State::kOpen) owner_.onWorkDue();
+  owner_.onReadinessChanged();
+}
+
+void JoinedStream::onNudge() { owner_.onWorkDue(); }
+
+void JoinedStream::onHandedBack(Bytes bytes) {
+  leave_.onHandedBack(bytes);
+  owner_.onWorkDue();
+}
+
+void JoinedStream::onDetached() {
+  paths_.detach();
+  leave_.onPeerGone();
+  writer_.onPeerGone();
+  owner_.onWorkDue();
+}
+
+}  // namespace sdp::join

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "sdp/byte_queue.h"
+#include "sdp/join/paths.h"
+
+namespace sdp::join {
+
+// Puts the bytes of a stream's two paths back in the order in which they were written.
+//
+// The writer alternates between runs on the kernel's connection and runs on SDP. It begins an SDP run only
+// once the previous one has been read, so the unread bytes are always, in order:
+//   the kernel's up to Position::runStart, all that SDP has, and the rest of the kernel's.
+class Reader {
+ public:
+  Reader(Paths& paths, Budget& budget) : paths_(paths), held_(budget) {}
+
+  // As recv(2). A short count means that nothing more has arrived, on either path.
+  int64_t read(MutableBytes out);
+  // Whether read() has something to say although the kernel's connection may not be readable.
+  bool readable() const;
+  // Unread bytes that the kernel doesn't have.
+  size_t diverted() const { return held_.size() + paths_.connection.unread(); }
+  // Whether the kernel's connection holds exactly what is left to read.
+  bool allInKernel() const { return diverted() == 0 && duplicates_ == 0 && !broken_; }
+  bool broken() const { return broken_; }
+  // Some bytes are lost, so none that follow them may be read.
+  void fail(int error);
+
+  // For leaving, once the peer has stopped after `kernelSent` bytes. If any unread byte is outside the
+  // kernel, this moves all the unread bytes to held(). False while some are still on their way.
+  [[nodiscard]] bool collect(uint64_t kernelSent);
+  const ByteQueue& held() const { return held_; }
+  // The first `count` of those will come again through the kernel.
+  void onResent(uint64_t count);
+  // The peer went without saying how many it had resent, so any number of them may come.
+  void onResendUnknown() { duplicates_ = held_.size(); }
+
+ private:
+  int64_t readHeld(MutableBytes out);
+  int64_t readPaths(MutableBytes out, bool mayEnd);
+  int64_t readRun(MutableBytes out);
+  int64_t readBefore(uint64_t offset, MutableBytes out);
+  bool atAnnouncedEnd() const;
+  void publish();
+
+  Paths& paths_;
+  ByteQueue held_;
+  uint64_t heldAt_ = 0;      // the kernel bytes that come before those
+  uint64_t duplicates_ = 0;  // kernel bytes that repeat them
+  uint64_t sdpRead_ = 0;
+  uint32_t nudgeRequests_ = 0;
+  bool broken_ = false;
+};
+
+}  // namespace sdp::join

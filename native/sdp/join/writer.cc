@@ -1,0 +1,191 @@
+#include "sdp/join/writer.h"
+
+namespace sdp::join {
+namespace {
+
+// On loopback, a write of up to this size reaches its reader in one piece, and programs rely on that.
+constexpr size_t kLargestWholeWrite = 64 << 10;
+// A reader that takes nothing for so long has stalled.
+constexpr Time kStallTime = std::chrono::milliseconds(4);
+
+}  // namespace
+
+// A writer that stays ahead of its reader would keep the kernel's buffers full, and so never get back to SDP.
+// So once it has filled those too, it is paced: it waits for room on SDP for as long as the reader keeps
+// reading. It was being made to wait anyway, and gets the kernel's room again as soon as the reader stalls.
+int64_t Writer::write(Gather& bytes) {
+  const size_t size = bytes.size();
+  if (paths_.connection.room() < size || !diverting_) paths_.refresh();
+  if (paths_.error != 0) return -paths_.takeError();
+  if (broken_ || ended()) return -EPIPE;
+  sendOwed();
+
+  const size_t done = divert(bytes);
+  int64_t rest = bytes.size() > 0 ? -EAGAIN : 0;
+  if (bytes.size() > 0) {
+    if (!stopped_) paths_.connection.onOverflow(bytes.size());
+    if (owed_.empty() && !paced_) rest = overflow(bytes);
+  }
+  const size_t total = done + std::max<int64_t>(rest, 0);
+  waiting_ = total < size && (rest >= 0 || rest == -EAGAIN);
+  if (waiting_) onWaiting();
+  if (total == 0) return rest;
+  paths_.keepError(rest);
+  return static_cast<int64_t>(total);
+}
+
+bool Writer::mayDivert() const {
+  if (stopped_ || paths_.peer().has(Position::kClosed)) return false;
+  return diverting_ || unreadByPeer() == 0;
+}
+
+size_t Writer::divert(Gather& bytes) {
+  const size_t room = mayDivert() ? paths_.connection.room() : 0;
+  if (room == 0 || bytes.size() == 0) return 0;
+  if (room < bytes.size() && bytes.size() <= kLargestWholeWrite && !paced_) return 0;
+  if (!std::exchange(diverting_, true)) {
+    paths_.own().runStart.store(paths_.kernel.sent(), std::memory_order_release);
+    paths_.own().set(Position::kDiverting);
+  }
+  const size_t count = paths_.connection.send(bytes);
+  sdpSent_ += count;
+  return count;
+}
+
+int64_t Writer::overflow(const Gather& bytes) {
+  if (std::exchange(diverting_, false)) paths_.own().set(Position::kDiverting, false);
+  const int64_t count = paths_.kernel.send(bytes);
+  if (count > 0 && !stopped_) paths_.counters.overflowBytes += count;
+  return count;
+}
+
+void Writer::onWaiting() {
+  if (stopped_ || paths_.connection.state() != Connection::State::kOpen) return;
+  waitedLately_ = true;
+  if (!std::exchange(paced_, true)) {
+    progressSeen_ = peerProgress();
+    stall_.start(kStallTime);
+  }
+  paths_.own().nudgeRequests.fetch_add(1);
+}
+
+bool Writer::writable() {
+  if (!waiting_ || !owed_.empty()) return false;
+  if (broken_ || paths_.error != 0) return true;
+  if (paced_) paths_.own().nudgeRequests.fetch_add(1);
+  return mayDivert() && paths_.connection.room() > 0;
+}
+
+uint64_t Writer::unreadByPeer() const {
+  if (resent_) return 0;
+  return sdpSent_ - std::min(sdpSent_, paths_.peer().sdpRead.load(std::memory_order_acquire));
+}
+
+uint64_t Writer::peerProgress() const { return paths_.peer().sdpRead + paths_.peer().kernelRead; }
+
+Time Writer::run(Time now) {
+  sendOwed();
+  sendFinIfDue();
+  if (stall_.expired(now)) {
+    const bool moved = std::exchange(progressSeen_, peerProgress()) != peerProgress();
+    // If the reader has read all that SDP carried, then it is SDP that lacks room, and waiting won't help.
+    const bool behind = unreadByPeer() > 0 || paths_.peer().kernelRead < paths_.kernel.sent();
+    paced_ = moved && (std::exchange(waitedLately_, false) || waiting_) && (behind || !waiting_);
+    paced_ ? stall_.restart() : stall_.stop();
+    stall_.expired(now);
+  }
+  return stall_.deadline();
+}
+
+int Writer::shutDown() {
+  if (ended()) return 0;
+  fin_ = Fin::kHeld;
+  waiting_ = false;
+  if (!stopped_) announceEnd();
+  if (owed_.empty() && (broken_ || unreadByPeer() == 0)) {
+    fin_ = Fin::kSent;
+    return paths_.kernel.shutDown();
+  }
+  paths_.nudge();
+  return 0;
+}
+
+void Writer::onAlreadyShutDown() {
+  fin_ = Fin::kSent;
+  announceEnd();
+}
+
+void Writer::announceEnd() {
+  paths_.own().kernelSent.store(paths_.kernel.sent(), std::memory_order_relaxed);
+  paths_.own().set(Position::kEnded);
+  if (paths_.connection.state() == Connection::State::kOpen) paths_.connection.end();
+}
+
+void Writer::sendFinIfDue() {
+  if (fin_ != Fin::kHeld || !owed_.empty() || broken_ || unreadByPeer() > 0) return;
+  fin_ = Fin::kSent;
+  paths_.kernel.shutDown();
+}
+
+// The kernel resets a connection whose reader goes with bytes unread, but it can't know of those on SDP.
+void Writer::onPeerGone() {
+  if (broken_) return;
+  const Position& peer = paths_.peer();
+  const bool lost = unreadByPeer() > 0 && !peer.has(Position::kClosedUnread);
+  stopped_ = true;
+  paced_ = false;
+  stall_.stop();
+  if (!lost) {
+    resent_ = true;
+    return;
+  }
+  broken_ = true;
+  // After a FIN, a reset shows only as EPIPE.
+  if (!peer.has(Position::kClosed | Position::kEnded)) paths_.error = ECONNRESET;
+  // If it is only the link that has failed, the peer must not take the stream for whole.
+  paths_.kernel.setResetOnClose(true);
+}
+
+void Writer::stop() {
+  stopped_ = true;
+  paced_ = diverting_ = false;
+  stall_.stop();
+  paths_.own().kernelSent.store(paths_.kernel.sent(), std::memory_order_relaxed);
+  paths_.own().set(Position::kDiverting, false);
+  paths_.own().set(Position::kStopped);
+}
+
+// Returns the result that stopped it, or 0.
+int64_t Writer::sendQueued(ByteQueue& bytes) {
+  while (!bytes.empty()) {
+    const iovec piece{const_cast<std::byte*>(bytes.front().data()), bytes.front().size()};
+    const int64_t count = paths_.kernel.send(Gather({&piece, 1}));
+    paths_.keepError(count);
+    if (count < 0) return count;
+    bytes.drop(count);
+  }
+  return 0;
+}
+
+uint64_t Writer::resend(ByteQueue& bytes, bool mayOwe) {
+  const size_t size = bytes.size();
+  resent_ = true;
+  if (size > 0) paths_.kernel.makeRoomToSend(size);
+  if (sendQueued(bytes) == -EAGAIN && mayOwe) {
+    // If this process dies with them, the peer must not take the stream for whole.
+    paths_.kernel.setResetOnClose(true);
+    owed_.prepend(bytes);
+  }
+  const size_t count = size - bytes.size();
+  bytes.clear();
+  return count;
+}
+
+void Writer::sendOwed() {
+  if (owed_.empty()) return;
+  const int64_t result = sendQueued(owed_);
+  if (result == 0) paths_.kernel.setResetOnClose(false);
+  if (result != -EAGAIN) owed_.clear();
+}
+
+}  // namespace sdp::join
