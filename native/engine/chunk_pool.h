@@ -3,8 +3,8 @@
 #include <array>
 #include <vector>
 
+#include "fabric/budget.h"
 #include "fabric/fabric.h"
-#include "sdp/budget.h"
 
 namespace sdp::engine {
 

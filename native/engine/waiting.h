@@ -1,13 +1,10 @@
-// The clock and the sleep of a thread that runs an engine with no event loop.
+// The sleep of a thread that runs an engine with no event loop.
 #pragma once
 
+#include "engine/clock.h"
 #include "engine/engine.h"
 
 namespace sdp::engine {
-
-inline Time steadyNow() {
-  return std::chrono::duration_cast<Time>(std::chrono::steady_clock::now().time_since_epoch());
-}
 
 // Until `deadline`, or until `interrupt` or one of `fabrics` is readable. Says whether `interrupt` is.
 // A descriptor of -1 is none.

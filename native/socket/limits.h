@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "sdp/budget.h"
+#include "fabric/budget.h"
 #include "socket/options.h"
 
 namespace sdp::sockets {

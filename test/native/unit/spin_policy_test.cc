@@ -1,8 +1,8 @@
-#include "addon/spin_policy.h"
+#include "engine/spin_policy.h"
 
 #include <doctest/doctest.h>
 
-namespace sdp::addon {
+namespace sdp::engine {
 namespace {
 
 using namespace std::chrono_literals;
@@ -84,4 +84,4 @@ TEST_CASE("spinning: a limit of zero means never") {
 }
 
 }  // namespace
-}  // namespace sdp::addon
+}  // namespace sdp::engine

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "socket/names.h"
+#include "socket/process.h"
+#include "socket/profile.h"
+
+namespace sdp::sockets {
+
+// Whether clients of `place` go through the shared directory, since it is not in this network namespace.
+bool isThroughDirectory(const Profile& profile, const Place& place);
+// Nothing if a listener has announced itself there. It needs no lock.
+Failure findAnnouncement(Process& process, const Profile& profile, const Place& place);
+
+// Tells clients that a listener has sdp-net, so that an offer is worth making. It is only a hint.
+//
+// Several listeners may share a port, and one holds each name. The others connect to it and wait in its
+// backlog, which costs it nothing. When it goes, the kernel resets them, and they race for the name.
+class Announcement final : public Task, private Poller::Watcher {
+ public:
+  Announcement(Stack& stack, Process& process, std::string directory, Place place);
+  ~Announcement() override { clear(); }
+
+  // Withdraw it if this fails.
+  Failure start();
+  void withdraw();
+
+ private:
+  struct Name {
+    explicit Name(Process& process) : counted(process.descriptorCount()) { counted.join(); }
+
+    HeldName held;
+    Descriptor waiting;
+    Membership counted;
+  };
+
+  void onReadable() override { wake(); }
+  void run(Time now) override;
+  bool followAddressChanges();
+  void listNames();
+  Failure contend(const std::string& text, Name& name);
+  void stopWaiting(Name& name);
+  void clear();
+
+  Process& process_;
+  std::string directory_;
+  Place place_;
+  std::string localName_;
+  std::map<std::string, Name> names_;
+  Descriptor addressChanges_;
+  Time retryAt_{};
+  Time retryDelay_{};
+};
+
+}  // namespace sdp::sockets

@@ -1,0 +1,23 @@
+// What a process that passes a socket on tells its next holder. The mark is kept in the permission bits of
+// the socket's inode, which mean nothing on a socket, so it goes wherever the descriptor does.
+#pragma once
+
+#include <sys/stat.h>
+
+namespace sdp::sockets {
+
+enum class HandOverMark : mode_t {
+  kNone = 0777,
+  kLeftSdp = 01777,   // its peer has sdp-net, but the sender still holds it too
+  kReleased = 01776,  // the sender has closed it, and gave it to nobody else
+};
+
+inline HandOverMark markOf(int socket) {
+  struct stat status{};
+  if (fstat(socket, &status) != 0 || (status.st_mode & S_ISVTX) == 0) return HandOverMark::kNone;
+  return (status.st_mode & S_IXOTH) == 0 ? HandOverMark::kReleased : HandOverMark::kLeftSdp;
+}
+
+inline void setMark(int socket, HandOverMark mark) { fchmod(socket, static_cast<mode_t>(mark)); }
+
+}  // namespace sdp::sockets

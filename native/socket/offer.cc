@@ -1,0 +1,102 @@
+#include "socket/offer.h"
+
+#include <sys/socket.h>
+
+#include "fabric/os/system_failure.h"
+
+namespace sdp::sockets {
+namespace {
+
+constexpr uint32_t kMostVisitors = 4;
+
+}  // namespace
+
+Failure Offer::start() {
+  if (Failure failure = name_.take(terms_.name, SOCK_SEQPACKET, kMostVisitors)) return failure;
+  if (!process_.engine().control().watch(name_.socket().get(), *this)) return systemFailure("epoll_ctl");
+  madeAt_ = engine::steadyNow();
+  wakeAt(madeAt_ + std::min(terms_.promptWithin, terms_.lifetime));
+  return {};
+}
+
+void Offer::cancel() {
+  if (name_.socket()) process_.engine().control().forget(name_.socket().get());
+  name_.release();
+  visitors_.clear();
+  holder_ = nullptr;
+  retire();
+}
+
+void Offer::fail(const Failure& failure) {
+  Holder& holder = *holder_;
+  cancel();
+  holder.onMeetingFailed(failure);
+}
+
+void Offer::run(Time now) {
+  admitVisitors();
+  for (size_t i = 0; i < visitors_.size() && holder_ != nullptr; i++) {
+    Visitor visitor = std::move(visitors_[i]);
+    if (const auto received = visitor->receive()) {
+      consider(visitor, *received);
+    } else if (!visitor->closed()) {
+      visitors_[i] = std::move(visitor);
+    }
+  }
+  if (holder_ == nullptr) return;
+  std::erase(visitors_, nullptr);
+  if (now - madeAt_ >= terms_.promptWithin) {
+    process_.onUnanswered(terms_.destination);
+    terms_.promptWithin = kNever;
+  }
+  if (now - madeAt_ >= terms_.lifetime) return fail({Cause::kTimeout, ETIMEDOUT});
+  wakeAt(madeAt_ + std::min(terms_.promptWithin, terms_.lifetime));
+}
+
+void Offer::admitVisitors() {
+  for (uint32_t count = 0; count < kMostVisitors; count++) {
+    Descriptor socket(accept4(name_.socket().get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (!socket) {
+      // The visitor would stay in the backlog, and wake the thread again and again.
+      if (errno != EAGAIN) fail({Cause::kDescriptors, errno});
+      return;
+    }
+    if (visitors_.size() == kMostVisitors) visitors_.erase(visitors_.begin());
+    auto visitor = std::make_unique<shm::ControlSocket>(process_.engine().control(), std::move(socket));
+    if (visitor->setWatcher(*this)) visitors_.push_back(std::move(visitor));
+  }
+}
+
+void Offer::consider(Visitor& visitor, const shm::ControlSocket::Received& received) {
+  using Type = shm::ControlMessage::Type;
+  const auto& [message, descriptors] = received;
+  const auto refuse = [&](const Failure& failure) {
+    visitor->send({.type = Type::kRefusal, .cause = failure.cause});
+    fail(failure);
+  };
+  const int socket = holder_->socket();
+  Counterpart counterpart{.socket = {}, .trusted = terms_.name.starts_with('/')};
+  PeerUser user;
+  Failure failure = identifyPeer(visitor->socket(), user);
+  if (!failure && !counterpart.trusted)
+    failure = process_.peerSockets().find(socket, endpointsOf(socket), counterpart.socket);
+  if (failure) return refuse(failure);
+
+  if (!counterpart.mayBeHeldBy(user.uid) || !holder_->isSoleHolder()) return;
+  if (!user.isAllowed(holder_->profile().allowUsers)) return refuse(user.refusal());
+  if (message.type == Type::kRefusal) return fail(shm::refusalOf(message.cause));
+  if (message.type != Type::kClaim || !counterpart.isProvedBy(descriptors[0])) return;
+
+  Descriptor proof;
+  if (const Failure unproved = counterpart.makeProof(socket, proof)) return refuse(unproved);
+  Opened<shm::Pair> dialed = process_.engine().links().dial({user.uid, user.pid, message.process}, visitor,
+                                                            message.value, std::move(proof));
+  if (!dialed.value) return refuse(dialed.failure);
+  if (visitor) visitor->send({.type = Type::kOpen});
+  process_.onAnswered(terms_.destination);
+  Holder& holder = *holder_;
+  cancel();
+  holder.onMet(std::move(dialed.value), std::nullopt);
+}
+
+}  // namespace sdp::sockets

@@ -1,0 +1,140 @@
+#include "socket/os_socket.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#include <cerrno>
+#include <climits>
+#include <vector>
+
+#include "fabric/os/socket_option.h"
+
+namespace sdp::sockets {
+namespace {
+
+// The kernel's struct tcp_info as of Linux 4.19. glibc's ends before these fields.
+struct TcpCounts {
+  uint8_t state;
+  std::array<uint8_t, 119> earlier;
+  uint64_t bytesAcked;
+  uint64_t bytesReceived;
+  std::array<uint32_t, 2> segments;
+  uint32_t notSentBytes;
+  std::array<uint8_t, 52> later;
+  uint64_t bytesSent;
+  uint64_t bytesRetransmitted;
+};
+static_assert(offsetof(TcpCounts, bytesAcked) == 120 && offsetof(TcpCounts, bytesSent) == 200);
+
+constexpr int kCountingTries = 8;
+
+bool readCounts(int fd, TcpCounts& counts) {
+  socklen_t size = sizeof counts;
+  return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &counts, &size) == 0 && size == sizeof counts;
+}
+
+size_t queued(int fd, int request) {
+  int count = 0;
+  return ioctl(fd, request, &count) == 0 ? count : 0;
+}
+
+int64_t resultOf(ssize_t count) { return count < 0 ? -errno : count; }
+int clamped(size_t size) { return static_cast<int>(std::min<size_t>(size, INT_MAX / 2)); }
+
+}  // namespace
+
+bool OsSocket::keep() {
+  if (!kept_) kept_ = Descriptor(fcntl(fd_, F_DUPFD_CLOEXEC, 3));
+  if (kept_) fd_ = kept_.get();
+  return bool(kept_);
+}
+
+bool OsSocket::isUnix() const { return getOption(fd_, SOL_SOCKET, SO_DOMAIN) == AF_UNIX; }
+
+bool OsSocket::loadCounts() {
+  TcpCounts before{};
+  if (!readCounts(fd_, before)) return isUnix();
+  for (int tries = 0; tries < kCountingTries; tries++) {
+    const size_t unreadBytes = unread();
+    const size_t unacknowledged = queued(fd_, TIOCOUTQ);
+    TcpCounts now{};
+    if (!readCounts(fd_, now)) return false;
+    const bool steady = now.bytesReceived == before.bytesReceived && now.bytesAcked == before.bytesAcked &&
+                        now.state == before.state;
+    before = now;
+    if (!steady) continue;
+    const bool gotFin = now.state == TCP_CLOSE_WAIT;
+    shutDown_ = now.state == TCP_FIN_WAIT1 || now.state == TCP_FIN_WAIT2;
+    if (now.state != TCP_ESTABLISHED && !gotFin && !shutDown_) return false;
+    received_ = now.bytesReceived - unreadBytes - (gotFin ? 1 : 0);
+    sent_ = now.bytesSent - now.bytesRetransmitted + now.notSentBytes;
+    // A packet that a local firewall dropped is counted twice above. This count is exact but for the SYN,
+    // which it has at the connecting end alone. After a shutdown, no SDP byte will follow, so neither
+    // matters.
+    return shutDown_ || now.bytesAcked + unacknowledged - sent_ <= 1;
+  }
+  return false;
+}
+
+void OsSocket::reset() {
+  const sockaddr nowhere{.sa_family = AF_UNSPEC, .sa_data = {}};
+  if (connect(fd_, &nowhere, sizeof nowhere) != 0) shutdown(fd_, SHUT_RDWR);
+}
+
+int64_t OsSocket::send(const Gather& bytes) {
+  std::span<const iovec> pieces = bytes.pieces();
+  std::vector<iovec> rest;
+  if (bytes.offset() > 0) {
+    rest.assign(pieces.begin(), pieces.end());
+    rest[0] = {static_cast<std::byte*>(rest[0].iov_base) + bytes.offset(), rest[0].iov_len - bytes.offset()};
+    pieces = rest;
+  }
+  msghdr message{};
+  message.msg_iov = const_cast<iovec*>(pieces.data());
+  message.msg_iovlen = pieces.size();
+  const int64_t result = resultOf(sendmsg(fd_, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+  sent_ += std::max<int64_t>(result, 0);
+  return result;
+}
+
+int64_t OsSocket::receive(MutableBytes out) {
+  const int64_t result = resultOf(recv(fd_, out.data(), out.size(), MSG_DONTWAIT));
+  received_ += std::max<int64_t>(result, 0);
+  return result;
+}
+
+int64_t OsSocket::peek() {
+  char first = 0;
+  return resultOf(recv(fd_, &first, 1, MSG_DONTWAIT | MSG_PEEK));
+}
+
+size_t OsSocket::unread() { return queued(fd_, FIONREAD); }
+
+int OsSocket::shutDown() {
+  shutDown_ = true;
+  return shutdown(fd_, SHUT_WR) == 0 ? 0 : -errno;
+}
+
+void OsSocket::setResetOnClose(bool on) {
+  if (on == programsLinger_.has_value()) return;
+  if (on) programsLinger_ = getOption<linger>(fd_, SOL_SOCKET, SO_LINGER);
+  setOption(fd_, SOL_SOCKET, SO_LINGER, on ? linger{1, 0} : *std::exchange(programsLinger_, std::nullopt));
+}
+
+// SO_RCVBUF is capped far lower, and would turn off the kernel's own tuning. But TCP also grows the buffer to
+// hold a low-water mark, up to half of tcp_rmem's maximum, and keeps that size when the mark is put back.
+void OsSocket::makeRoomToReceive(size_t size) {
+  const int mark = getOption(fd_, SOL_SOCKET, SO_RCVLOWAT);
+  setOption(fd_, SOL_SOCKET, SO_RCVLOWAT, clamped(2 * size + (1 << 20)));
+  setOption(fd_, SOL_SOCKET, SO_RCVLOWAT, mark);
+}
+
+// A Unix socket's unread bytes count against their sender alone.
+void OsSocket::makeRoomToSend(size_t size) {
+  if (isUnix())
+    setOption(fd_, SOL_SOCKET, SO_SNDBUF, clamped(size + getOption(fd_, SOL_SOCKET, SO_SNDBUF) / 2));
+}
+
+}  // namespace sdp::sockets

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <optional>
+
+#include "fabric/os/descriptor.h"
+#include "sdp/join/kernel_socket.h"
+
+namespace sdp::sockets {
+
+// A stream's real socket. The descriptor is the program's, until keep().
+class OsSocket final : public join::KernelSocket {
+ public:
+  explicit OsSocket(int fd) : fd_(fd) {}
+
+  int descriptor() const { return fd_; }
+  // Goes on through a duplicate, since the program's descriptor is about to be closed or replaced.
+  [[nodiscard]] bool keep();
+  // A socket may have carried bytes before it came here. This takes the counts from the kernel, and is false
+  // if that can't give them exactly. A Unix socket has none, so it must be counted here from its start.
+  [[nodiscard]] bool loadCounts();
+  bool isShutDown() const { return shutDown_; }
+  // Resets the connection now, for all of its holders.
+  void reset();
+
+  uint64_t sent() const override { return sent_; }
+  uint64_t received() const override { return received_; }
+  int64_t send(const Gather& bytes) override;
+  int64_t receive(MutableBytes out) override;
+  int64_t peek() override;
+  size_t unread() override;
+  int shutDown() override;
+  void setResetOnClose(bool on) override;
+  void makeRoomToReceive(size_t size) override;
+  void makeRoomToSend(size_t size) override;
+
+ private:
+  bool isUnix() const;
+
+  int fd_;
+  Descriptor kept_;
+  std::optional<linger> programsLinger_;
+  uint64_t sent_ = 0;
+  uint64_t received_ = 0;
+  bool shutDown_ = false;
+};
+
+}  // namespace sdp::sockets
