@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "addon/environment.h"
+#include "addon/joins.h"
 #include "addon/os_calls.h"
 #include "addon/policy.h"
 #include "addon/values.h"
@@ -59,7 +60,7 @@ Napi::Value stats(Environment& environment, Call call) {
       .protocol = driver.engine().stack().counters(),
       .waits = {loop.spinHits, loop.spinMisses, loop.wakeUps, driver.background().takeovers()},
       .verbs = *loop.verbs};
-  return toValue(call.Env(), sockets::statistics({ofThread}));
+  return toValue(call.Env(), sockets::statistics({ofThread, joinCounters()}));
 }
 
 // The id of a socket that has just been opened, or else why there is none.
@@ -254,7 +255,9 @@ Napi::Value address(Environment&, Stream& stream, Call call) {
 }
 
 Napi::Value info(Environment&, Stream& stream, Call call) {
-  return toValue(call.Env(), *stream.connection());
+  const Connection& connection = *stream.connection();
+  const bool closed = connection.state() == Connection::State::kClosed;
+  return toValue(call.Env(), ConnectionReport{connection.info(), connection.tuning(), closed});
 }
 
 template <Napi::Value (*kFunction)(Environment&, Call)>
@@ -314,6 +317,7 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define<withStream<info>>(exports, "info");
   defineOsCalls(exports);
   definePolicy(exports);
+  defineJoins(exports);
   return exports;
 }
 

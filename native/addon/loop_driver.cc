@@ -6,7 +6,6 @@
 
 #include <cerrno>
 
-#include "fabric/shm/shm.h"
 #include "fabric/tcp/tcp.h"
 
 namespace sdp::addon {
@@ -56,12 +55,12 @@ LoopDriver::LoopDriver(uv_loop_t* loop, Budget& budget, Program& program)
 
 Failure LoopDriver::openFabric(Transport transport) {
   if (engine_.fabric(transport) != nullptr) return {};
-  Opened<Fabric> opened =
-      transport == Transport::kShm ? shm::openFabric() : verbs::openFabric(counters_.verbs);
+  if (transport != Transport::kRdma) return {Cause::kNoRoute, EINVAL};
+  Opened<Fabric> opened = verbs::openFabric(counters_.verbs);
   if (!opened.value) return opened.failure;
   if (!watch(transport, *opened.value)) return {Cause::kSystem, EMFILE, "uv_poll_init failed"};
   engine_.attach(transport, std::move(opened.value));
-  if (transport == Transport::kRdma) enableResume();
+  enableResume();
   uv_prepare_start(prepare_.get(), [](uv_prepare_t* prepare) { driverOf(prepare).beforeBlocking(); });
   return {};
 }

@@ -4,9 +4,9 @@
 #include <mutex>
 #include <utility>
 
-#include "addon/spin_policy.h"
 #include "addon/uv_handle.h"
 #include "engine/background_thread.h"
+#include "engine/spin_policy.h"
 #include "fabric/verbs/verbs.h"
 
 namespace sdp::addon {
@@ -106,7 +106,7 @@ class LoopDriver {
   UvHandle<uv_timer_t> timer_;
   UvHandle<uv_async_t> async_;
   engine::BackgroundThread background_;
-  SpinPolicy policy_;
+  engine::SpinPolicy policy_;
   std::vector<uint32_t> deferred_;
   std::vector<uint32_t> deferredBatch_;
   Time now_{};

@@ -13,8 +13,9 @@ Napi::Object objectOf(Napi::Env env, Numbers numbers) {
   return object;
 }
 
-const char* stateOf(const Connection& connection, const Connection::Info& info) {
-  if (connection.state() == Connection::State::kClosed) return "closed";
+const char* stateOf(const ConnectionReport& report) {
+  const Connection::Info& info = report.info;
+  if (report.closed) return "closed";
   if (info.paused) return "paused";
   if (info.sentEnd) return info.receivedEnd ? "closing" : "sentEnd";
   return info.receivedEnd ? "receivedEnd" : "established";
@@ -38,9 +39,8 @@ Napi::Value toValue(Napi::Env env, const Address& address) {
   return object;
 }
 
-Napi::Value toValue(Napi::Env env, const Connection& connection) {
-  const Connection::Info info = connection.info();
-  const Tuning tuning = connection.tuning();
+Napi::Value toValue(Napi::Env env, const ConnectionReport& report) {
+  const auto& [info, tuning, closed] = report;
   Napi::Object object = objectOf(env, {{"sendCredits", info.sendCredits},
                                        {"recvCredits", info.recvCredits},
                                        {"sendSize", info.sendSize},
@@ -58,7 +58,7 @@ Napi::Value toValue(Napi::Env env, const Connection& connection) {
                                        {"retryCount", tuning.retryCount},
                                        {"rnrRetryCount", tuning.rnrRetryCount},
                                        {"tos", tuning.tos}});
-  object.Set("state", stateOf(connection, info));
+  object.Set("state", stateOf(report));
   return object;
 }
 

@@ -49,7 +49,13 @@ inline std::shared_ptr<const Profile> profileOf(const Napi::Value& value) {
 
 Napi::Value toValue(Napi::Env env, const Failure& failure);
 Napi::Value toValue(Napi::Env env, const Address& address);
-Napi::Value toValue(Napi::Env env, const Connection& connection);
+// What sdpInfo() shows.
+struct ConnectionReport {
+  Connection::Info info{};
+  Tuning tuning{};
+  bool closed = false;
+};
+Napi::Value toValue(Napi::Env env, const ConnectionReport& report);
 Napi::Value toValue(Napi::Env env, const verbs::DeviceInfo& device);
 Napi::Value toValue(Napi::Env env, const std::vector<sockets::Statistic>& statistics);
 

@@ -1,0 +1,109 @@
+#include "hooks/children.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+
+#include "fabric/os/unix_socket.h"
+#include "hooks/tracked_socket.h"
+
+namespace sdp::hooks {
+namespace {
+
+// A child moves descriptors to low numbers before it execs, and must not overwrite this one meanwhile.
+constexpr int kChildEndFloor = 128;
+// Far longer than any leave. Only a parent that is stopped or dead takes so long.
+constexpr int kLongestAnswerMilliseconds = 10'000;
+
+struct ChildRequest {
+  uint64_t inode = 0;
+  int64_t fd = -1;
+};
+
+class ChildServer final : public Task, private Poller::Watcher {
+ public:
+  ChildServer(Stack& stack, Descriptor socket) : Task(stack), socket_(std::move(socket)) {}
+
+  bool start(Poller& poller) {
+    const bool watching = poller.watch(socket_.get(), *this);
+    if (!watching) retire();
+    return watching;
+  }
+
+ private:
+  void onReadable() override { wake(); }
+
+  void run(Time) override {
+    ChildRequest request;
+    Received received = receiveMessage(socket_, std::as_writable_bytes(std::span(&request, 1)));
+    if (received.size != sizeof request || received.descriptors.empty()) return;
+    TrackedSocket* socket = table.find(static_cast<int>(request.fd));
+    if (socket == nullptr || socket->inode() != request.inode)
+      return answerChild(received.descriptors[0], -1);
+    socket->answerWhenLeft(std::move(received.descriptors[0]));
+    socket->stream().leave(sockets::Stream::Sharing::kOther);
+  }
+
+  Descriptor socket_;
+};
+
+constinit Descriptor* childEnd = nullptr;
+constinit bool forked = false;
+
+bool openPair(Descriptor& first, Descriptor& second) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
+  first = Descriptor(ends[0]);
+  second = Descriptor(ends[1]);
+  return true;
+}
+
+bool askParent(int fd) {
+  Descriptor reply;
+  Descriptor parentsEnd;
+  if (!openPair(reply, parentsEnd)) return false;
+  const ChildRequest request{inodeOf(fd), fd};
+  const int passed = parentsEnd.get();
+  if (sendMessage(*childEnd, std::as_bytes(std::span(&request, 1)), {&passed, 1})) return false;
+  parentsEnd = {};
+  pollfd ready{reply.get(), POLLIN, 0};
+  while (poll(&ready, 1, kLongestAnswerMilliseconds) < 0 && errno == EINTR) {
+  }
+  std::byte substituted{};
+  const Received answer = receiveMessage(reply, {&substituted, 1});
+  if (answer.size != 1) return false;
+  return substituted == std::byte{0} ||
+         (!answer.descriptors.empty() && replaceDescriptor(fd, answer.descriptors[0]));
+}
+
+}  // namespace
+
+Failure serveChildren(sockets::Process& process) {
+  if (childEnd != nullptr) return {};
+  Descriptor own;
+  Descriptor childs;
+  if (!openPair(own, childs)) return {Cause::kDescriptors, errno};
+  if (Descriptor higher(fcntl(childs.get(), F_DUPFD_CLOEXEC, kChildEndFloor)); higher)
+    childs = std::move(higher);
+  if (!process.engine().stack().create<ChildServer>(std::move(own)).start(process.engine().control()))
+    return {Cause::kSystem, errno, "epoll_ctl failed"};
+  childEnd = new Descriptor(std::move(childs));
+  // The child reads nothing but the table, whose entries change atomically, so the fork needs no lock.
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  return {};
+}
+
+void answerChild(const Descriptor& reply, int substitute) {
+  const std::byte substituted{substitute >= 0};
+  sendMessage(reply, {&substituted, 1}, std::span(&substitute, substitute >= 0 ? 1 : 0));
+}
+
+bool isForkedChild() { return forked; }
+
+void takeFromParent(int fd) {
+  table.set(fd, nullptr);
+  // Bytes may be missing from the socket, so it must not pass for a whole stream.
+  if (!askParent(fd)) sockets::OsSocket(fd).reset();
+}
+
+}  // namespace sdp::hooks

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "hooks/tracked_socket.h"
+
+namespace sdp::hooks {
+
+// libuv makes a socket and connects it in one call, so the offer is asked for beforehand.
+struct ExpectedConnect {
+  Tracking tracking;
+  bool needsSdp = false;
+
+  // Set by the hook.
+  Failure failure{Cause::kNotHooked, ENOTSUP, "the connect did not reach the hooks"};
+  bool worthWaiting = false;
+};
+
+// This thread's next connect(2) makes an offer, and records there how that went. Null takes that back.
+void expectConnect(ExpectedConnect* expected);
+
+}  // namespace sdp::hooks
