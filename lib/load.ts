@@ -1,4 +1,6 @@
 // Picks what serves this thread: another copy that was preloaded, sdp-net itself, or plain net. Only that is loaded.
+import { pinPreload } from './config/node-options.js';
+import { otherRuntime } from './platform/addon.js';
 import { claimPreload, preloadedApi } from './platform/copies.js';
 
 export type Api = typeof import('./net/api.js');
@@ -24,5 +26,6 @@ export const loadApi = (): Api => (preloadedApi() as Api | undefined) ?? loadOwn
 
 /** NODE_OPTIONS and the command line may name different copies. Only the first is loaded. */
 export function preload(): void {
+  if (!otherRuntime) pinPreload();
   if (claimPreload(() => loadOwn().api)) loadOwn().preload();
 }

@@ -25,14 +25,23 @@ function pinned(flag: string, specifier: string): string | undefined {
   }
 }
 
-/** Gives the preload in NODE_OPTIONS its full path, and leaves the rest as it was written. */
-export function pinPreload(): void {
+/** Gives a function to call on each argument in turn. It gives the pinned form of one that names the preload. */
+function pinner(quote: (path: string) => string): (argument: string) => string | undefined {
   let flag: string | undefined;
-  process.env.NODE_OPTIONS = process.env.NODE_OPTIONS?.replace(ARGUMENT, (written) => {
-    const argument = unquote(written);
+  return (argument) => {
     const [, ownFlag, ownValue] = FLAG.exec(argument) ?? [];
     const path = flag ? pinned(flag, argument) : ownFlag && ownValue && pinned(ownFlag, ownValue);
     flag = ownValue === undefined ? ownFlag : undefined;
-    return path ? `${ownFlag ? `${ownFlag}=` : ''}${quoteForNodeOptions(path)}` : written;
-  });
+    return path ? `${ownFlag ? `${ownFlag}=` : ''}${quote(path)}` : undefined;
+  };
+}
+
+/** Gives the preload its full path in what children inherit, and leaves the rest as it was written. */
+export function pinPreload(): void {
+  const { env, execArgv } = process;
+  const pinArgument = pinner(String);
+  for (const [index, argument] of execArgv.entries()) execArgv[index] = pinArgument(argument) ?? argument;
+  if (!env.NODE_OPTIONS?.includes('register')) return;
+  const pinOption = pinner(quoteForNodeOptions);
+  env.NODE_OPTIONS = env.NODE_OPTIONS.replace(ARGUMENT, (written) => pinOption(unquote(written)) ?? written);
 }

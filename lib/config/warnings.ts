@@ -1,5 +1,5 @@
 // Tells the user when what was asked for is not going to happen.
-import { unavailable } from '../platform/node-internals.js';
+import { unavailable } from '../platform/node-support.js';
 import { warnOnce } from '../platform/warn.js';
 import { configure } from './configure.js';
 import { environment, meantVariable } from './variables.js';

@@ -1,6 +1,8 @@
 // All of node:net, with sockets and servers that use SDP where they can.
 import { channel } from 'node:diagnostics_channel';
 import net from 'node:net';
+import { unavailable } from '../platform/node-support.js';
+import { watchForSentSockets } from './arrivals.js';
 import { Server } from './server.js';
 import { Socket } from './socket.js';
 import type { NetConnectOpts, SdpServer, SdpSocket, ServerOpts } from './types.js';
@@ -29,6 +31,8 @@ export type {
   TcpSocketConnectOpts,
 } from './types.js';
 export { connect as createConnection, Server, Socket, Socket as Stream };
+
+if (!unavailable) watchForSentSockets();
 
 // Node 20 announces a client here. Later versions do it in Socket's connect().
 const clientChannel = String(net.connect).includes('.publish(') ? channel('net.client.socket') : undefined;

@@ -5,7 +5,8 @@ import net from 'node:net';
 import { checkSdpOptions } from '../config/configure.js';
 import { emitterClass, isLoaded, type NodeSocket } from '../platform/node-internals.js';
 import { stateOf } from '../stream/socket-state.js';
-import { followTls } from '../stream/tls.js';
+import { followTls, stopWatchingForTls } from '../stream/tls-above.js';
+import { prepareRdma } from './rdma.js';
 import { serverOptions } from './server/options.js';
 import type { WithSdp } from './types.js';
 
@@ -31,13 +32,17 @@ function readOptionIn<Module extends object>(module: Module, name: keyof Module)
 
 /** net.Socket is left the class that it was. Its options reach EventEmitter.init(), which node:domain also wraps. */
 function readOptionInSockets(): void {
+  stopWatchingForTls();
   const { init } = emitterClass;
   emitterClass.init = function (options) {
     if (options?.sdp !== undefined && this instanceof net.Socket) {
       stateOf(this as NodeSocket).own = checkSdpOptions(options.sdp);
     }
-    // node:tls is slow to load, so that is left to the program. A TLSSocket comes here before it sets up its engine.
-    if ('encrypted' in this && this instanceof net.Socket) followTls(true);
+    // A TLSSocket comes here before it sets up its engine.
+    if ('encrypted' in this && this instanceof net.Socket) {
+      followTls();
+      prepareRdma()?.followEngines(true);
+    }
     init.call(this, options);
   };
 }

@@ -20,7 +20,8 @@ const refusal = (syscall: string, fallbackReason: FallbackReason): Error =>
   Object.assign(errnoError(errno('ENOTSUP'), syscall), { fallbackReason });
 
 function establish(socket: NodeSocket, transports: readonly string[], why: FallbackReason): void {
-  if (!liveSockets.has(socket)) onEstablished(socket, undefined, transports[0] === 'tcp' ? undefined : why);
+  if (!liveSockets.has(socket))
+    onEstablished(socket, 'tcp', undefined, transports[0] === 'tcp' ? undefined : why);
 }
 
 function socketOverlay(base: net.Socket, why: FallbackReason): object & ThisType<NodeSocket> {

@@ -1,110 +1,115 @@
 // What sdp-net adds to a net.Socket. The plain import puts it on a subclass, and the preload on net.Socket itself.
 import net from 'node:net';
 import { checkSdpOptions } from '../config/configure.js';
+import type { Settings } from '../config/settings.js';
 import { forgetSocket } from '../observe/traffic.js';
+import { isOfThisCopy, kLayer, newLayer } from '../platform/copies.js';
 import { nameUnknownErrno } from '../platform/errors.js';
-import {
-  kTransferList,
-  type NodeSocket,
-  type SocketInternals,
-  unavailable,
-  type WriteCallback,
-} from '../platform/node-internals.js';
+import type { AcceptedSocket, NodeSocket, WriteCallback } from '../platform/node-internals.js';
 import type { FallbackReason } from '../platform/reasons.js';
 import type { SdpInfo, Transport } from '../platform/types.js';
-import { SdpHandle } from '../stream/handle.js';
-import { peekState, type SocketState, stateOf } from '../stream/socket-state.js';
-import { writeGenericOver } from '../stream/write-path.js';
-import { afterTimeout, explainFailure, kConsumed } from './client/attempt.js';
+import { peekState, stateOf } from '../stream/socket-state.js';
 import { interceptConnect } from './client/intercept.js';
 import { takeConnectOptions } from './client/options.js';
-import { beneathOtherPreload } from './other-copies.js';
-import { relayToChildren } from './relay/children.js';
-import { watchForRelays } from './relay/receiver.js';
-import { moveToRelay } from './relay/share.js';
-import { relayFromSyncChildren } from './relay/sync-children.js';
+import { joinBeneath } from './handles.js';
+import { Join } from './join.js';
+import { isLoopback, prepareRdma, rdma } from './rdma.js';
 import { overlay, subclass } from './subclass.js';
 import type { AnySocket, SocketClass, WithSdp } from './types.js';
 
-/** A TLS socket reports on the socket beneath it. */
-function connectedState(socket: NodeSocket): SocketState | undefined {
-  return (socket._parent && connectedState(socket._parent)) || peekState(socket);
+/** Whether connect() is known, before any look-up, to stay on this host and to try shared memory. */
+function staysLocal({ options }: Settings, first: unknown, second: unknown): boolean {
+  const given = Object(Array.isArray(first) ? first[0] : first);
+  const host = given.host ?? (typeof second === 'string' ? second : 'localhost');
+  const isLocal = host === 'localhost' ? !given.lookup : isLoopback(String(host));
+  return isLocal && options.transports[0] === 'shm';
 }
 
-function prepareToConnect(socket: NodeSocket, first: unknown): void {
+function prepareToConnect(socket: NodeSocket, first: unknown, second: unknown): void {
   const options = takeConnectOptions(socket, first);
   const state = stateOf(socket);
+  const settings = state.settings as Settings;
   state.attemptTimeout =
     options.autoSelectFamilyAttemptTimeout ?? net.getDefaultAutoSelectFamilyAttemptTimeout();
-  socket[kConsumed] = false;
+  state.refusal = undefined;
+  if (!rdma && !staysLocal(settings, first, second)) prepareRdma(settings.options);
+  rdma?.prepareSocket(socket);
   if (socket._handle && !socket.destroyed) {
     interceptConnect(socket);
     return;
   }
   state.role = 'client';
-  state.transport = state.fallbackReason = state.connection = undefined;
+  state.transport = state.fallbackReason = state.connection = state.above = undefined;
+}
+
+function transportOf(socket: NodeSocket): Transport | undefined {
+  const known = peekState(socket)?.transportNow;
+  const handle = socket._handle;
+  if (known || !handle || socket.connecting) return known;
+  return rdma?.transportOf(handle) ?? (socket.localPort === undefined ? 'ipc' : 'tcp');
+}
+
+/**
+ * A TLS socket reports on the socket beneath it, which may be another copy's. That socket's class is asked, since the
+ * program may have assigned to the member.
+ */
+function askBeneath<Name extends keyof AnySocket>(beneath: NodeSocket, name: Name): AnySocket[Name] {
+  return Reflect.get(Object.getPrototypeOf(beneath), name, beneath);
 }
 
 /** `base` has the methods that these stand in front of. */
 export function socketOverlay(base: NodeSocket): object & ThisType<NodeSocket> {
+  const layer = newLayer();
   return {
+    [kLayer]: layer,
+
     connect(...args: Parameters<net.Socket['connect']>) {
-      prepareToConnect(this, args[0]);
+      if (this[kLayer] === layer) prepareToConnect(this, args[0], args[1]);
       return base.connect.apply(this, args);
     },
 
     // Not a 'connectionAttempt' listener, which a program could remove.
     _undestroy() {
-      (base as SocketInternals)._undestroy.call(this);
-      interceptConnect(this);
+      base._undestroy.call(this);
+      if (this[kLayer] === layer) interceptConnect(this);
     },
 
     _onTimeout() {
-      afterTimeout(this, () => (base as SocketInternals)._onTimeout.call(this));
-    },
-
-    // Node 26 can move a socket to another thread, if it is on TCP and has carried nothing.
-    ...(kTransferList && {
-      [kTransferList as symbol](this: NodeSocket) {
-        const isUnused = !this.bytesRead && !this.bytesWritten;
-        if (this._handle instanceof SdpHandle && isUnused) moveToRelay(this._handle);
-        return (base[kTransferList as symbol] as () => unknown).call(this);
-      },
-    }),
-
-    _writeGeneric: writeGenericOver(base),
-
-    // Node refuses any handle but its own TCP one.
-    resetAndDestroy() {
-      if (!(this._handle instanceof SdpHandle && this._handle.getsockname))
-        return base.resetAndDestroy.call(this);
-      this._reset();
-      return this;
+      const isConnecting = this.connecting && this[kLayer] === layer;
+      // A TLS socket over a connecting one waits for the server's handshake anyway.
+      if (isConnecting && !this._parent && joinBeneath(this)?.holder?.onTimeout?.()) return;
+      if (isConnecting && rdma) rdma.afterTimeout(this, () => base._onTimeout.call(this));
+      else base._onTimeout.call(this);
     },
 
     _destroy(error: Error | null, callback: WriteCallback) {
       const state = peekState(this);
-      const neverConnected = (error as NodeJS.ErrnoException | null)?.syscall === 'connect';
-      if (state && !neverConnected) state.transport ??= (this as Socket).transport;
-      forgetSocket(this);
+      if (state) {
+        if (error && state.refusal && !state.transport)
+          Object.assign(error, { fallbackReason: state.refusal });
+        if ((error as NodeJS.ErrnoException | null)?.syscall !== 'connect')
+          state.transport ??= transportOf(this);
+        forgetSocket(this);
+      }
       nameUnknownErrno(error);
-      if (error) explainFailure(this, error);
+      // A reset, or a move to another thread, does not go through the handle's close().
+      if (state?.connection instanceof Join) state.connection.close();
       base._destroy.call(this, error, callback);
     },
 
     get transport(): Transport | undefined {
-      const known = connectedState(this)?.transportNow;
-      if (known || !this._handle || this.connecting) return known;
-      if (this._handle instanceof SdpHandle) return this._handle.connection.transport;
-      return this.localPort === undefined ? 'ipc' : 'tcp';
+      return (this._parent && askBeneath(this._parent, 'transport')) || transportOf(this);
     },
 
     get fallbackReason(): FallbackReason | undefined {
-      return connectedState(this)?.fallbackReason;
+      return (this._parent && askBeneath(this._parent, 'fallbackReason')) ?? peekState(this)?.fallbackReason;
     },
 
     sdpInfo(): SdpInfo | undefined {
-      return connectedState(this)?.connection?.info();
+      const beneath = this._parent;
+      return (
+        (beneath && askBeneath(beneath, 'sdpInfo')?.call(beneath)) ?? peekState(this)?.connection?.info()
+      );
     },
   };
 }
@@ -116,13 +121,16 @@ export const Socket: SocketClass = subclass(
     stateOf(socket).own = checkSdpOptions(options?.sdp);
   },
 );
-overlay(
-  Socket.prototype,
-  socketOverlay(beneathOtherPreload<SocketInternals>(net.Socket.prototype, ['connect', '_undestroy'])),
-);
+overlay(Socket.prototype, socketOverlay(net.Socket.prototype as NodeSocket));
 
-if (!unavailable) {
-  relayToChildren();
-  relayFromSyncChildren();
-  watchForRelays();
+/** Gives this copy's members to a socket that node:net has made. */
+export function claimSocket(socket: NodeSocket): void {
+  if (isOfThisCopy(socket)) return;
+  // Before Node 24, an object that gains a property after its prototype has changed gets a hidden class of its own,
+  // which slows all code that it passes through. So those that are added on demand are added first.
+  const onDemand = socket as Pick<AcceptedSocket, '_peername'> & { timeout?: unknown };
+  onDemand._peername ??= undefined;
+  onDemand.timeout ??= undefined;
+  stateOf(socket);
+  Object.setPrototypeOf(socket, Socket.prototype);
 }

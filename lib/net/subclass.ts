@@ -23,8 +23,30 @@ export function subclass<Class, Instance, Argument>(
   return Derived as Class;
 }
 
+const assigning = (name: PropertyKey) =>
+  function (this: object, value: unknown): void {
+    Reflect.defineProperty(this, name, { value, writable: true, enumerable: true, configurable: true });
+  };
+
+/**
+ * Puts `members` on `prototype`. A program may use the name of a new one for itself, as if it were not there: no loop
+ * over keys finds it, and assigning to it makes an ordinary property.
+ */
 export function overlay(prototype: object, members: object): void {
-  Object.defineProperties(prototype, Object.getOwnPropertyDescriptors(members));
+  for (const name of Reflect.ownKeys(members)) {
+    const member = Object.getOwnPropertyDescriptor(members, name) as PropertyDescriptor;
+    if (member.get) member.set = assigning(name);
+    member.enumerable = isEnumerableIn(prototype, name);
+    Object.defineProperty(prototype, name, member);
+  }
+}
+
+function isEnumerableIn(object: object | null, name: PropertyKey): boolean {
+  if (!object) return false;
+  return (
+    Object.getOwnPropertyDescriptor(object, name)?.enumerable ??
+    isEnumerableIn(Object.getPrototypeOf(object), name)
+  );
 }
 
 /** The members of `prototype` as they are now. */

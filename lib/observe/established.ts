@@ -1,36 +1,55 @@
-import { debug, fallbackChannel } from '../platform/channels.js';
+// Records each connection, and each later change of its transport.
+import { debug, fallbackChannel, transportChangeChannel } from '../platform/channels.js';
 import type { NodeSocket } from '../platform/node-internals.js';
 import type { FallbackReason } from '../platform/reasons.js';
-import type { Connection } from '../stream/connection.js';
-import { stateOf } from '../stream/socket-state.js';
+import type { Transport } from '../platform/types.js';
+import { type SdpConnection, stateOf } from '../stream/socket-state.js';
 import { countEstablished, countFallback, liveSockets } from './registry.js';
 import { becomeVisible } from './stat/answer.js';
 
-/** Records a new connection: on SDP if it has a `connection`, else on TCP. */
+/** A connection on a Unix socket is neither counted nor listed, though its reason is. */
 export function onEstablished(
   socket: NodeSocket,
-  connection: Connection | undefined,
-  reason?: FallbackReason,
+  transport: Transport,
+  connection: SdpConnection | undefined,
+  reason: FallbackReason | undefined,
 ): void {
-  const transport = connection?.transport ?? 'tcp';
   const state = stateOf(socket);
   state.transport = transport;
   state.connection = connection;
   state.fallbackReason = reason;
+  if (transport !== 'ipc') {
+    list(socket);
+    countEstablished(transport);
+  }
+  if (debug.enabled) debug('%s established on %s %s', state.role, transport, reason?.message ?? '');
+  if (reason) onFallback(socket, reason);
+}
+
+/** The stream has joined SDP after it was established, or has left SDP for `reason`. */
+export function onTransportChange(
+  socket: NodeSocket,
+  to: Transport,
+  reason: FallbackReason | undefined,
+): void {
+  const state = stateOf(socket);
+  const from = state.transport;
+  state.transport = to;
+  state.fallbackReason = reason;
+  if (from === 'ipc') list(socket);
+  if (debug.enabled) debug('%s moved from %s to %s %s', state.role, from, to, reason?.message ?? '');
+  if (reason) onFallback(socket, reason);
+  if (transportChangeChannel.hasSubscribers) transportChangeChannel.publish({ socket, from, to });
+  socket.emit('transportchange', { from, to });
+  state.above?.emit('transportchange', { from, to });
+}
+
+function list(socket: NodeSocket): void {
   liveSockets.add(socket);
   becomeVisible();
-  countEstablished(transport);
-  if (debug.enabled) debug('%s established on %s %s', state.role, transport, reason?.message ?? '');
-  if (reason) reportFallback(socket, reason);
 }
 
-/** For a Unix socket, which is neither counted nor listed, though its reason is. */
-export function onEstablishedOnPath(socket: NodeSocket, reason: FallbackReason | undefined): void {
-  stateOf(socket).fallbackReason = reason;
-  if (reason) reportFallback(socket, reason);
-}
-
-function reportFallback(socket: NodeSocket, reason: FallbackReason): void {
+function onFallback(socket: NodeSocket, reason: FallbackReason): void {
   countFallback(reason.code);
   if (fallbackChannel.hasSubscribers) fallbackChannel.publish({ socket, reason });
 }

@@ -1,16 +1,13 @@
 // This thread's open sockets and servers, and the totals of the process.
-import type { Server } from 'node:net';
 import { loadError } from '../platform/binding.js';
 import { zeros } from '../platform/counters.js';
-import type { NodeSocket } from '../platform/node-internals.js';
+import type { NodeServer, NodeSocket } from '../platform/node-internals.js';
 import { policy } from '../platform/policy.js';
 import { FALLBACK_CODES, type FallbackCode } from '../platform/reasons.js';
 import { TRANSPORT_COUNTERS } from '../platform/tables.js';
-import type { Stats, Transport } from '../platform/types.js';
+import type { Stats } from '../platform/types.js';
 
-export type LiveServer = Server & { readonly transports: Transport[] };
-
-export const liveServers = new Set<LiveServer>();
+export const liveServers = new Set<NodeServer>();
 export const liveSockets = new Set<NodeSocket>();
 
 export const totalsWithoutAddon: Pick<Stats, 'established' | 'fallbacks'> = {

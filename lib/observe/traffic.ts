@@ -1,4 +1,4 @@
-// This thread's connections and bytes since it began, by the transport on which they were made and by the reason for TCP.
+// This thread's connections and bytes since it began, by transport and by the reason for TCP.
 import type { NodeSocket } from '../platform/node-internals.js';
 import { stateOf } from '../stream/socket-state.js';
 import { liveSockets } from './registry.js';

@@ -20,7 +20,8 @@ function libcOfNode(): 'glibc' | 'musl' {
     closeSync(file);
   } catch {
     // Node has been replaced since it started, or may not be read.
-    return existsSync('/etc/alpine-release') ? 'musl' : 'glibc';
+    const { header } = process.report.getReport() as { header: object };
+    return 'glibcVersionRuntime' in header ? 'glibc' : 'musl';
   }
   return start.includes('/ld-musl-') ? 'musl' : 'glibc';
 }
@@ -53,6 +54,27 @@ export function loadAddon<Addon>(start: (addon: Addon) => void): Addon | Error {
     start(loading.exports);
     return loading.exports;
   } catch (error) {
-    return error as Error;
+    // In a test runner's context, Node's own errors are not instances of this Error.
+    return new Error((error as Error).message, { cause: error });
   }
+}
+
+type Explanation = [detail: string, advice?: [what: string, remedy: string]];
+
+/** What to tell the user about an error from loadAddon(). */
+export function whyNoAddon(error: Error): Explanation {
+  if (isBundled && process.platform === 'linux') {
+    const remedy = 'Mark it as external (for esbuild, --external:sdp-net), and install it beside the bundle';
+    return ['', ['sdp-net has been bundled, which leaves its native addon behind', remedy]];
+  }
+  const { code, resource } = Object(error.cause);
+  if (code === 'ERR_DLOPEN_DISABLED') {
+    const remedy = process.permission ? 'Run it with --allow-addons' : 'Run it without --no-addons';
+    return ['', ['This Node process may not load native addons', remedy]];
+  }
+  if (code === 'ERR_ACCESS_DENIED') {
+    const remedy = "Give --allow-fs-read the whole of sdp-net's folder";
+    return [resource ?? '', ["This Node process may not read sdp-net's native addon", remedy]];
+  }
+  return [error.message.trim().split('\n')[0] as string];
 }

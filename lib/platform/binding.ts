@@ -1,13 +1,10 @@
 // The native addon, loaded once for each thread. native/addon/binding.cc defines these functions.
 import { loadAddon } from './addon.js';
 import type { NativeStats } from './counters.js';
-import { type Cause, Event, Fabric, type Screening } from './enums.js';
+import { type Cause, Event, type Fabric, type Screening } from './enums.js';
 import type { Device, NativeInfo } from './native-info.js';
 
 export { Cause, Event, Fabric } from './enums.js';
-
-export type SdpTransport = 'shm' | 'rdma';
-export const FABRIC = { shm: Fabric.Shm, rdma: Fabric.Rdma } as const;
 
 export interface Failure {
   cause: Cause;
@@ -34,7 +31,7 @@ export interface Binding {
   stats(): NativeStats;
   reservePort(fd: number): void;
 
-  /** A negative `limit` is none. Here and in listen(), `address` may be the absolute path of a Unix socket. */
+  /** A negative `limit` is none. */
   dial(
     fabric: Fabric,
     profile: Profile,
@@ -77,7 +74,6 @@ export interface Binding {
   setReading(id: number, reading: boolean): void;
   read(id: number, into: Uint8Array): number;
   readToScratch(id: number, size: number): void;
-  readBlock(id: number, size: number): ArrayBuffer | undefined;
   /** The count taken, or an errno. If it is short, Event.WriteReady follows. */
   write(id: number, bytes: Uint8Array, offset: number): number;
   /** The same for the stage's first `size` bytes. */

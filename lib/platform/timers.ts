@@ -2,3 +2,4 @@ import timers from 'node:timers';
 
 // Taken now, as node:net takes them, since a program's tests may fake them later.
 export const { setTimeout, clearTimeout, setInterval, clearInterval, setImmediate } = timers;
+export const { nextTick, uptime } = process;

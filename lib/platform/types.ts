@@ -17,8 +17,8 @@ export interface SdpInfo extends NativeInfo {
 
 /** Both are 'rdma' for a move to a new queue pair. */
 export interface TransportChange {
-  from: 'rdma' | 'tcp';
-  to: 'rdma' | 'tcp';
+  from: Transport;
+  to: Transport;
 }
 
 export interface Stats extends NativeStats {

@@ -4,8 +4,13 @@ import type { Settings } from '../config/settings.js';
 import type { SdpOptions } from '../config/table.js';
 import type { NodeSocket } from '../platform/node-internals.js';
 import type { FallbackReason } from '../platform/reasons.js';
-import type { Transport } from '../platform/types.js';
-import type { Connection } from './connection.js';
+import type { SdpInfo, Transport } from '../platform/types.js';
+
+/** The SDP side of a connection, which may not carry its bytes at present. */
+export interface SdpConnection {
+  readonly transport: Transport;
+  info(): SdpInfo | undefined;
+}
 
 export class SocketState {
   role: 'client' | 'server' = 'client';
@@ -14,10 +19,14 @@ export class SocketState {
   /** Of its latest connect(). */
   settings: Settings | undefined;
   attemptTimeout: number | undefined;
-  /** On which it was made. */
+  /** Why SDP could not be used for that connect(), if TCP was not allowed. */
+  refusal: FallbackReason | undefined;
+  /** Under which its bytes are counted. A stream that began on RDMA stays under that. */
   transport: Transport | undefined;
   fallbackReason: FallbackReason | undefined;
-  connection: Connection | undefined;
+  connection: SdpConnection | undefined;
+  /** The TLS socket over it. */
+  above: NodeSocket | undefined;
 
   get transportNow(): Transport | undefined {
     return this.connection?.transport ?? this.transport;

@@ -2,7 +2,7 @@
 import { parseArgs } from 'node:util';
 import { meantVariable, VARIABLES } from '../../config/variables.js';
 import { configure, devices } from '../../net/api.js';
-import { unavailable } from '../../platform/node-internals.js';
+import { unavailable } from '../../platform/node-support.js';
 import {
   atMostOne,
   EXIT,

@@ -1,39 +1,29 @@
-// One address of a connect. SDP is tried first. If that fails, the call that Node meant to make on its TCP handle is made
-// with the same request, so that nothing set up before the connection is lost.
-
+// One address of a connect. Node's own handle makes the connection. Where a listener has announced itself, SDP is
+// offered beside it, and Node's request is completed only once the offer has been answered, or has waited long enough.
 import { transportsFor } from '../../config/choice.js';
 import type { Settings } from '../../config/settings.js';
 import { absolutePath } from '../../config/unix-path.js';
-import { onEstablished, onEstablishedOnPath } from '../../observe/established.js';
+import { onEstablished } from '../../observe/established.js';
 import { warnOfClient, warnOfPath } from '../../observe/fallback-warnings.js';
-import type { Failure, SdpTransport } from '../../platform/binding.js';
+import { Cause, type Failure } from '../../platform/binding.js';
+import { debug } from '../../platform/channels.js';
 import { errno } from '../../platform/errors.js';
+import { JoinOutcome, joins, newToken } from '../../platform/joins.js';
 import {
+  AddressTimer,
+  type ConnectMethod,
   type ConnectRequest,
-  type Handle,
-  kAsyncId,
-  kOwner,
   type NodeSocket,
-  type NodeTlsSocket,
   streamBeneath,
-  type TcpStream,
-  unavailable,
+  type TcpHandle,
 } from '../../platform/node-internals.js';
-import { type FallbackReason, reason, reasonFor, reasonForPath } from '../../platform/reasons.js';
+import { unavailable } from '../../platform/node-support.js';
+import { type FallbackReason, isAbsence, reason, reasonForPath } from '../../platform/reasons.js';
 import { setImmediate } from '../../platform/timers.js';
-import { forward, successorOf } from '../../stream/forward.js';
-import { SdpHandle } from '../../stream/handle.js';
-import { PathHandle } from '../../stream/path-handle.js';
-import { Scope } from '../../stream/scope.js';
 import { stateOf } from '../../stream/socket-state.js';
-import { moveTls, moveTlsAbove } from '../../stream/tls.js';
-import { Deadlines } from './deadlines.js';
-import { Dial, type DialClient } from './dial.js';
-
-export type ConnectMethod = 'connect' | 'connect6';
-
-/** Whether TLS or HTTP/2 has taken up the socket while it connected. */
-export const kConsumed = Symbol('sdp-net consumed');
+import { setJoin } from '../handles.js';
+import { cmMilliseconds, type Holder, Join } from '../join.js';
+import { findRdma, isLoopback, reasonForRdma } from '../rdma.js';
 
 /** The port of a Unix path. */
 export const NO_PORT = -1;
@@ -42,181 +32,181 @@ export const NO_PORT = -1;
 const SHM_OR_KERNEL = ['shm', 'tcp'];
 const KERNEL_ONLY = ['tcp'];
 
-const kAttempt = Symbol('sdp-net attempt');
-const attemptOn = (tcp: Handle | null) => tcp?.[kAttempt] as Attempt | undefined;
-const refusals = new WeakMap<NodeSocket, FallbackReason>();
-
 // Node raises a shorter autoSelectFamilyAttemptTimeout to this.
 const LEAST_PER_ADDRESS_MS = 10;
 
-function timePerAddress(socket: NodeSocket): number | undefined {
-  if (!socket.autoSelectFamilyAttemptedAddresses) return undefined;
-  return Math.max(stateOf(socket).attemptTimeout as number, LEAST_PER_ADDRESS_MS);
+/** Of the failures of two transports, the one that tells the user more. */
+function moreTelling(earlier: Failure | undefined, later: Failure): Failure {
+  if (!earlier || isAbsence(earlier)) return later;
+  return earlier.cause === Cause.NoListener && !isAbsence(later) ? later : earlier;
 }
 
-/** Makes a TCP handle's close() end the dial, or later the connection, that has taken the handle's place. */
-const cancelling = (close: Handle['close']) =>
-  function (this: Handle, callback?: () => void): void {
-    attemptOn(this)?.dial?.cancel();
-    const successor = successorOf(this);
-    if (successor) successor.close(callback);
-    else close.call(this, callback);
-  };
-
-export class Attempt implements DialClient {
-  deadlines: Deadlines | undefined;
-  /** Set once the dial has outlasted Node's call. */
-  private scope: Scope | undefined;
-  private readonly settings: Settings;
+export class Attempt implements Holder {
+  readonly settings: Settings;
+  readonly mayUseTcp: boolean;
+  /** Why shared memory could not be used, if it was allowed. */
+  shmFailure: Failure | undefined;
   private readonly transports: readonly string[];
   private readonly path: string | undefined;
-  dial: Dial | undefined;
-  /** While Node's call is still on the stack, a failure is returned to it. */
-  private syncStatus: number | undefined = 0;
+  private reason: FallbackReason | undefined;
+  private join: Join | undefined;
+  private mustWait = false;
+  private addressTimer: AddressTimer | undefined;
+  private readable = true;
+  private writable = true;
 
   constructor(
-    private readonly socket: NodeSocket,
-    private readonly tcp: TcpStream,
-    private readonly method: ConnectMethod,
-    private readonly request: ConnectRequest,
-    private readonly address: string,
-    private readonly port: number,
+    readonly socket: NodeSocket,
+    readonly tcp: TcpHandle,
+    readonly method: ConnectMethod,
+    readonly request: ConnectRequest,
+    readonly address: string,
+    readonly port: number,
   ) {
     this.settings = stateOf(socket).settings as Settings;
     this.path = port === NO_PORT ? absolutePath(this.settings, address) : undefined;
     if (port === NO_PORT) this.transports = this.path ? SHM_OR_KERNEL : KERNEL_ONLY;
     else this.transports = transportsFor(this.settings, 'client', address, port);
+    this.mayUseTcp = this.transports.includes('tcp');
   }
 
+  /** Set if Node has several addresses to try. */
+  get timePerAddress(): number | undefined {
+    if (!this.socket.autoSelectFamilyAttemptedAddresses) return undefined;
+    return Math.max(stateOf(this.socket).attemptTimeout as number, LEAST_PER_ADDRESS_MS);
+  }
+
+  /** Gives what the handle's connect() would: 0, or an errno. So do the methods that it calls. */
   start(): number {
-    const { port, settings, transports, request } = this;
-    const address = this.path ?? this.address;
-    if (attemptOn(this.tcp)?.dial) return errno('EALREADY');
-    // A socket that was given a descriptor must connect from that descriptor's address.
-    const inherited = this.tcp.fd >= 0 && !request.localAddress && !request.localPort;
-    if (transports[0] === 'tcp') this.useTcp(undefined);
-    else if (inherited) this.giveUp(reason('SDP_SHARED_PORT'), errno('ENOTSUP'));
-    else if (unavailable) this.giveUp(unavailable, errno('ENOTSUP'));
-    else {
-      const localAddress = request.localAddress || '0.0.0.0';
-      const localPort = request.localPort || 0;
-      const limit = transports.includes('tcp') ? settings.rdmaFallbackDelay : -1;
-      this.dial = new Dial({ address, port, localAddress, localPort, settings, transports, limit }, this);
-      this.dial.start();
-      if (this.dial) this.awaitDial();
+    const { transports, address, path } = this;
+    if (transports[0] === 'tcp') return this.connect();
+    if (unavailable) return this.fallBack(unavailable, errno('ENOTSUP'));
+    if (transports[0] === 'shm') {
+      const failure = joins.findAnnouncement(this.settings.profile, path ?? address, path ? 0 : this.port);
+      if (!failure) return this.offer();
+      this.shmFailure = failure;
+      if (debug.enabled)
+        debug('shm to %s port %d: %s %s', address, this.port, Cause[failure.cause], failure.detail);
+      if (!transports.includes('rdma') || isLoopback(address)) return this.onSdpFailed(failure);
     }
-    const status = this.syncStatus as number;
-    this.syncStatus = undefined;
-    return status;
+    const rdma = findRdma();
+    const failure = 'cause' in rdma ? rdma : rdma.dial(this);
+    return failure ? this.onSdpFailed(failure) : 0;
   }
 
-  private awaitDial(): void {
-    const { socket, tcp } = this;
-    tcp[kAttempt] = this;
-    this.scope = new Scope('SDPCONNECTWRAP');
-    if (this.transports.includes('tcp'))
-      this.deadlines = new Deadlines(socket, this.request, timePerAddress(socket));
-    tcp.close = cancelling(tcp.close);
+  onSdpFailed(latest: Failure): number {
+    const failure = moreTelling(this.shmFailure, latest);
+    return this.fallBack(this.explain(failure), failure.errno);
   }
 
-  onDialed(id: number, transport: SdpTransport): void {
-    this.dial = undefined;
-    (this.scope as Scope).runInAsyncScope(() => {
-      const { tcp, request } = this;
-      this.deadlines?.end();
-      // The handle lives as long as the connection, and this need not.
-      tcp[kAttempt] = undefined;
-      // For a localAddress alone, Node has bound a port that the connection does not use.
-      const keepsTcp = !this.path && (!request.localAddress || Boolean(request.localPort));
-      const handle = new (this.path ? PathHandle : SdpHandle)(
-        id,
-        transport,
-        this.settings,
-        keepsTcp ? tcp : undefined,
-      );
-      handle.mapsIpv4 = this.method === 'connect6';
-      this.adopt(handle);
-      if (!keepsTcp) tcp.close();
-      forward(tcp, handle);
-      onEstablished(this.socket, handle.connection);
-      this.complete(0);
+  private explain(failure: Failure): FallbackReason {
+    return this.path ? reasonForPath(failure) : reasonForRdma(failure);
+  }
+
+  private fallBack(why: FallbackReason, status: number): number {
+    this.reason = why;
+    if (this.mayUseTcp) return this.connect();
+    // As TCP's refusal does, it comes from the loop.
+    setImmediate(() => {
+      const handle = this.socket._handle;
+      if (handle && streamBeneath(handle) === this.tcp) this.refuse(why, status);
     });
+    return 0;
   }
 
-  private adopt(handle: SdpHandle): void {
-    const { socket, tcp } = this;
-    handle[kOwner] = socket;
-    if (!tcp.hasRef()) handle.unref();
-    if (socket._handle === tcp) {
-      handle.onread = tcp.onread;
-      if (socket[kConsumed]) handle.connection.markConsumed();
-      socket._handle = handle;
-      socket[kAsyncId] = handle.getAsyncId();
-      moveTlsAbove(socket);
-    } else {
-      moveTls(socket as NodeTlsSocket, handle);
+  private offer(): number {
+    const { settings, tcp, mayUseTcp } = this;
+    const token = newToken();
+    let status: number;
+    let outcome: JoinOutcome | Failure;
+    joins.expectConnect(settings.profile, token, !mayUseTcp);
+    try {
+      status = this.connect();
+    } finally {
+      outcome = joins.connectOutcome();
     }
+    if (status !== 0) return status;
+    if (typeof outcome !== 'number') {
+      this.shmFailure = outcome;
+      this.reason = this.explain(outcome);
+      return 0;
+    }
+    this.join = new Join(token, tcp, settings);
+    setJoin(tcp, this.join);
+    this.mustWait = !mayUseTcp || (outcome === JoinOutcome.Waiting && settings.options.fallbackDelay > 0);
+    const perAddress = this.mustWait && mayUseTcp ? this.timePerAddress : undefined;
+    if (perAddress) this.addressTimer = new AddressTimer(this.request, perAddress);
+    return 0;
   }
 
-  onDialFailed(failure: Failure): void {
-    this.dial = undefined;
-    const why = this.path ? reasonForPath(failure) : reasonFor(failure);
-    if (this.scope) this.scope.runInAsyncScope(this.giveUp, this, why, failure.errno);
-    else this.giveUp(why, failure.errno);
+  private connect(): number {
+    const { request, tcp } = this;
+    const { oncomplete } = request;
+    request.oncomplete = (status, _handle, _request, readable, writable) => {
+      request.oncomplete = oncomplete;
+      this.readable = readable;
+      this.writable = writable;
+      this.onKernelDone(status);
+    };
+    return Object.getPrototypeOf(tcp)[this.method].call(tcp, request, this.address, this.port);
   }
 
-  private giveUp(reason: FallbackReason, status: number): void {
-    if (this.transports.includes('tcp')) {
-      this.useTcp(reason);
+  private onKernelDone(status: number): void {
+    const { join, mayUseTcp } = this;
+    if (status !== 0 || !this.socket.connecting) {
+      this.addressTimer?.leave();
+      // The listener has gone since it announced itself.
+      if (status === errno('ECONNREFUSED') && !mayUseTcp) this.refuse(reason('SDP_NO_LISTENER'), status);
+      else this.complete(status);
       return;
     }
-    refusals.set(this.socket, reason);
-    if (this.syncStatus === undefined) this.complete(status);
-    // As TCP's refusal does, it comes from the loop.
-    else setImmediate(() => tcpOf(this.socket) === this.tcp && this.complete(status));
+    // TCP has connected in time, so the wait for SDP must not make Node give up on this address.
+    this.addressTimer?.take();
+    if (!join?.isUnanswered || !this.mustWait) {
+      this.onRelease();
+      return;
+    }
+    const { fallbackDelay, maxCmRetries, cmResponseTimeout } = this.settings.options;
+    join.hold(this, mayUseTcp ? fallbackDelay : (maxCmRetries + 1) * cmMilliseconds(cmResponseTimeout));
   }
 
-  private useTcp(reason: FallbackReason | undefined): void {
-    const { socket, request, tcp } = this;
-    const complete = request.oncomplete;
-    request.oncomplete = (status, ...rest) => {
-      this.deadlines?.end();
-      if (status === 0 && socket.connecting) this.onKernelConnected(reason);
-      complete?.call(request, status, ...rest);
-    };
-    this.deadlines?.startTcp();
-    const connect: TcpStream[ConnectMethod] = Object.getPrototypeOf(tcp)[this.method];
-    const status = connect.call(tcp, request, this.address, this.port);
-    if (this.syncStatus !== undefined) this.syncStatus = status;
-    else if (status !== 0) this.complete(status);
+  onRelease(): void {
+    const { socket, join, address, port, path } = this;
+    if (!socket.connecting) return;
+    const why = join ? join.reason : this.reason;
+    if (!this.mayUseTcp && !join?.hasJoined) {
+      join?.close();
+      this.refuse(why as FallbackReason, ((join?.failure ?? this.shmFailure) as Failure).errno);
+      return;
+    }
+    if (join) join.socket = socket;
+    onEstablished(socket, join?.transport ?? (port === NO_PORT ? 'ipc' : 'tcp'), join, why);
+    if (why && this.settings.options.warnOnFallback) {
+      if (path) warnOfPath(path, why);
+      else warnOfClient(address, port, why);
+    }
+    this.complete(0);
   }
 
-  private onKernelConnected(reason: FallbackReason | undefined): void {
-    const { socket, address, port, path } = this;
-    if (port === NO_PORT) onEstablishedOnPath(socket, reason);
-    else onEstablished(socket, undefined, reason);
-    if (!reason || !this.settings.options.warnOnFallback) return;
-    if (path) warnOfPath(path, reason);
-    else warnOfClient(address, port, reason);
+  /** On TCP alone the socket would have connected by now, so its timeout ends the hold instead. */
+  onTimeout(): boolean {
+    if (this.mayUseTcp) this.join?.stopWaiting();
+    return this.mayUseTcp;
   }
 
-  private complete(status: number): void {
-    this.request.oncomplete?.(status, this.socket._handle as object, this.request, true, true);
+  onCancel(): void {
+    this.complete(errno('ECANCELED'));
   }
-}
 
-const tcpOf = (socket: NodeSocket) => socket._handle && streamBeneath(socket._handle);
+  private refuse(why: FallbackReason, status: number): void {
+    stateOf(this.socket).refusal = why;
+    // A status of 0 would give the program a stream that has not joined.
+    this.complete(status || errno('ECONNREFUSED'));
+  }
 
-/** The socket's timeout has passed. Runs `onTimeout`, unless the time went on an SDP attempt. */
-export function afterTimeout(socket: NodeSocket, onTimeout: () => void): void {
-  const deadlines = socket.connecting && attemptOn(tcpOf(socket))?.deadlines;
-  if (deadlines) deadlines.onSocketTimeout(socket, onTimeout);
-  else onTimeout();
-}
-
-/** Tells on the error of a connect why SDP, which alone was allowed, could not be used. */
-export function explainFailure(socket: NodeSocket, error: Error): void {
-  const why = refusals.get(socket);
-  refusals.delete(socket);
-  if (why && !stateOf(socket).transport) Object.assign(error, { fallbackReason: why });
+  /** Node takes `oncomplete` from a request that it has given up on. */
+  complete(status: number): void {
+    const { request } = this;
+    request.oncomplete?.(status, this.tcp, request, this.readable, this.writable);
+  }
 }

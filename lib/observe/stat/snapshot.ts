@@ -2,6 +2,7 @@
 import type { AddressInfo } from 'node:net';
 import { type MoveCounts, moveCounts } from '../../platform/counters.js';
 import type { ConnectionInfo, Transport } from '../../platform/types.js';
+import { transportsOf } from '../../stream/server-state.js';
 import { liveServers, liveSockets } from '../registry.js';
 import { describeConnection, stats } from '../reports.js';
 import { type Traffic, traffic } from '../traffic.js';
@@ -25,7 +26,9 @@ export function* snapshot(program: string): Generator<string, undefined> {
   for (const server of [...liveServers]) {
     const bound = server.address() as AddressInfo | null;
     if (!bound) continue;
-    yield encode({ listener: { address: bound.address, port: bound.port, transports: server.transports } });
+    yield encode({
+      listener: { address: bound.address, port: bound.port, transports: transportsOf(server) },
+    });
   }
   for (const socket of [...liveSockets]) {
     if (liveSockets.has(socket)) yield encode({ connection: describeConnection(socket) });

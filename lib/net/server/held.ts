@@ -1,0 +1,66 @@
+// The accepted connections of one listener that wait to join before the program sees them.
+import { kOwner, type NodeServer, type TcpHandle } from '../../platform/node-internals.js';
+import type { Holder, Join } from '../join.js';
+
+// A client that has stopped must not keep a closed server from its 'close' for long.
+const LONGEST_AFTER_CLOSE_MS = 1000;
+
+type OnRelease = (isWanted: boolean) => void;
+
+/**
+ * It counts as one of the server's connections. So a cluster's worker refuses the primary's next one at maxConnections,
+ * where it would otherwise drop it, and 'close' waits.
+ */
+class Held implements Holder {
+  private readonly count: number;
+
+  constructor(
+    private readonly all: Set<Held>,
+    private readonly server: NodeServer,
+    readonly join: Join,
+    private readonly client: TcpHandle,
+    private readonly onEnd: OnRelease,
+  ) {
+    // One that is over the limit already must not make Node drop those that came before it.
+    this.count = server.maxConnections && server._connections >= server.maxConnections ? 0 : 1;
+    server._connections += this.count;
+    all.add(this);
+  }
+
+  onRelease(): void {
+    this.end(true);
+    // If a socket was made of it, that socket's end tells the server.
+    if (this.count > 0 && !this.client[kOwner]) this.server._emitCloseIfDrained();
+  }
+
+  end(isWanted: boolean): void {
+    this.all.delete(this);
+    this.server._connections -= this.count;
+    this.onEnd(isWanted);
+  }
+}
+
+export class HeldConnections {
+  private readonly all = new Set<Held>();
+
+  constructor(
+    private readonly listening: TcpHandle,
+    private readonly milliseconds: number,
+  ) {}
+
+  add(join: Join, client: TcpHandle, onRelease: OnRelease): void {
+    const server = this.listening[kOwner] as NodeServer;
+    join.hold(new Held(this.all, server, join, client, onRelease), this.milliseconds);
+  }
+
+  /** For a server that closes, as the kernel drops those in its backlog. */
+  drop(): void {
+    for (const held of this.all) held.end(false);
+  }
+
+  /** For a server that closes on a shared port. Another would have taken them, had this not, so they are delivered. */
+  finishSoon(): void {
+    const milliseconds = Math.min(this.milliseconds, LONGEST_AFTER_CLOSE_MS);
+    for (const held of this.all) held.join.hold(held, milliseconds);
+  }
+}
