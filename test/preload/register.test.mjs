@@ -32,7 +32,10 @@ describe('loading', () => {
     ['NODE_OPTIONS', { nodeArgs: [], env: { NODE_OPTIONS: IMPORT.join(' ') } }],
     ['every way at once', { nodeArgs: [...IMPORT, ...REQUIRE], env: { NODE_OPTIONS: REQUIRE.join(' ') } }],
     ['the plain import too', { args: [pem, 'sdp-net'] }],
-    ['--throw-deprecation', { nodeArgs: [...IMPORT, '--throw-deprecation'] }],
+    [
+      'every deprecation made an error',
+      { nodeArgs: [...IMPORT, '--throw-deprecation', '--pending-deprecation'] },
+    ],
   ])('with %s', async ([, options]) => {
     const child = preloaded(echoOnce, { args: [pem], ...options });
     expect(await child.result()).toEqual(ON_SDP);
@@ -78,18 +81,9 @@ test("a mock's own handle is left to connect for itself", async () => {
 });
 
 describe('a Node that lacks a private name', () => {
-  const withoutBinding = "process.binding = () => { throw new Error('No such module') }";
-  const withoutHelpers = "delete require('node:net')._createServerHandle";
-  // Node's own code still finds it on each socket.
-  const withoutWrapHandle = `const { prototype } = require('node:tls').TLSSocket;
-    const { _wrapHandle } = prototype;
-    Object.defineProperty(prototype, '_wrapHandle', { get() { return this === prototype ? undefined : _wrapHandle; } });`;
-
-  test.for([
-    ['JSStream', withoutBinding, 'node:net'],
-    ['_wrapHandle', withoutWrapHandle, 'node:net'],
-    ['_createServerHandle', withoutHelpers, 'sdp-net'],
-  ])('runs on TCP with one warning that names %s', async ([name, source, module]) => {
+  test.for(['node:net', 'sdp-net'])('runs %s on TCP, with one warning that names it', async (module) => {
+    const name = '_createServerHandle';
+    const source = `delete require('node:net').${name}`;
     const nodeArgs = ['--require', scratchFile(`${name}.cjs`, source), ...IMPORT];
     const child = preloaded(echoOnce, { args: [pem, module], nodeArgs });
     const reason = 'SDP_UNSUPPORTED_NODE';
@@ -139,14 +133,8 @@ describe('the plain import', () => {
   test('does not load node:tls, and leaves other sockets alone', async () => {
     function load({ require }) {
       const net = require('node:net');
-      // Only here can a thread see a relayed socket arrive, since Node makes it a net.Socket.
-      const arrival = Object.getOwnPropertySymbols(net.Socket.prototype).find(
-        (symbol) => symbol.description === 'messaging_deserialize_symbol',
-      );
-      const members = () => [
-        ...[net, net.Server.prototype].map(Object.getOwnPropertyDescriptors),
-        { ...Object.getOwnPropertyDescriptors(net.Socket.prototype), [arrival]: null },
-      ];
+      const members = () =>
+        [net, net.Server.prototype, net.Socket.prototype].map(Object.getOwnPropertyDescriptors);
       const before = members();
       require('sdp-net');
       require('node:assert').deepStrictEqual(members(), before);

@@ -41,6 +41,6 @@ server.on('connection', (socket) => socket.fallbackReason?.code === 'SDP_TYPO');
 
 net.connect({ port: 1, sdp: { resumeTimeout: 0 } }).on('transportchange', (change) => {
   const { to }: net.TransportChange = change;
-  // @ts-expect-error: no stream moves to shared memory
-  return to === 'shm';
+  // @ts-expect-error: no such transport
+  return to === 'shm' || to === 'udp';
 });

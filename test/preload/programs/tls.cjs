@@ -24,6 +24,29 @@ const cases = {
       return Promise.all([events, text(socket), events.then(() => [socket.bytesRead, socket.bytesWritten])]);
     }),
 
+  'empty writes, before and between others': (connect, keys) =>
+    using(
+      tls.createServer(keys, (socket) => {
+        for (const piece of ['', 'one ', '']) socket.write(piece);
+        socket.pipe(socket);
+      }),
+      async (port) => {
+        const socket = connect({ ...keys, port });
+        await new Promise((resolve) => socket.write('', resolve));
+        return text(socket.end('two'));
+      },
+    ),
+
+  'a renegotiation': (connect, keys) =>
+    using(echoServer({ ...keys, maxVersion: 'TLSv1.2' }), async (port) => {
+      const socket = connect({ ...keys, port });
+      const echoed = text(socket);
+      await once(socket, 'secureConnect');
+      const error = await new Promise((resolve) => socket.renegotiate({}, resolve));
+      socket.end('afterwards');
+      return [error, await echoed];
+    }),
+
   'servername and ALPN': (connect, keys) =>
     using(
       tls.createServer({ ...keys, ALPNProtocols: ['b'] }, (socket) => socket.end(socket.servername)),
