@@ -47,7 +47,6 @@ export const REASONS = {
   SDP_MEMORY_LIMIT: {"cause":"MemoryLimit","what":"SDP's buffers have reached memoryLimit","remedy":"Raise memoryLimit, or hold fewer connections"},
   SDP_OUT_OF_FILES: {"cause":"Descriptors","what":"sdp-net has used up its share of the file descriptors of this process","remedy":"Raise `ulimit -n` (LimitNOFILE)"},
   SDP_SERVER_OUT_OF_FILES: {"cause":"ServerDescriptors","what":"The server has run out of file descriptors","remedy":"Raise the server's `ulimit -n` (LimitNOFILE)"},
-  SDP_NAME_TAKEN: {"cause":"None","what":"Another process holds this server's name for shared memory","remedy":"Find it with `ss -xlp` under @sdp-net/, or use another port"},
   SDP_SHARED_PORT: {"cause":"None","what":"The socket was bound beforehand in a way that SDP cannot follow","remedy":"Let a client bind its own socket, and tie a listener to an address in place of a device"},
   SDP_SYSTEM_ERROR: {"cause":"System","what":"Setting up SDP failed","remedy":"Run `npx sdp-net doctor`, and check the limit on open files"},
   SDP_NO_ADDON: {"cause":"None","what":"sdp-net's native addon did not load","remedy":"On Linux, reinstall sdp-net, or build it with `npm explore sdp-net -- npm run compile`"},

@@ -79,7 +79,7 @@ export class RdmaListener {
     if (!failure) return { status: errno('ENOTSUP'), reason: reason('SDP_SHARED_PORT') };
     return {
       status: failure.errno,
-      reason: this.whyTcp ?? (this.isClash ? reason('SDP_NAME_TAKEN') : reasonFor(failure)),
+      reason: this.whyTcp ?? (this.isClash ? reason('SDP_RDMA_PORT_TAKEN') : reasonFor(failure)),
     };
   }
 
