@@ -9,8 +9,8 @@ const kJoin = Symbol('sdp-net join');
 
 export const socketOf = (handle: Handle) => handle[kSocket] as NodeSocket | undefined;
 export const joinOf = (handle: Handle) => handle[kJoin] as Join | undefined;
-export const joinBeneath = ({ _handle: handle }: NodeSocket) =>
-  handle ? joinOf(streamBeneath(handle)) : undefined;
+export const joinBeneath = (socket: NodeSocket) =>
+  socket._handle ? joinOf(streamBeneath(socket._handle)) : undefined;
 
 function close(this: Handle, callback?: () => void): void {
   const socket = socketOf(this);

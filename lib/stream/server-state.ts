@@ -5,7 +5,8 @@ import type { Transport } from '../platform/types.js';
 export const listeners = new WeakMap<object, { readonly transports: Transport[] }>();
 
 /** Not by `server.transports`, which the program may have assigned to. */
-export function transportsOf({ _handle: handle }: NodeServer): Transport[] {
+export function transportsOf(server: NodeServer): Transport[] {
+  const handle = server._handle;
   if (!handle) return [];
   return listeners.get(handle)?.transports ?? ['getsockname' in handle ? 'tcp' : 'ipc'];
 }

@@ -1,4 +1,5 @@
 // Finds the TLS socket over a socket, which must hear of its changes of transport. Node links the two only downwards.
+import { createRequire } from 'node:module';
 import { type Handle, IS_STREAM_BASE, isLoaded, type TlsSocket } from '../platform/node-internals.js';
 import { peekState } from './socket-state.js';
 
@@ -9,7 +10,8 @@ let isToldOfTls = false;
 export function followTls(): void {
   if (isFollowing) return;
   isFollowing = true;
-  const prototype: TlsSocket = require('node:tls').TLSSocket.prototype;
+  // Not this module's require(), which a test runner disables once the file that loaded the preload has finished.
+  const prototype: TlsSocket = createRequire(process.execPath)('node:tls').TLSSocket.prototype;
   const { _init } = prototype;
   if (!_init) return;
   prototype._init = function (given, beneath) {

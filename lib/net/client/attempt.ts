@@ -142,7 +142,7 @@ export class Attempt implements Holder {
   private connect(): number {
     const { request, tcp } = this;
     const { oncomplete } = request;
-    request.oncomplete = (status, _handle, _request, readable, writable) => {
+    request.oncomplete = (status, _, __, readable, writable) => {
       request.oncomplete = oncomplete;
       this.readable = readable;
       this.writable = writable;
