@@ -102,6 +102,7 @@ int64_t OsSocket::send(const Gather& bytes) {
 int64_t OsSocket::receive(MutableBytes out) {
   const int64_t result = resultOf(recv(fd_, out.data(), out.size(), MSG_DONTWAIT));
   received_ += std::max<int64_t>(result, 0);
+  if (result > 0 && acknowledgeAtOnce_) setOption(fd_, IPPROTO_TCP, TCP_QUICKACK, 1);
   return result;
 }
 

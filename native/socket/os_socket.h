@@ -20,6 +20,9 @@ class OsSocket final : public join::KernelSocket {
   // A socket may have carried bytes before it came here. This takes the counts from the kernel, and is false
   // if that can't give them exactly. A Unix socket has none, so it must be counted here from its start.
   [[nodiscard]] bool loadCounts();
+  // While replies take SDP, no packet carries an acknowledgement back. TCP would send one after 40 ms, and
+  // Nagle's algorithm would hold the peer's next overflow until then. With this on, each read sends one.
+  void setAcknowledgeAtOnce(bool on) { acknowledgeAtOnce_ = on && !isUnix(); }
   bool isShutDown() const { return shutDown_; }
   // Resets the connection now, for all of its holders.
   void reset();
@@ -44,6 +47,7 @@ class OsSocket final : public join::KernelSocket {
   uint64_t sent_ = 0;
   uint64_t received_ = 0;
   bool shutDown_ = false;
+  bool acknowledgeAtOnce_ = false;
 };
 
 }  // namespace sdp::sockets

@@ -63,6 +63,7 @@ void Stream::followJoinedStream() {
   const Connection& connection = joined_->connection();
   if (state_ == State::kJoining && connection.wasOpen()) {
     state_ = State::kJoined;
+    kernel_.setAcknowledgeAtOnce(true);
     tell(Event::kJoined);
   }
   if (state_ == State::kJoined && std::exchange(resizes_, connection.resizes()) != resizes_)
@@ -121,6 +122,7 @@ void Stream::runRelay() {
 // The end that passed its socket on keeps the queue pair until it closes its descriptor. Only then does the
 // other end know that nobody will write past the hooks of the new holder.
 void Stream::afterLeft() {
+  kernel_.setAcknowledgeAtOnce(false);
   if (!joined_->allInKernel() || !(joined_->peerGone() || otherHolders_ == 2)) return;
   if (gaveAway_ || !joined_->peerMayRejoin()) return finish();
   unwatchKernel();
