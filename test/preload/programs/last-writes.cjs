@@ -5,6 +5,7 @@ const http2 = require('node:http2');
 const net = require('node:net');
 const { Duplex } = require('node:stream');
 const tls = require('node:tls');
+const { until } = require('../../support/wait.cjs');
 const { ignore, trace, using } = require('./common.cjs');
 
 // Node finishes a write at a different point after each of these.
@@ -107,6 +108,8 @@ function abandonSession(keys, carrier, who) {
     const [stream] = await once(server, 'stream');
     stream.respond();
     await once(request, 'response');
+    // Each end reads the other's acknowledgement of its settings first, since a close with bytes unread is a reset.
+    await until(() => !session.pendingSettingsAck && !stream.session.pendingSettingsAck);
     const [writer, reader] = who === 'client' ? [request, stream] : [stream, request];
     const closing = [writer, reader.resume(), session, stream.session].map((emitter) => trace(emitter));
     const callbacks = Array.from(
