@@ -13,19 +13,11 @@ test.for(['client', 'server'])('a released %s streams both ways', async (role, {
   await tradeWithReleased(root, role, 'rdma', a, b);
 });
 
-test('where TCP is allowed, a released server is reached by that, and a released client uses RDMA', async ({
-  a,
-  B,
-  port,
-}) => {
+test('where TCP is allowed too, a released client or server still uses RDMA', async ({ a, B, port }) => {
   await a.refresh();
   // The variable would point the release at this build's addon.
   const old = startProgram(a, { env: { SDP_TEST_PACKAGE: root }, under: ['env', '-u', 'SDP_NET_PREBUILD'] });
-  const listener = await old.listen({ port });
-  const [client] = await visit(B, listener, { host: a.address, sdp: PATIENT });
-  expect(client).toMatchObject({ transport: 'tcp', fallbackReason: { code: 'SDP_PORT_UNPROVEN' } });
-  expect(await listener.state()).toMatchObject({ accepted: 1 });
-
-  const ends = await visit(old, await B.listen({ port }), { host: B.address, sdp: PATIENT });
-  expect(ends.map(outcome)).toEqual(['rdma', 'rdma']);
+  const toOld = await visit(B, await old.listen({ port }), { host: a.address, sdp: PATIENT });
+  const fromOld = await visit(old, await B.listen({ port }), { host: B.address, sdp: PATIENT });
+  expect([...toOld, ...fromOld].map(outcome)).toEqual(Array(4).fill('rdma'));
 });

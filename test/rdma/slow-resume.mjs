@@ -221,21 +221,17 @@ describe('a stream that may use TCP', { timeout: 240_000 }, () => {
 });
 
 test.for(['client', 'server'])(
-  'with a released %s, a failed path is an error',
+  'with a released %s, a stream moves to TCP when its path fails',
   async (role, { a, b, A, B, network: _ }) => {
     const env = { SDP_TEST_PACKAGE: await released() };
     const host = role === 'server' ? a : b;
     await host.refresh();
     // The variable would point the release at this build's addon.
     const old = startProgram(host, { env, under: ['env', '-u', 'SDP_NET_PREBUILD'] });
-    const sdp = { retryCount: 3 };
-    const { client, server } = await (role === 'server' ? link(old, B, { sdp }) : link(A, old, { sdp }));
+    const { client, server } = await linkWith(a, ...(role === 'server' ? [old, B] : [A, old]), WITH_TCP);
     await dropRdma(a);
     for (const end of [client, server]) await end.send(1000);
     for (const end of [client, server])
-      await eventually(() => end.state(), PROMPTLY).toMatchObject({
-        error: { code: 'ETIMEDOUT' },
-        moves: [],
-      });
+      await eventually(() => end.state(), PROMPTLY).toMatchObject({ transport: 'tcp', moves: ANY_MOVES });
   },
 );

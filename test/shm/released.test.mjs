@@ -7,6 +7,6 @@ beforeAll(async () => {
   root = await released();
 }, 600_000);
 
-test.for(['client', 'server'])('a released %s streams both ways', (role) =>
-  tradeWithReleased(root, role, 'shm', local, local),
+test.for(['client', 'server'])('a released %s streams both ways, over TCP', (role) =>
+  tradeWithReleased(root, role, 'tcp', local, local),
 );
