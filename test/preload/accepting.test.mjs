@@ -17,7 +17,10 @@ async function holdStoppedClient(server) {
     await receive();
     const socket = require('node:net').connect(port, '127.0.0.1');
     process.nextTick(() => process.kill(process.pid, 'SIGSTOP'));
-    return socket.toArray().then(String, (error) => error.code);
+    return socket.toArray().then(
+      (chunks) => chunks.join(''),
+      (error) => error.code,
+    );
   }
   const client = preloaded(dial, { args: [server.address().port] });
   client.send('go');

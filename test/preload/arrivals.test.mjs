@@ -22,16 +22,22 @@ const taker = scratchFile(
 
 async function balance({ net, require, send, receive }, taker, execArgv) {
   const child = require('node:child_process').fork(taker, { execArgv });
-  const server = net.createServer({ pauseOnConnect: true }, (socket) => child.send('yours', socket));
+  const server = net.createServer({ pauseOnConnect: true }, (socket) => {
+    const pass = () => child.send('yours', socket);
+    // A client on SDP says when, so that it sees every change.
+    if (socket.transport === 'shm') socket.once('data', pass).resume();
+    else pass();
+  });
   server.listen(0, '127.0.0.1', () => send(server.address().port));
   await receive();
   await require('./test/support/wait.cjs').until(() => net.connections().length === 0);
   send('forgotten');
 }
 
-async function changesUntilShm(socket) {
+async function changesWhenPassed(socket) {
   const changes = [];
   socket.on('transportchange', ({ to }) => changes.push([to, socket.fallbackReason?.code]));
+  socket.write('pass it on');
   while (changes.at(-1)?.[0] !== 'shm') await once(socket, 'transportchange');
   return changes;
 }
@@ -48,7 +54,7 @@ test.for([
 ])('a child that has %s joins again', async ([flags, isPlain]) => {
   const balancer = preloaded(balance, { args: [taker, flags.split(' ')] });
   const socket = await connect(await balancer.next());
-  expect(await changesUntilShm(socket)).toEqual(THERE_AND_BACK);
+  expect(await changesWhenPassed(socket)).toEqual(THERE_AND_BACK);
   socket.write('?');
   expect(JSON.parse(await readAll(socket))).toMatchObject({ transport: 'shm', isPlain });
   balancer.send();
@@ -67,7 +73,7 @@ test('the plain import leaves alone a socket that was never on SDP, and the send
 test("a parent joins again on its child's socket", async () => {
   const giver = scratchFile(
     'giver.cjs',
-    `const server = require('node:net').createServer({ pauseOnConnect: true }, (socket) => process.send('yours', socket));
+    `const server = require('node:net').createServer((socket) => socket.once('data', () => process.send('yours', socket)));
     server.listen(0, '127.0.0.1', () => process.send(server.address().port));
     process.on('disconnect', () => process.exit());`,
   );
@@ -79,7 +85,7 @@ test("a parent joins again on its child's socket", async () => {
       );
   }
   const socket = await connect(await preloaded(take, { args: [giver, ANSWER] }).next());
-  expect(await changesUntilShm(socket)).toEqual(THERE_AND_BACK);
+  expect(await changesWhenPassed(socket)).toEqual(THERE_AND_BACK);
   socket.write('?');
   expect(JSON.parse(await readAll(socket))).toEqual({ transport: 'shm', changes: ['shm'], isPlain: true });
 });
