@@ -93,6 +93,7 @@ void JoinedStream::close() {
   // After a leave the socket may live on with another holder.
   if (paths_.own().has(Position::kLeaving)) return;
   paths_.own().set(unread ? Position::kClosed | Position::kClosedUnread : Position::kClosed);
+  writer_.onClose();
   if (!writer_.ended() && paths_.connection.state() == Connection::State::kOpen) paths_.connection.end();
 }
 

@@ -53,12 +53,13 @@ int64_t Reader::readHeld(MutableBytes out) {
 int64_t Reader::readPaths(MutableBytes out, bool mayEnd) {
   KernelSocket& kernel = paths_.kernel;
   if (paths_.connection.unread() > 0) return readRun(out);
-  if (paths_.side() == nullptr) return kernel.receive(out);
+  // A reset that follows a held FIN is not seen by reads, as it would not be after a real one.
+  if (paths_.side() == nullptr) return atAnnouncedEnd() ? 0 : kernel.receive(out);
 
   const Position& peer = paths_.peer();
   if (!mayEnd && peer.has(Position::kDiverting) && kernel.received() >= peer.runStart) return -EAGAIN;
   const bool ended = atAnnouncedEnd();
-  const int64_t next = mayEnd ? kernel.peek() : 1;
+  const int64_t next = ended ? -EAGAIN : mayEnd ? kernel.peek() : 1;
   const size_t waiting = next > 0 ? kernel.unread() : 0;
   const bool stray =
       waiting > 0 && peer.has(Position::kDiverting) && kernel.received() + waiting > peer.runStart;
@@ -108,7 +109,7 @@ bool Reader::readable() const {
   if (broken_) return true;
   if (!held_.empty()) return paths_.kernel.received() >= heldAt_;
   if (paths_.connection.unread() > 0) return paths_.kernel.received() >= paths_.peer().runStart;
-  return paths_.error != 0 || (paths_.side() != nullptr && atAnnouncedEnd());
+  return paths_.error != 0 || atAnnouncedEnd();
 }
 
 void Reader::publish() {

@@ -127,6 +127,12 @@ void Writer::sendFinIfDue() {
   paths_.kernel.shutDown();
 }
 
+void Writer::onClose() {
+  if (fin_ != Fin::kHeld || !owed_.empty() || broken_) return;
+  fin_ = Fin::kSent;
+  paths_.kernel.shutDown();
+}
+
 // The kernel resets a connection whose reader goes with bytes unread, but it can't know of those on SDP.
 void Writer::onPeerGone() {
   if (broken_) return;

@@ -32,6 +32,8 @@ class Writer {
   Time run(Time now);
   bool wantsRun() const { return paced_ && stall_.deadline() == kNever; }
   void onPeerGone();
+  // A reset must not overtake the FIN, and nothing will be sent again now.
+  void onClose();
 
   // For leaving. From stop() on, nothing goes through SDP.
   void stop();
