@@ -27,7 +27,7 @@ get_filename_component(root ../.. ABSOLUTE)
 file(GLOB_RECURSE watched CONFIGURE_DEPENDS ${root}/native/*.cc)
 execute_process(COMMAND node ${root}/native/sources.cjs OUTPUT_VARIABLE sources COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "[^\n]+" sources "${sources}")
-list(FILTER sources EXCLUDE REGEX "^native/addon/")
+list(FILTER sources EXCLUDE REGEX "^native/(addon|hooks)/")
 list(TRANSFORM sources PREPEND ${root}/)
 
 # Most of the compiler's time goes on the standard headers, so a directory's files are compiled as one.

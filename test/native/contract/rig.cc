@@ -9,8 +9,8 @@
 #include <cstdlib>
 
 #include "fabric/os/socket_address.h"
-#include "fabric/shm/shm.h"
 #include "fabric/tcp/tcp.h"
+#include "support/shm_fabric.h"
 
 namespace sdp::contract {
 namespace {
@@ -24,7 +24,7 @@ std::unique_ptr<T> required(Opened<T> opened) {
 std::unique_ptr<Fabric> openFabric(Rig& rig) {
   if (rig.kind == Kind::kMemory) return rig.network.openFabric();
   if (rig.kind == Kind::kTcp) return required(tcp::openFabric());
-  return required(rig.kind == Kind::kShm ? shm::openFabric() : verbs::openFabric(rig.sharedCounters));
+  return required(verbs::openFabric(rig.sharedCounters));
 }
 
 }  // namespace
@@ -118,8 +118,14 @@ void LinkEnd::onLinkChanged() {
 }
 
 Rig::Rig(Kind kind) : kind(kind) {
-  dialling = openFabric(*this);
-  listening = openFabric(*this);
+  if (kind == Kind::kShm) {
+    auto [first, second] = testing::openMeeting();
+    dialling = std::make_unique<testing::ShmFabric>(budget, std::move(first));
+    listening = std::make_unique<testing::ShmFabric>(budget, std::move(second));
+  } else {
+    dialling = openFabric(*this);
+    listening = openFabric(*this);
+  }
   Address address = kind == Kind::kVerbs ? *rdmaAddress() : Address::loopback(Family::kIpv4);
   // Below the ephemeral range, and apart from other runs on this host.
   address.port = static_cast<uint16_t>(10000 + getpid() % 20000);

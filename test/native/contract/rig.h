@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "contract/tcp_server.h"
+#include "fabric/budget.h"
 #include "fabric/standby.h"
 #include "fabric/verbs/verbs.h"
 #include "support/memory_fabric.h"
@@ -113,6 +114,7 @@ class Rig {
   const bool iwarp = kind == Kind::kVerbs && onIwarp();
   const std::shared_ptr<verbs::Counters> sharedCounters = std::make_shared<verbs::Counters>();
   verbs::Counters& counters = *sharedCounters;
+  Budget budget;
   testing::MemoryNetwork network;
   std::unique_ptr<Fabric> dialling;
   std::unique_ptr<Fabric> listening;
@@ -141,15 +143,16 @@ class Rig {
 #define SDP_ON_TCP(name, body) SDP_CASE_ON(name, body, Kind::kTcp, "tcp", false)
 #define SDP_ON_READERS(name, body) SDP_ON_MEMORY(name, body) SDP_ON_IB(name, body)
 #define SDP_ON_RESUMERS(name, body) SDP_ON_MEMORY(name, body) SDP_ON_IB(name, body) SDP_ON_TCP(name, body)
-#define SDP_ON_ALL(name, body) \
-  SDP_ON_SHM(name, body) SDP_ON_MEMORY(name, body) SDP_ON_VERBS(name, body) SDP_ON_TCP(name, body)
+#define SDP_ON_ADDRESSED(name, body) SDP_ON_MEMORY(name, body) SDP_ON_VERBS(name, body) SDP_ON_TCP(name, body)
+#define SDP_ON_ALL(name, body) SDP_ON_SHM(name, body) SDP_ON_ADDRESSED(name, body)
 #define SDP_DEFINE_CASE(on, name, body) \
   static void body(Rig& rig);           \
   on(name, body) static void body(Rig& rig)
 
-// A case, with `rig` in scope, for every fabric, for those with RDMA Read, for those that keep sends,
-// for verbs alone, for InfiniBand and RoCE alone, or for TCP alone.
+// A case, with `rig` in scope, for every fabric, for those with addresses and listeners, for those with RDMA
+// Read, for those that keep sends, for verbs alone, for InfiniBand and RoCE alone, or for TCP alone.
 #define CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_ALL, name, DOCTEST_ANONYMOUS(body))
+#define ADDRESS_CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_ADDRESSED, name, DOCTEST_ANONYMOUS(body))
 #define READ_CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_READERS, name, DOCTEST_ANONYMOUS(body))
 #define RESUME_CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_RESUMERS, name, DOCTEST_ANONYMOUS(body))
 #define VERBS_CASE(name) SDP_DEFINE_CASE(SDP_ON_VERBS, name, DOCTEST_ANONYMOUS(body))

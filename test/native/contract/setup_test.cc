@@ -24,7 +24,7 @@ CONTRACT("private data of the largest size crosses both ways") {
   CHECK(rig.server.reply->empty());
 }
 
-CONTRACT("each end's own address is what the other sees, and no two diallers share one") {
+ADDRESS_CONTRACT("each end's own address is what the other sees, and no two diallers share one") {
   End client;
   End server;
   rig.connect();
@@ -35,12 +35,7 @@ CONTRACT("each end's own address is what the other sees, and no two diallers sha
   CHECK(client.pair->localAddress().port != 0);
   // On TCP they are the link's.
   CHECK((client.pair->localAddress() == rig.client.pair->localAddress()) == (rig.kind == Kind::kTcp));
-  if (rig.kind == Kind::kShm) CHECK(server.pair->peerAddress().isLoopback());
 }
-
-#define SDP_ON_HOSTS(name, body) SDP_ON_SHM(name, body) SDP_ON_VERBS(name, body)
-// For the fabrics whose addresses are the host's own.
-#define HOST_CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_HOSTS, name, DOCTEST_ANONYMOUS(body))
 
 // 0, or the errno with which TCP is refused the address.
 static int bindTcp(const Address& address) {
@@ -49,7 +44,7 @@ static int bindTcp(const Address& address) {
   return bind(tcp.get(), reinterpret_cast<const sockaddr*>(&storage), sizeof storage) == 0 ? 0 : errno;
 }
 
-HOST_CONTRACT("TCP can't have a dialler's port until a while after its connection has closed") {
+VERBS_CASE("TCP can't have a dialler's port until a while after its connection has closed") {
   rig.connect();
   const Address dialler = rig.server.pair->peerAddress();
   CHECK(bindTcp(dialler) == EADDRINUSE);
@@ -66,7 +61,7 @@ HOST_CONTRACT("TCP can't have a dialler's port until a while after its connectio
   CHECK(bindTcp(dialler) == 0);
 }
 
-HOST_CONTRACT("a dialler can't name the port of a connection to the same server") {
+VERBS_CASE("a dialler can't name the port of a connection to the same server") {
   rig.listen();
   rig.dialOptions.local = rig.dialOptions.peer;
   rig.dialOptions.local.port++;
@@ -97,20 +92,20 @@ CONTRACT("a reject tells the dialler only the causes that it can act on") {
   }
 }
 
-CONTRACT("a port with no listener refuses") {
+ADDRESS_CONTRACT("a port with no listener refuses") {
   const Failure failure = rig.refusal(rig.dialOptions.peer);
   CHECK(failure.cause == Cause::kNoListener);
   CHECK(failure.error == ECONNREFUSED);
 }
 
-CONTRACT("a second listener on an address clashes") {
+ADDRESS_CONTRACT("a second listener on an address clashes") {
   rig.listen();
   const Failure failure = rig.openListener().failure;
   CHECK(failure.cause == Cause::kSystem);
   CHECK(failure.error == EADDRINUSE);
 }
 
-CONTRACT("a closed listener refuses, and its connections live on") {
+ADDRESS_CONTRACT("a closed listener refuses, and its connections live on") {
   rig.connect();
   rig.incoming.listener.reset();
   // A dialler that still knows the old listener may first be told to try again.

@@ -1,30 +1,18 @@
-// Shared pages that the kernel can't back. Each SIGBUS here is a real one.
+// What shared memory does when its peer misuses it, or when it is full.
+#include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
-#include <csignal>
 #include <cstdlib>
 
 #include "contract/rig.h"
-#include "fabric/os/descriptor.h"
 #include "fabric/shm/layout.h"
+#include "fabric/shm/segment.h"
 
 namespace sdp::contract {
 namespace {
 
 const auto kPage = static_cast<size_t>(getpagesize());
-
-// Maps a page beyond the end of a file, over the one at `address` if that is given.
-std::byte* mapUnbackedPage(std::byte* address) {
-  const Descriptor empty(memfd_create("empty", MFD_CLOEXEC));
-  std::byte* start = address != nullptr ? address - reinterpret_cast<uintptr_t>(address) % kPage : nullptr;
-  void* page = mmap(start, kPage, PROT_READ | PROT_WRITE, MAP_SHARED | (start != nullptr ? MAP_FIXED : 0),
-                    empty.get(), 0);
-  REQUIRE(page != MAP_FAILED);
-  return static_cast<std::byte*>(page);
-}
 
 // Under strict overcommit accounting, takes all the memory that the kernel will promise this process.
 class CommitHog {
@@ -65,106 +53,76 @@ bool hasStrictOvercommit() { return std::getenv("SDP_TEST_STRICT_OVERCOMMIT") !=
   SDP_CASE_ON(name, body, Kind::kShm, "overcommit", !hasStrictOvercommit())
 #define OVERCOMMIT_CASE(name) SDP_DEFINE_CASE(SDP_ON_STRICT_SHM, name, DOCTEST_ANONYMOUS(body))
 
-SHM_CASE("a send that faults is never delivered, and resets its link") {
-  End client;
-  End server;
+TEST_CASE("a segment's reader can neither write to it nor take its pages away" * doctest::test_suite("shm")) {
+  shm::Segment segment;
+  Descriptor file;
+  REQUIRE_FALSE(segment.create(kPage, file));
+  CHECK(mmap(nullptr, kPage, PROT_WRITE, MAP_SHARED, file.get(), 0) == MAP_FAILED);
+  CHECK(write(file.get(), "x", 1) < 0);
+  CHECK(ftruncate(file.get(), 0) < 0);
+  CHECK(fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(kPage)) < 0);
+}
+
+TEST_CASE("memory that could raise SIGBUS is never mapped" * doctest::test_suite("shm")) {
+  shm::Segment made;
+  shm::Segment mapped;
+  Descriptor sealed;
+  REQUIRE_FALSE(made.create(kPage, sealed));
+  const Descriptor unsealed(memfd_create("unsealed", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  REQUIRE(ftruncate(unsealed.get(), static_cast<off_t>(kPage)) == 0);
+  CHECK(mapped.map(unsealed, kPage).error == EPROTO);
+  CHECK(mapped.map(sealed, 2 * kPage).error == EPROTO);
+  CHECK_FALSE(mapped.map(sealed, kPage));
+}
+
+SHM_CASE("a message that lies outside its sender's segments is a protocol error") {
   rig.connect();
-  rig.connect(client, server);
-  rig.client.pair->setReadMark(0);
-  client.pair->setReadMark(0);
-  rig.send(rig.client, "before");
-  const MutableBytes room = rig.client.pair->beginSend(64, 100);
-  mapUnbackedPage(room.data());
-  std::ranges::fill(room, std::byte{1});
+  std::byte* room = rig.client.pair->beginSend(16, 16).data();
+  auto& entry = *reinterpret_cast<shm::Entry*>(room - offsetof(shm::Entry, bytes));
+  entry.kind = shm::Entry::Kind::kBlock;
+  SUBCASE("past the end") { entry.block = {0, shm::kFirstSegmentSize - 15}; }
+  SUBCASE("in a segment that was never added") { entry.block = {1, 0}; }
+  SUBCASE("in one that can't exist") { entry.block = {shm::kMaxSegments, 0}; }
   rig.client.pair->commitSend();
-  rig.client.pair->setReadMark(0);
-  // The server looks first, so that it finds only a closed socket, as it would after a death.
-  rig.listening->onReadable();
-  rig.listening->onReadable();
-  rig.listening->poll();
-  rig.until([&] { return rig.client.closed && rig.server.closed && client.closed && server.closed; });
-  CHECK(rig.client.closed->error == ENOBUFS);
-  CHECK(rig.server.closed->error == ECONNRESET);
-  CHECK(rig.server.messages == std::vector<std::string>{"before"});
-  CHECK_FALSE((rig.server.readMark || server.readMark));
-
-  End nextClient;
-  End nextServer;
-  rig.connect(nextClient, nextServer);
-  rig.send(nextClient, "after");
-  rig.until([&] { return !nextServer.messages.empty(); });
-  CHECK(nextServer.messages[0] == "after");
-}
-
-SHM_CASE("a receive buffer that faults gives an error, and no message") {
-  rig.connect(0);
-  Buffer buffer;
-  REQUIRE_FALSE(rig.server.pair->allocate(2064, buffer));
-  rig.server.pair->postReceive(buffer);
-  rig.send(rig.client, "lost");
-  mapUnbackedPage(buffer.data);
-  rig.until([&] { return rig.client.closed && rig.server.closed; });
-  CHECK(rig.server.closed->error == ENOBUFS);
-  CHECK(rig.server.messages.empty());
-}
-
-SHM_CASE("a reference that points outside the arena is a protocol error") {
-  rig.connect(0);
-  Buffer buffer;
-  REQUIRE_FALSE(rig.server.pair->allocate(2064, buffer));
-  rig.server.pair->postReceive(buffer);
-  rig.send(rig.client, pattern(2000));
-  shm::Prefix{2000, true, shm::kSegmentSize - shm::kCacheLine}.store(buffer.data);
+  rig.client.pair->flush();
   rig.until([&] { return rig.server.closed.has_value(); });
   CHECK(rig.server.closed->error == EPROTO);
   CHECK(rig.server.messages.empty());
 }
 
-SHM_CASE("a SIGBUS outside a link still ends the process") {
+SHM_CASE("a close that finds the ring full still arrives, after its messages") {
+  End client;
+  End server;
   rig.connect();
-  volatile std::byte* page = mapUnbackedPage(nullptr);
-  for (const bool sent : {false, true}) {
-    const pid_t child = fork();
-    if (child == 0) {
-      prctl(PR_SET_DUMPABLE, 0);
-      close(STDERR_FILENO);  // a sanitizer's handler reports the signal, and exits
-      alarm(10);
-      if (sent) raise(SIGBUS);
-      if (!sent) *page = std::byte{1};
-      _exit(0);
-    }
-    int status = 0;
-    REQUIRE(waitpid(child, &status, 0) == child);
-    CHECK((WIFSIGNALED(status) ? WTERMSIG(status) == SIGBUS : WEXITSTATUS(status) != 0));
-  }
+  rig.connect(client, server);
+  rig.send(rig.client, "last");
+  for (uint32_t i = 0; i < shm::kRingSize; i++) client.pair->sideChannel()->nudge();
+  REQUIRE(client.pair->beginSend(16, 16).empty());
+  rig.client.pair.reset();
+  rig.until([&] { return rig.server.closed.has_value(); });
+  CHECK(rig.server.messages == std::vector<std::string>{"last"});
+  CHECK_FALSE(server.closed);
 }
 
-OVERCOMMIT_CASE("with no memory to commit, new buffers are refused and an open connection goes on in stubs") {
+OVERCOMMIT_CASE("with no memory to commit, a link gets no more segments, and its connections go on") {
   rig.connect(1, kMaxBufferSize);
   const CommitHog hog;
-  Failure failure;
-  Buffer buffer;
-  for (int i = 0; i < 10'000 && !failure; i++) failure = rig.server.pair->allocate(kMaxBufferSize, buffer);
-  CHECK(failure.error == ENOBUFS);
-  const MutableBytes room = rig.client.pair->beginSend(64, kMaxBufferSize);
-  REQUIRE(room.size() == shm::kStubSize);
-  std::ranges::fill(room, std::byte{'x'});
-  rig.client.pair->commitSend();
+  const uint64_t before = rig.budget.bytes;
+  CHECK(rig.client.pair->beginSend(64, kMaxBufferSize).empty());
+  CHECK(rig.budget.bytes == before);
+  rig.send(rig.client, "short");
+  rig.client.pair->flush();
   rig.until([&] { return !rig.server.messages.empty(); });
-  CHECK(rig.server.messages[0] == std::string(shm::kStubSize, 'x'));
+  CHECK(rig.server.messages[0] == "short");
 }
 
-OVERCOMMIT_CASE("with no memory to commit, a send into a hole that the peer punched gives an error") {
-  rig.connect(1, kMaxBufferSize);
-  const MutableBytes room = rig.client.pair->beginSend(64, kMaxBufferSize);
-  REQUIRE(madvise(room.data() - reinterpret_cast<uintptr_t>(room.data()) % kPage, room.size(), MADV_REMOVE) ==
-          0);
+OVERCOMMIT_CASE("with no memory to commit, a link's untouched pages are still there") {
+  rig.connect(kMaxPostedReceives);
   const CommitHog hog;
-  std::ranges::fill(room, std::byte{1});
-  rig.client.pair->commitSend();
-  rig.until([&] { return rig.client.closed && rig.server.closed; });
-  CHECK(rig.client.closed->error == ENOBUFS);
-  CHECK(rig.server.messages.empty());
+  for (uint32_t i = 0; i < kMaxPostedReceives; i++) rig.send(rig.client, pattern(2000, i));
+  rig.client.pair->flush();
+  rig.until([&] { return rig.server.messages.size() == kMaxPostedReceives; });
+  CHECK(rig.server.messages.back() == pattern(2000, kMaxPostedReceives - 1));
 }
 
 }  // namespace sdp::contract

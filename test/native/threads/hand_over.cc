@@ -1,5 +1,6 @@
 // The hand-over of an engine between a program's thread and the background thread, for ThreadSanitizer. Two
-// programs exchange checked bytes over shared memory, block at random points, and exit at any of them.
+// programs exchange checked bytes, with shared memory in place of RDMA, block at random points, and exit at
+// any of them.
 //
 //   hand-over ROUNDS
 #include <sys/eventfd.h>
@@ -9,10 +10,10 @@
 #include <mutex>
 
 #include "engine/background_thread.h"
-#include "fabric/shm/shm.h"
 #include "support/pattern.h"
 #include "support/random.h"
 #include "support/require.h"
+#include "support/shm_fabric.h"
 
 using namespace sdp;
 using namespace sdp::engine;
@@ -29,19 +30,19 @@ std::atomic<uint64_t> takeovers{0};
 // Stands for JavaScript and its event loop.
 class Program {
  public:
-  Program(Budget& budget, uint64_t seed, int eventsBeforeExit)
+  Program(Budget& budget, Descriptor meeting, uint64_t seed, int eventsBeforeExit)
       : random_(seed), eventsLeft_(eventsBeforeExit), engine_(budget) {
-    engine_.attach(Transport::kShm, shm::openFabric().value);
+    engine_.attach(Transport::kRdma, std::make_unique<ShmFabric>(budget, std::move(meeting)));
     engine_.stage().attach(stage_, published_);
     background_.start();
   }
 
-  void listen(const Address& address) {
-    call([&] { engine_.listen(Transport::kShm, {.local = address, .backlog = 8}, {}, 60s, failure_); });
+  void listen() {
+    call([&] { engine_.listen(Transport::kRdma, {.backlog = 8}, {}, 60s, failure_); });
     require(!failure_, "the server listens");
   }
-  void dial(const Address& address) {
-    call([&] { engine_.dial(Transport::kShm, {.options = {.peer = address}}, failure_); });
+  void dial() {
+    call([&] { engine_.dial(Transport::kRdma, {}, failure_); });
     finished_ += static_cast<bool>(failure_);
   }
 
@@ -84,7 +85,7 @@ class Program {
 
   void turn(Time giveUpAt) {
     std::unique_lock lock(lock_);
-    engine_.onReadable(Transport::kShm);
+    engine_.onReadable(Transport::kRdma);
     background_.onProgramPresent(steadyNow());
     if (engine_.round(steadyNow()).worked) background_.onActivity();
     while (const std::optional<Event> event = engine_.sockets().nextEvent()) {
@@ -184,16 +185,15 @@ class Program {
 void runRound(uint64_t seed) {
   Random random(seed);
   const bool exitsEarly = seed % 2 == 0;
-  // The name belongs to this process, so runs side by side do not meet.
-  Address address{.ip = Address::loopback(Family::kIpv4).ip, .port = 7};
-  for (size_t i = 0; i < 3; i++) address.ip[13 + i] = getpid() >> (8 * i);
   Budget budget;
   {
     std::array<std::optional<Program>, 2> programs;
-    for (auto& program : programs)
-      program.emplace(budget, random.next(), exitsEarly ? random.between(1, 100) : INT32_MAX);
-    programs[0]->listen(address);
-    for (int i = 0; i < kStreams; i++) programs[1]->dial(address);
+    std::array<Descriptor, 2> meeting = openMeeting();
+    for (size_t i = 0; i < 2; i++)
+      programs[i].emplace(budget, std::move(meeting[i]), random.next(),
+                          exitsEarly ? random.between(1, 100) : INT32_MAX);
+    programs[0]->listen();
+    for (int i = 0; i < kStreams; i++) programs[1]->dial();
 
     std::atomic<bool> exited{false};
     std::mutex exiting;
