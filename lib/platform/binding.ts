@@ -86,8 +86,6 @@ export interface Binding {
   /** Asks for one Event.Deferred, before the next immediates. */
   defer(id: number): void;
   setKeepAlive(id: number, milliseconds: number): void;
-  /** From now on, the peer sees this process's death as a reset. */
-  withholdReadMark(id: number): void;
   address(id: number, ofPeer: boolean): Endpoint;
   info(id: number): NativeInfo;
 }

@@ -2,7 +2,6 @@
 
 /** Transport of native/engine/events.h. */
 export enum Fabric {
-  Shm,
   Rdma,
   Tcp,
 }

@@ -26,14 +26,6 @@ std::optional<Address> addressOf(const Napi::Value& ip, const Napi::Value& port)
   return parseAddress(ip.As<Napi::String>().Utf8Value(), toUint32(port));
 }
 
-// A socket file's absolute path may stand in place of an address.
-std::optional<Address> placeOf(const Napi::Value& ipOrPath, const Napi::Value& port, std::string& path) {
-  std::string text = ipOrPath.As<Napi::String>().Utf8Value();
-  if (!text.starts_with('/')) return parseAddress(text, toUint32(port));
-  path = std::move(text);
-  return Address{};
-}
-
 void start(Call call) { Environment::start(call[0].As<Napi::Function>(), call[1].As<Napi::Object>()); }
 
 Napi::Value devices(Call call) {
@@ -73,19 +65,17 @@ Napi::Value opened(Environment& environment, Call call, const Socket* socket, co
 Napi::Value dial(Environment& environment, Call call) {
   const auto transport = static_cast<Transport>(toUint32(call[0]));
   const Profile& profile = *profileOf(call[1]);
-  std::string path;
-  const std::optional<Address> peer = placeOf(call[2], call[3], path);
+  const std::optional<Address> peer = addressOf(call[2], call[3]);
   const std::optional<Address> local = addressOf(call[4], call[5]);
   if (!peer || !local) return toValue(call.Env(), Failure{Cause::kNoRoute, EINVAL});
   Failure failure = environment.driver().openFabric(transport);
   if (failure) return toValue(call.Env(), failure);
-  Dialer::Plan plan{
-      .options = {*peer, *local, profile.tuning, profile.allowUsers, profile.directory, std::move(path)},
-      .settings = profile.settings,
-      .attemptTimeout = profile.attemptTimeout,
-      .retries = profile.retries,
-      .limit = toDouble(call[6]) < 0 ? kNever : toTime(call[6]),
-      .probe = toBool(call[7])};
+  Dialer::Plan plan{.options = {*peer, *local, profile.tuning},
+                    .settings = profile.settings,
+                    .attemptTimeout = profile.attemptTimeout,
+                    .retries = profile.retries,
+                    .limit = toDouble(call[6]) < 0 ? kNever : toTime(call[6]),
+                    .probe = toBool(call[7])};
   if (call[8].IsNumber()) plan.askingPort = toUint32(call[8]);
   if (call[8].IsTypedArray()) {
     const Bytes key = bytesOf(call[8]);
@@ -99,8 +89,7 @@ Napi::Value dial(Environment& environment, Call call) {
 Napi::Value listen(Environment& environment, Call call) {
   const auto transport = static_cast<Transport>(toUint32(call[0]));
   const Profile& profile = *profileOf(call[1]);
-  std::string path;
-  const std::optional<Address> local = placeOf(call[2], call[3], path);
+  const std::optional<Address> local = addressOf(call[2], call[3]);
   if (!local) return toValue(call.Env(), Failure{Cause::kNoRoute, EINVAL});
   Failure failure = environment.driver().openFabric(transport);
   if (failure) return toValue(call.Env(), failure);
@@ -108,9 +97,6 @@ Napi::Value listen(Environment& environment, Call call) {
                               .ipv6Only = toBool(call[4]),
                               .backlog = toUint32(call[5]),
                               .tuning = profile.tuning,
-                              .allowUsers = profile.allowUsers,
-                              .directory = profile.directory,
-                              .path = std::move(path),
                               .credential = static_cast<int>(toDouble(call[6])),
                               .shared = toBool(call[7])};
   Settings settings = profile.settings;
@@ -181,25 +167,6 @@ Napi::Value readToScratch(Environment& environment, Stream& stream, Call call) {
   return {};
 }
 
-void onBlockCollected(napi_env env, void* block, void*) {
-  Environment* environment = Environment::of(env);
-  if (environment == nullptr) return engine::ChunkPool::free(static_cast<std::byte*>(block));
-  const LoopDriver::Call locked(environment->driver());
-  environment->engine().chunks().giveBack(static_cast<std::byte*>(block));
-}
-
-Napi::Value readBlock(Environment& environment, Stream& stream, Call call) {
-  const MutableBytes block = environment.engine().chunks().take(toUint32(call[1]));
-  napi_value buffer = nullptr;
-  if (block.empty() || napi_create_external_arraybuffer(call.Env(), block.data(), block.size(),
-                                                        onBlockCollected, nullptr, &buffer) != napi_ok) {
-    return {};
-  }
-  stream.read(block);
-  environment.engine().requestTrim();
-  return {call.Env(), buffer};
-}
-
 Napi::Value write(Environment& environment, Stream& stream, Call call) {
   // A buffer that the program has detached in mid-write is shorter than its offset.
   const Bytes bytes = bytesOf(call[1]);
@@ -241,11 +208,6 @@ Napi::Value defer(Environment& environment, Stream& stream, Call) {
 
 Napi::Value setKeepAlive(Environment&, Stream& stream, Call call) {
   stream.connection()->setKeepAlive(toTime(call[1]));
-  return {};
-}
-
-Napi::Value withholdReadMark(Environment&, Stream& stream, Call) {
-  stream.connection()->withholdReadMark();
   return {};
 }
 
@@ -303,7 +265,6 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define<withStream<setReading>>(exports, "setReading");
   define<withStream<read>>(exports, "read");
   define<withStream<readToScratch>>(exports, "readToScratch");
-  define<withStream<readBlock>>(exports, "readBlock");
   define<withStream<write>>(exports, "write");
   define<withStream<writeStage>>(exports, "writeStage");
   define<withStream<beginBatch>>(exports, "beginBatch");
@@ -312,7 +273,6 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define<withStream<defer>>(exports, "defer");
   define<withStream<closeTruncated>>(exports, "closeTruncated");
   define<withStream<setKeepAlive>>(exports, "setKeepAlive");
-  define<withStream<withholdReadMark>>(exports, "withholdReadMark");
   define<withStream<address>>(exports, "address");
   define<withStream<info>>(exports, "info");
   defineOsCalls(exports);

@@ -76,7 +76,6 @@ bool Engine::standIn(Time now, Absence absence) {
 Engine::Progress Engine::work(Time now) {
   const bool heard = poll();
   const bool worked = stack_.run(now) || heard;
-  if (stack_.counters().connections == 0 && !chunks_.empty()) chunks_.releaseAll();
   heapTrimmer_.notePeak(stack_.budget().bytes.load(std::memory_order_relaxed));
   trimWanted_ |= worked;
   trimIfDue(now);
@@ -86,9 +85,8 @@ Engine::Progress Engine::work(Time now) {
 void Engine::trimIfDue(Time now) {
   if (now >= trimAt_) {
     trimAt_ = kNever;
-    chunks_.trim();
     heapTrimmer_.trim(stack_.budget().bytes);
-    trimWanted_ = !chunks_.empty();
+    trimWanted_ = false;
     for (const auto& fabric : fabrics_) {
       if (fabric && fabric->needsTrim()) fabric->trim();
       trimWanted_ |= fabric && fabric->needsTrim();

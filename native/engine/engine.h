@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "engine/chunk_pool.h"
 #include "engine/heap_trimmer.h"
 #include "engine/server.h"
 #include "engine/write_stage.h"
@@ -10,7 +9,7 @@
 
 namespace sdp::engine {
 
-inline constexpr size_t kTransportCount = 3;
+inline constexpr size_t kTransportCount = 2;
 
 // All of one program thread's SDP: the stack, the fabrics, the sockets and their deadlines. It knows nothing
 // of Node or libuv, reads no clock and never calls the program, so any thread may run it, one at a time.
@@ -25,7 +24,7 @@ class Engine {
     Descriptors() : array() { fill(-1); }
   };
 
-  explicit Engine(Budget& budget) : stack_(budget), chunks_(budget) {}
+  explicit Engine(Budget& budget) : stack_(budget) {}
 
   Fabric* fabric(Transport transport) const { return fabrics_[static_cast<size_t>(transport)].get(); }
   void attach(Transport transport, std::unique_ptr<Fabric> fabric) {
@@ -40,7 +39,6 @@ class Engine {
   Stack& stack() { return stack_; }
   SocketTable& sockets() { return sockets_; }
   WriteStage& stage() { return stage_; }
-  ChunkPool& chunks() { return chunks_; }
 
   // Each gives null and sets `failure` if that is known at once. The fabric must be attached.
   Stream* dial(Transport transport, Dialer::Plan plan, Failure& failure);
@@ -85,7 +83,6 @@ class Engine {
   Stack stack_;
   SocketTable sockets_;
   WriteStage stage_;
-  ChunkPool chunks_;
   HeapTrimmer heapTrimmer_;
   Time trimAt_ = kNever;
   bool trimWanted_ = false;

@@ -7,7 +7,7 @@
 
 namespace sdp::engine {
 
-enum class Transport : uint8_t { kShm, kRdma, kTcp };
+enum class Transport : uint8_t { kRdma, kTcp };
 
 enum class EventType : uint8_t {
   kConnected,

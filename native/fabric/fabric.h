@@ -11,7 +11,6 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "fabric/address.h"
@@ -58,9 +57,6 @@ struct DialOptions {
   Address peer{};
   Address local{};  // a wildcard address or port 0 leaves that part to the fabric
   Tuning tuning{};
-  std::vector<uint32_t> allowUsers{};
-  std::string directory{};    // where listeners of other network namespaces are found, if anywhere
-  std::string path{};         // a socket file, which is then the destination in place of `peer`
   uint16_t redirectPort = 0;  // from the last attempt's Failure
   bool mayUseTcp = false;     // then the server may be a plain one, which must be sent nothing
 };
@@ -70,9 +66,6 @@ struct ListenOptions {
   bool ipv6Only = false;
   uint32_t backlog = 0;
   Tuning tuning{};
-  std::vector<uint32_t> allowUsers{};
-  std::string directory{};
-  std::string path{};  // a socket file, in place of `local`
   // A descriptor that shows the right to the port, as os/port_credential.h has it. It outlives the listener.
   int credential = -1;
   bool shared = false;  // another listener may have the port already, and this one then joins it
@@ -99,8 +92,8 @@ class QueuePairEvents {
   // Worth asking again after beginSend() gave nothing, or drained() said no.
   virtual void onSendProgress() = 0;
   // The last event. Every message that arrived has been raised before it. A peer that disconnects gives
-  // {kBroken, ECONNRESET}. `readMark` is what a peer that died had last given to setReadMark().
-  virtual void onClosed(const Failure& failure, std::optional<uint32_t> readMark) = 0;
+  // {kBroken, ECONNRESET}.
+  virtual void onClosed(const Failure& failure) = 0;
 
  protected:
   ~QueuePairEvents() = default;
@@ -136,11 +129,9 @@ class QueuePair {
   // A buffer then takes no more than kSmallBufferSize of its own, whatever its size. Settled by
   // onEstablished.
   virtual bool sharesMemory() { return false; }
-  // Such a message holds up the others' until its buffer is posted, released or given to one of these, which
-  // update it. The first says that it has been read. The second says that the caller will keep `contents` for
-  // a long time, and may move them.
+  // Such a message takes up that memory until its buffer is posted, released or given to this, which updates
+  // it.
   virtual void discardMessage(Buffer& /*buffer*/) {}
-  virtual void park(Buffer& /*buffer*/, Bytes& /*contents*/) {}
   // At most kMaxPostedReceives at once. In place before any later send is seen by the peer.
   virtual void postReceive(Buffer buffer) = 0;
 
@@ -165,9 +156,6 @@ class QueuePair {
 
   // Checks that the peer's host still answers; if not, onClosed follows with ETIMEDOUT.
   virtual void probe() = 0;
-  // Records the last message that the program has read, where the peer can find it should this process die.
-  // Cheap, and a fabric that can't does nothing. At first there is none.
-  virtual void setReadMark(std::optional<uint32_t> readMark) = 0;
 
   // Null on a fabric that can't carry a joined stream.
   virtual SideChannel* sideChannel() { return nullptr; }

@@ -188,22 +188,6 @@ void Connection::finishWrite(bool wasIdle) {
   if (leftSome) wake();
 }
 
-bool Connection::beginBatch(size_t most) {
-  if (!send_.beginBatch(most)) return false;
-  updateReadMark();
-  return true;
-}
-
-void Connection::endBatch() {
-  send_.endBatch();
-  updateReadMark();
-}
-
-void Connection::withholdReadMark() {
-  readMarkWithheld_ = true;
-  updateReadMark();
-}
-
 void Connection::end() {
   send_.end();
   transmit();
@@ -340,16 +324,6 @@ void Connection::transmit() {
     recv_.sendCreditUpdate();
   }
   channel_.pair().flush();
-  updateReadMark();
-}
-
-// The read mark is the last message that the program has read, and there is none while anything is unsent.
-void Connection::updateReadMark() {
-  if (!onPath()) return;
-  const bool orderly = state_ == State::kOpen && !readMarkWithheld_ && recv_.caughtUp() && send_.complete();
-  const uint64_t mark = orderly ? channel_.credits().lastReceived() : kNoReadMark;
-  if (std::exchange(readMark_, mark) != mark)
-    channel_.pair().setReadMark(orderly ? std::optional<uint32_t>(mark) : std::nullopt);
 }
 
 bool Connection::hasUnsent() {
@@ -395,7 +369,6 @@ void Connection::abort() {
 void Connection::beginReset() {
   state_ = State::kResetting;
   giveUp_.start(settings_.resetTimeout);
-  updateReadMark();
 }
 
 void Connection::finishIfDone() {
@@ -416,14 +389,9 @@ void Connection::finishIfDone() {
   }
 }
 
-void Connection::onClosed(const Failure& failure, std::optional<uint32_t> readMark) {
+void Connection::onClosed(const Failure& failure) {
   if (gone()) return;
   if (worthResuming(failure)) return resumable_->onPathClosed(failure);
-  // A process that died with nothing unread or unsent has closed in good order, as the kernel would for TCP.
-  if (readMark && live() && !recv_.pulling() && send_.sentBy(*readMark)) {
-    send_.onAcknowledged(*readMark);
-    if (!send_.backlogged()) recv_.onPeerFinished();
-  }
   onBroken(failure);
 }
 

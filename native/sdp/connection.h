@@ -93,12 +93,10 @@ class Connection final : public Task, private QueuePairEvents {
   // that in place meanwhile, unless it is kTransient.
   size_t write(Bytes bytes, SendHalf::Source source = SendHalf::Source::kStable);
   // If this says yes, the program may accept up to `most` bytes on the connection's behalf, and push() them
-  // before endBatch(). Dying meanwhile is no orderly end.
-  bool beginBatch(size_t most);
+  // before endBatch().
+  bool beginBatch(size_t most) { return send_.beginBatch(most); }
   void push(Bytes bytes);
-  void endBatch();
-  // The program carries the stream for another, so its own death is never the stream's orderly end.
-  void withholdReadMark();
+  void endBatch() { send_.endBatch(); }
   // Half close. The wait ends when all that was accepted has left the queue.
   void end();
   // Probes the peer's host after each `interval` of silence. Zero stops it.
@@ -114,8 +112,6 @@ class Connection final : public Task, private QueuePairEvents {
   void abort();
 
  private:
-  static constexpr uint64_t kNoReadMark = UINT64_MAX;
-
   bool live() const { return state_ == State::kOpen || state_ == State::kResetting; }
   bool displaced() const { return resumable_ && resumable_->displaced(); }
   bool onPath() const { return live() && !displaced(); }
@@ -127,7 +123,6 @@ class Connection final : public Task, private QueuePairEvents {
   void runTimeouts(Time now);
   void transmit();
   void finishWrite(bool wasIdle);
-  void updateReadMark();
 
   Hello hello() const;
   bool mayResume(uint8_t peerFeatures);
@@ -140,7 +135,7 @@ class Connection final : public Task, private QueuePairEvents {
   void onReceive(Buffer buffer, uint32_t length) override;
   void onRead(Buffer buffer) override;
   void onSendProgress() override;
-  void onClosed(const Failure& failure, std::optional<uint32_t> readMark) override;
+  void onClosed(const Failure& failure) override;
   const char* handle(const Message& message, Bytes bytes);
 
   void release(bool orderly);
@@ -163,9 +158,7 @@ class Connection final : public Task, private QueuePairEvents {
   Address peer_;
   Timeout giveUp_;  // on a handshake or a close
   Timeout keepAlive_;
-  uint64_t readMark_ = kNoReadMark;
   State state_ = State::kDialing;
-  bool readMarkWithheld_ = false;
   bool wantsTicket_ = false;
   bool sentAbort_ = false;
 };

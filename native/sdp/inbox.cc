@@ -19,10 +19,9 @@ size_t Inbox::take(MutableBytes out) {
   return taken;
 }
 
-void Inbox::pack(QueuePair& pair, uint64_t limit) {
+void Inbox::pack(uint64_t limit) {
   while (hasParts() && packed_.append(parts_[next_].bytes, limit)) giveBackOldest();
-  for (firstNew_ = std::max(firstNew_, next_); firstNew_ < parts_.size(); firstNew_++)
-    pair.park(parts_[firstNew_].buffer, parts_[firstNew_].bytes);
+  firstNew_ = parts_.size();
 }
 
 bool Inbox::packAll() {

@@ -36,7 +36,7 @@ class Inbox {
   size_t take(MutableBytes out);
 
   // Packs what the budget has room for below `limit`. The rest stays in its buffers, which holds the peer up.
-  void pack(QueuePair& pair, uint64_t limit);
+  void pack(uint64_t limit);
   // Packs everything, because the buffers are about to be freed. False if the heap ran out and bytes were
   // lost.
   [[nodiscard]] bool packAll();

@@ -28,7 +28,7 @@ size_t RecvHalf::read(MutableBytes out) {
 bool RecvHalf::pack() {
   if (!holdsNewBuffers() && !inbox_.hasParked()) return false;
   const bool basic = inbox_.bytesHeld() < settings_.recvWindow;
-  inbox_.pack(channel_.pair(), basic ? budget_.inputLimit() : budget_.growthLimit());
+  inbox_.pack(basic ? budget_.inputLimit() : budget_.growthLimit());
   return true;
 }
 
@@ -87,13 +87,9 @@ void RecvHalf::onRead(Buffer buffer) {
 
 const char* RecvHalf::onDisConn() {
   if (gotDisConn_ || sink_.open()) return "a DisConn out of place";
-  onPeerFinished();
-  return nullptr;
-}
-
-void RecvHalf::onPeerFinished() {
   gotDisConn_ = true;
   if (state_ == State::kOpen) state_ = State::kEnded;
+  return nullptr;
 }
 
 void RecvHalf::refill() {

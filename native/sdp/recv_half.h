@@ -76,8 +76,6 @@ class RecvHalf {
   void keep(Bytes payload, Buffer buffer);
   void recycle(Buffer buffer) { ring_.takeBack(buffer); }
   void onRead(Buffer buffer);
-  // The peer died with nothing left to send.
-  void onPeerFinished();
   void onError() { state_ = State::kBroken; }
 
   // Each round: reviews its share of memory if that is due, and returns when it next will be.

@@ -63,8 +63,6 @@ class SendHalf {
   bool writable() const {
     return state_ == State::kOpen && queue_.empty() && (canSendPayload() || source_.hasDone());
   }
-  // Whether the stream would be whole if the process died now.
-  bool complete() const { return queue_.empty() && !partWritten() && state_ != State::kAbandoned; }
   // Whether it will send nothing more.
   bool finished() const { return queue_.empty() && (state_ == State::kEnded || state_ == State::kAbandoned); }
 

@@ -2,7 +2,6 @@
 // sockets, and this thread copies between the other and the connection. Unlike a Unix pair, it carries resets.
 import { readSync } from 'node:fs';
 import net from 'node:net';
-import { native } from '../../platform/binding.js';
 import { errno } from '../../platform/errors.js';
 import { os } from '../../platform/os-calls.js';
 import { clearInterval, setInterval } from '../../platform/timers.js';
@@ -55,8 +54,6 @@ class Relay {
     this.fd = kept.fd;
     // Until both directions have ended, so that this process's death is never taken for the peer's end.
     os.setResetOnClose(this.fd, true);
-    // Nor may the peer take it for the receiver's.
-    native.withholdReadMark(handle.connection.id);
     // To let the process exit would cut off a connection that, on TCP, no longer depends on it.
     handle.ref();
     const toPeer = socketOn(handle);

@@ -20,14 +20,7 @@ constexpr uint32_t kFirstUnprivileged = 1024;
 
 }  // namespace
 
-ClientPorts::Lease::Lease(ClientPorts& owner, Reservations::iterator reservation, uint16_t serverPort)
-    : owner_(owner), reservation_(reservation), serverPort_(serverPort) {
-  reservation_->serverPorts.push_back(serverPort_);
-}
-
 ClientPorts::Lease::~Lease() {
-  std::erase(reservation_->serverPorts, serverPort_);
-  if (!reservation_->serverPorts.empty()) return;
   if (!seenByServer_) {
     owner_.inUse_.erase(reservation_);
     return;
@@ -47,7 +40,7 @@ std::unique_ptr<ClientPorts::Lease> ClientPorts::reserve(const Address& server) 
     if (spare.empty()) return nullptr;
     inUse_.splice(inUse_.end(), spare, spare.begin());
   }
-  return std::make_unique<Lease>(*this, std::prev(inUse_.end()), server.port);
+  return std::make_unique<Lease>(*this, std::prev(inUse_.end()));
 }
 
 bool ClientPorts::bindAnother(Family family) {
@@ -64,19 +57,6 @@ bool ClientPorts::bindAnother(Family family) {
   exhausted_ = port == 0 || port % 2 == firstEphemeral_ % 2;
   if (!exhausted_) inUse_.push_back({std::move(socket), family, port});
   return !exhausted_;
-}
-
-std::unique_ptr<ClientPorts::Lease> ClientPorts::share(const Address& server) {
-  // Each port that is looked at goes to the back, so a few steps at a time come round to all of them.
-  constexpr size_t kMaxSteps = 256;
-  for (size_t steps = std::min(inUse_.size(), kMaxSteps); steps > 0; steps--) {
-    const auto candidate = inUse_.begin();
-    inUse_.splice(inUse_.end(), inUse_, candidate);
-    if (candidate->family == server.family && std::ranges::count(candidate->serverPorts, server.port) == 0) {
-      return std::make_unique<Lease>(*this, candidate, server.port);
-    }
-  }
-  return nullptr;
 }
 
 uint16_t ClientPorts::nextOutsideEphemeralRange() {

@@ -21,7 +21,6 @@ class ClientPorts {
     Descriptor socket;
     Family family;
     uint16_t port;
-    std::vector<uint16_t> serverPorts{};  // of the connections that use it
     bool idleAtLastTrim = false;
   };
   using Reservations = std::list<Reservation>;
@@ -30,7 +29,8 @@ class ClientPorts {
   // One connection's use of a port. The ClientPorts must outlive it.
   class Lease {
    public:
-    Lease(ClientPorts& owner, Reservations::iterator reservation, uint16_t serverPort);
+    Lease(ClientPorts& owner, Reservations::iterator reservation)
+        : owner_(owner), reservation_(reservation) {}
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();
@@ -42,14 +42,11 @@ class ClientPorts {
    private:
     ClientPorts& owner_;
     Reservations::iterator reservation_;
-    uint16_t serverPort_;
     bool seenByServer_ = false;
   };
 
   // A port that nothing else on this host has. Null if ports or descriptors have run short.
   std::unique_ptr<Lease> reserve(const Address& server);
-  // For a shortage: a port that only connections to other servers have, as TCP would give. Perhaps null.
-  std::unique_ptr<Lease> share(const Address& server);
   // For a shortage: the next port outside the ephemeral range, which TCP gives only to a socket that names
   // it. It is not reserved, so the caller checks it against its other connections. 0 if there are none.
   uint16_t nextOutsideEphemeralRange();
@@ -57,7 +54,6 @@ class ClientPorts {
   bool needsTrim() const { return exhausted_ || !idle_[0].empty() || !idle_[1].empty(); }
   // Frees the ports that have been idle since the last call.
   void trim();
-  void freeIdle() { idle_ = {}; }
 
  private:
   Reservations& idle(Family family) { return idle_[family == Family::kIpv4 ? 0 : 1]; }

@@ -26,7 +26,6 @@ Address unmapped(Address address) {
 }
 
 using Clock = std::chrono::steady_clock;
-thread_local Clock::time_point localAddressesExpire;
 
 }  // namespace
 
@@ -104,15 +103,14 @@ bool isLocalAddress(const Address& address) {
   if (address.isLoopback()) return true;
   // Asking the kernel costs more than a whole connection.
   thread_local std::vector<Address> known;
-  if (const auto now = Clock::now(); now >= localAddressesExpire) {
+  thread_local Clock::time_point expiry;
+  if (const auto now = Clock::now(); now >= expiry) {
     known = interfaceAddresses();
-    localAddressesExpire = now + std::chrono::seconds(1);
+    expiry = now + std::chrono::seconds(1);
   }
   return std::ranges::any_of(
       known, [&](const Address& own) { return own.sameHost(address) && own.scope == address.scope; });
 }
-
-void forgetLocalAddresses() { localAddressesExpire = {}; }
 
 int openTcpSocket(Family family) {
   return socket(family == Family::kIpv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);

@@ -27,8 +27,6 @@ std::string formatIp(const Address& address);
 
 // Whether this network namespace has the address. The answer may be up to a second old.
 bool isLocalAddress(const Address& address);
-// Makes this thread's next answer a fresh one.
-void forgetLocalAddresses();
 std::vector<Address> interfaceAddresses();
 
 // Whether it can mean the same in another network namespace, as a loopback or link-local address can't.

@@ -189,7 +189,7 @@ void Pair::detachSideChannel() {
 
 void Pair::onClosed(const Failure& failure) {
   if (std::exchange(state_, State::kClosed) == State::kClosed) return;
-  if (events_ != nullptr) events_->onClosed(failure, std::nullopt);
+  if (events_ != nullptr) events_->onClosed(failure);
   detachSideChannel();
 }
 

@@ -45,7 +45,6 @@ class Pair final : public QueuePair, public SideChannel {
   void revoke() override {}
   void postRead(Buffer, uint32_t, RemoteRange) override {}
   void probe() override {}
-  void setReadMark(std::optional<uint32_t>) override {}
 
   SideChannel* sideChannel() override { return this; }
   void setEvents(SideChannelEvents* events) override { sideEvents_ = events; }

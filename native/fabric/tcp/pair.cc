@@ -34,7 +34,7 @@ void Pair::run() {
     state_ = State::kRouted;
     events_->onRouted();
   } else if (failure_ && events_ != nullptr) {
-    events_->onClosed(std::exchange(failure_, {}), std::nullopt);
+    events_->onClosed(std::exchange(failure_, {}));
   }
 }
 

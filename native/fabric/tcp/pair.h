@@ -42,7 +42,6 @@ class Pair final : public QueuePair, Job, FrameWriter::Sender {
   void postRead(Buffer into, uint32_t length, RemoteRange from) override;
 
   void probe() override;
-  void setReadMark(std::optional<uint32_t> /*readMark*/) override {}
 
   bool keepSends() override { return true; }
   void forEachKeptSend(const std::function<void(Bytes)>& visit) override { sends_.forEach(visit); }

@@ -105,7 +105,7 @@ void Pair::raiseClosed() {
   state_ = State::kClosed;
   if (data_) data_->ignoreCompletions();
   if (!failure_) failure_ = {Cause::kBroken, ECONNRESET};
-  events_->onClosed(failure_, std::nullopt);
+  events_->onClosed(failure_);
 }
 
 }  // namespace sdp::verbs

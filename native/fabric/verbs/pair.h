@@ -59,7 +59,6 @@ class Pair final : public QueuePair, CmConnection::Events, DataPath::Owner {
   void probe() override {
     if (data_) data_->probe();
   }
-  void setReadMark(std::optional<uint32_t>) override {}
 
   bool keepSends() override { return data_ && data_->keepSends(); }
   void forEachKeptSend(const std::function<void(Bytes)>& visit) override {

@@ -68,7 +68,7 @@ void Attempt::onReceive(Buffer buffer, uint32_t length) {
   finish(peerPosted_ >= Credits::kForControl ? Outcome::kReady : Outcome::kFailed);
 }
 
-void Attempt::onClosed(const Failure& failure, std::optional<uint32_t>) {
+void Attempt::onClosed(const Failure& failure) {
   if (outcome_ != Outcome::kPending && outcome_ != Outcome::kReady) return;
   if (accepted_ || outcome_ == Outcome::kReady) return finish(Outcome::kFailed);
   switch (failure.cause) {

@@ -47,7 +47,7 @@ class Attempt final : private QueuePairEvents {
   void onReceive(Buffer buffer, uint32_t length) override;
   void onRead(Buffer buffer) override { pair_->release(buffer); }
   void onSendProgress() override {}
-  void onClosed(const Failure& failure, std::optional<uint32_t> readMark) override;
+  void onClosed(const Failure& failure) override;
   Failure postFirstBuffer();
   void finish(Outcome outcome);
 

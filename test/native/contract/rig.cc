@@ -100,10 +100,9 @@ void End::onRead(Buffer buffer) {
   pair->release(buffer);
 }
 
-void End::onClosed(const Failure& failure, std::optional<uint32_t> mark) {
+void End::onClosed(const Failure& failure) {
   CHECK((failure && !closed));
   closed = failure;
-  readMark = mark;
 }
 
 void Incoming::onRequest(std::unique_ptr<QueuePair> pair, Bytes request) {

@@ -40,7 +40,6 @@ struct End final : QueuePairEvents {
   std::vector<std::string> messages;
   std::vector<std::string> reads;
   std::optional<Failure> closed;
-  std::optional<uint32_t> readMark;
 
   void post(uint32_t count, uint32_t size);
   void read(uint32_t length, RemoteRange from);
@@ -51,7 +50,7 @@ struct End final : QueuePairEvents {
   void onReceive(Buffer buffer, uint32_t length) override;
   void onRead(Buffer buffer) override;
   void onSendProgress() override { progressed = true; }
-  void onClosed(const Failure& failure, std::optional<uint32_t> mark) override;
+  void onClosed(const Failure& failure) override;
 };
 
 struct Incoming final : ListenerEvents {

@@ -29,12 +29,6 @@ const BUGS = [
     'if (!displaced()) {',
   ],
   ['half a write passing for a whole stream', 'sdp/send_half.cc', 'orderly && !partWritten()', 'orderly'],
-  [
-    'a read mark that forgets unsent bytes',
-    'sdp/send_half.h',
-    'queue_.empty() && !partWritten() &&',
-    '!partWritten() &&',
-  ],
   ['a key left after its advert', 'sdp/send_half.cc', '  channel_.pair().revoke();\n  sent_', '  sent_'],
   ['a Read from the wrong offset', 'sdp/advert_sink.cc', 'next_.address += length;', ''],
   [

@@ -99,8 +99,7 @@ void World::dial() {
 
 void World::kill(Process& process) {
   if (!process.engine) return;
-  const Death death =
-      random.pick({Death::kWithReadMark, Death::kWithReadMark, Death::kWithoutReadMark, Death::kVanished});
+  const Death death = random.pick({Death::kDisconnected, Death::kDisconnected, Death::kVanished});
   trace("process " + std::to_string(process.index) + " dies (" + std::to_string(static_cast<int>(death)) +
         ")");
   record(process.engine->stack().counters());

@@ -126,9 +126,8 @@ class MemoryNetwork {
 };
 
 enum class Death : uint8_t {
-  kWithReadMark,     // as on shm: all that was flushed arrives, and then the read mark
-  kWithoutReadMark,  // as on verbs: the kernel disconnects, and sends in flight may be lost
-  kVanished,         // the host is gone, which a peer learns only by sending or probing
+  kDisconnected,  // the kernel disconnects, and sends in flight may be lost
+  kVanished,      // the host is gone, which a peer learns only by sending or probing
 };
 
 class MemoryFabric final : public Fabric {

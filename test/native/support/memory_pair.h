@@ -49,7 +49,6 @@ class MemoryPair final : public QueuePair {
   void revoke() override;
   void postRead(Buffer into, uint32_t length, RemoteRange from) override;
   void probe() override;
-  void setReadMark(std::optional<uint32_t> readMark) override { readMark_ = readMark; }
   bool keepSends() override { return keeping_ = true; }
   void forEachKeptSend(const std::function<void(Bytes)>& visit) override;
   void disconnect() override { breakWith({Cause::kBroken, ECONNRESET}); }
@@ -79,7 +78,7 @@ class MemoryPair final : public QueuePair {
 
   void arrive(const MemoryListener& listener);
   void signal(Signal& which);
-  void closeWith(Failure failure, std::optional<uint32_t> readMark = {});
+  void closeWith(Failure failure);
   void breakWith(Failure failure);
   void leave(Death how);
   bool pathCut() const {
@@ -114,8 +113,6 @@ class MemoryPair final : public QueuePair {
   Signal setUp_ = Signal::kNone;  // the route, or the establishment
   Signal closing_ = Signal::kNone;
   Failure failure_;
-  std::optional<uint32_t> readMark_;
-  std::optional<uint32_t> peerReadMark_;
   bool peerVanished_ = false;
   bool probing_ = false;
   bool wantsProgress_ = false;

@@ -113,7 +113,7 @@ inline void MemoryPair::raise(Event event) {
       sends_.reaped = sends_.acknowledged;
       if (std::exchange(wantsProgress_, false)) events_->onSendProgress();
       return;
-    case kEnded: state_ = State::kClosed; return events_->onClosed(failure_, peerReadMark_);
+    case kEnded: state_ = State::kClosed; return events_->onClosed(failure_);
   }
 }
 

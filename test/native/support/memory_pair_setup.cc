@@ -37,7 +37,7 @@ MemoryPair::MemoryPair(MemoryPair& dialler, Bytes request)
 MemoryPair::~MemoryPair() {
   if (fabric_ && fabric_->raising_ && fabric_->justHanded_ != this)
     violate(Rule::kCallOrder, "a handler destroyed a queue pair");
-  leave(Death::kWithoutReadMark);
+  leave(Death::kDisconnected);
   revoke();
   for (Owned& owned : owned_) {
     if (owned.use == Use::kHeld) violate(Rule::kLeak, "a buffer was not released before its queue pair");
@@ -103,7 +103,7 @@ void MemoryPair::reject(Cause cause) {
   const bool told = cause == Cause::kBusy || cause == Cause::kMemoryLimit || cause == Cause::kLockedMemory ||
                     cause == Cause::kNoStream;
   if (peer_ && !pathCut()) peer_->closeWith({told ? cause : Cause::kNoListener, ECONNREFUSED});
-  leave(Death::kWithoutReadMark);
+  leave(Death::kDisconnected);
   state_ = State::kClosed;
   closing_ = Signal::kArrived;
 }
@@ -113,17 +113,16 @@ void MemoryPair::signal(Signal& which) {
   if (fabric_) fabric_->wake();
 }
 
-void MemoryPair::closeWith(Failure failure, std::optional<uint32_t> readMark) {
+void MemoryPair::closeWith(Failure failure) {
   if (closing_ != Signal::kNone) return;
   failure_ = std::move(failure);
-  peerReadMark_ = readMark;
   signal(closing_);
 }
 
 void MemoryPair::breakWith(Failure failure) {
   closeWith(std::move(failure));
   closing_ = Signal::kArrived;
-  leave(Death::kWithoutReadMark);
+  leave(Death::kDisconnected);
 }
 
 void MemoryPair::setEvents(QueuePairEvents& events) {
@@ -135,7 +134,7 @@ void MemoryPair::leave(Death how) {
   if (!peer_) return;
   if (pathCut()) how = Death::kVanished;
   const uint64_t inFlight = pathCut() ? 0 : sends_.flushed - sends_.delivered;
-  deliver(how == Death::kWithReadMark ? inFlight : network_.random_.below(inFlight + 1));
+  deliver(network_.random_.below(inFlight + 1));
   MemoryPair& peer = *std::exchange(peer_, nullptr);
   peer.peer_ = nullptr;
   // The connection manager says nothing of a dialler that gave up before its request was answered.
@@ -146,13 +145,13 @@ void MemoryPair::leave(Death how) {
   } else if (peer.state_ == State::kConnecting && peer.setUp_ == Signal::kNone) {
     peer.closeWith({Cause::kNoListener, ECONNREFUSED});
   } else {
-    peer.closeWith({Cause::kBroken, ECONNRESET}, how == Death::kWithReadMark ? readMark_ : std::nullopt);
+    peer.closeWith({Cause::kBroken, ECONNRESET});
   }
 }
 
 void MemoryPair::violate(Rule rule, const char* what) {
   network_.violations_.push_back({rule, what, local_, remote_});
-  leave(Death::kWithoutReadMark);
+  leave(Death::kDisconnected);
   closeWith({Cause::kBroken, ECONNRESET, what});
   closing_ = Signal::kArrived;
 }

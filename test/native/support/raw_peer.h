@@ -128,7 +128,7 @@ class RawPeer final : public QueuePairEvents, public ListenerEvents {
   }
   void onRead(Buffer buffer) override { pair->release(buffer); }
   void onSendProgress() override {}
-  void onClosed(const Failure& failure, std::optional<uint32_t>) override { closed = failure; }
+  void onClosed(const Failure& failure) override { closed = failure; }
 
   Hello hello_;
   std::vector<std::byte> scratch_;

@@ -65,10 +65,10 @@ TEST_CASE_FIXTURE(Checked, "close: these are resets, never orderly ends") {
     client.close();
     pass(2min);
   }
-  SUBCASE("a death with no read mark") { clientFabric->die(Death::kWithoutReadMark); }
+  SUBCASE("a death") { clientFabric->die(Death::kDisconnected); }
   SUBCASE("a death with bytes unsent") {
     client.write(100'000);
-    clientFabric->die(Death::kWithReadMark);
+    clientFabric->die(Death::kDisconnected);
   }
   server.resume();
   settle();
@@ -76,10 +76,12 @@ TEST_CASE_FIXTURE(Checked, "close: these are resets, never orderly ends") {
   CHECK(server->readError() == ECONNRESET);
 }
 
-TEST_CASE_FIXTURE(Checked, "close: a death with nothing unsent is an orderly end, and one write succeeds") {
+TEST_CASE_FIXTURE(Checked, "close: a death after a half close is an orderly end, and one write succeeds") {
   auto [client, server] = connect();
   client.write(100);
-  clientFabric->die(Death::kWithReadMark);
+  client.end();
+  settle();
+  clientFabric->die(Death::kDisconnected);
   settle();
   CHECK(server.read == 100);
   CHECK(server->peerEnded());
@@ -94,8 +96,7 @@ TEST_CASE_FIXTURE(Checked, "close: bytes that were only waiting for credit count
   turnClient();
   turnServer();
   REQUIRE((server->unread() == 0 && server.read < 48'000));
-  SUBCASE("at a close") { server.close(); }
-  SUBCASE("at a death") { serverFabric->die(Death::kWithReadMark); }
+  server.close();
   settle();
   CHECK(client->readError() == ECONNRESET);
 }

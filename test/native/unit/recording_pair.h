@@ -39,7 +39,6 @@ class RecordingPair final : public QueuePair {
   void revoke() override {}
   void postRead(Buffer, uint32_t, RemoteRange) override {}
   void probe() override {}
-  void setReadMark(std::optional<uint32_t>) override {}
 
   std::deque<Buffer> posted;
   std::vector<Message> sent;

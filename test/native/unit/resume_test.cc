@@ -259,8 +259,8 @@ TEST_CASE_FIXTURE(Resuming, "resume: a dead peer is no reason to wait") {
     limit = 150ms;
   }
   auto [client, accepted] = connect(settings);
-  serverRdma->die(Death::kWithoutReadMark);
-  serverTcp->die(Death::kWithoutReadMark);
+  serverRdma->die(Death::kDisconnected);
+  serverTcp->die(Death::kDisconnected);
   CHECK(until([&program = client] { return program.closed(); }) <= limit);
   CHECK((client->readError() == ECONNRESET && atClient.resumeTimeouts == 0));
 }
@@ -326,7 +326,7 @@ struct Eavesdropper final : QueuePairEvents {
   void onReceive(Buffer buffer, uint32_t) override { pair->release(buffer); }
   void onRead(Buffer) override {}
   void onSendProgress() override {}
-  void onClosed(const Failure& failure, std::optional<uint32_t>) override { refusal = failure.cause; }
+  void onClosed(const Failure& failure) override { refusal = failure.cause; }
 
   std::vector<std::byte> request;
   std::unique_ptr<QueuePair> pair;

@@ -34,9 +34,9 @@ TEST_CASE_FIXTURE(Sending, "send half: a write goes out as far as its credits, a
   CHECK(write(pattern(0, 10'000)) == 10'000);
   CHECK(pair->sent.size() == 4);
   CHECK(half.unsent() == 10'000 - kDirect);
-  CHECK((!half.waiting() && !half.complete()));
+  CHECK_FALSE(half.waiting());
   grant();
-  CHECK((half.unsent() == 0 && half.complete() && budget.bytes == 0));
+  CHECK((half.unsent() == 0 && budget.bytes == 0));
 }
 
 TEST_CASE_FIXTURE(Sending,
@@ -46,7 +46,6 @@ TEST_CASE_FIXTURE(Sending,
   CHECK_FALSE(half.pollWrite());
   grant();
   CHECK(half.pollWrite() == 0);
-  CHECK_FALSE(half.complete());
   CHECK(write(pattern(kDirect, 100'000 - kDirect)) == 100'000 - kDirect);
   CHECK((half.currentWrite() == Write::kIdle && !half.pollWrite()));
 }
@@ -88,7 +87,7 @@ TEST_CASE_FIXTURE(Sending, "send half: letting go in the middle of a write sends
   SUBCASE("bytes that were never offered") { orderly = false; }
   half.release(orderly);
   grant();
-  CHECK((half.state() == State::kAbandoned && half.finished() && !half.complete()));
+  CHECK((half.state() == State::kAbandoned && half.finished()));
   CHECK(counters.sent[Mid::kDisConn] == 0);
 }
 
