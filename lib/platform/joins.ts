@@ -4,9 +4,8 @@ import { type Failure, native, type Profile } from './binding.js';
 import type { NativeInfo } from './native-info.js';
 
 export enum JoinOutcome {
-  Joined,
   /** An event is expected soon. */
-  Waiting,
+  Waiting = 1,
   /** An event may come, and is not worth waiting for. */
   Offered,
 }

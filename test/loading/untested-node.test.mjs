@@ -45,6 +45,19 @@ test.for([
   expect(await runOn(change)).toMatchObject({ seen: onTcp(CODE), warnings: [expect.stringMatching(why)] });
 });
 
+test("where Node's imports cannot be hooked, it is plain net with that reason", async () => {
+  const change = `const { dlopen } = process;
+    process.dlopen = (module, file) => {
+      dlopen(module, file);
+      const { Cause } = require('${project}/dist/platform/enums.js');
+      module.exports.startJoins = () => ({ cause: Cause.NotHooked, errno: -95, detail: 'no read' });
+    };`;
+  expect(await runOn(change)).toMatchObject({
+    seen: onTcp('SDP_NOT_HOOKED'),
+    warnings: [expect.stringMatching(/SDP_NOT_HOOKED.*no read/)],
+  });
+});
+
 test('as plain net, a client that may not use TCP sends nothing', async () => {
   const program = `const net = require('sdp-net');
     const server = net.createServer(async (peer) => {

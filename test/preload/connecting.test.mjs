@@ -163,3 +163,24 @@ test('a socket that was bound beforehand joins too', async () => {
   }
   expect(await preloaded(dial).result()).toEqual(['shm', '127.0.0.7']);
 });
+
+test("a server of the client's own thread is waited for while the program keeps their loop busy", async () => {
+  async function dial({ require }) {
+    const { once } = require('node:events');
+    const net = require('node:net');
+    const { blockFor } = require('./test/support/block.cjs');
+    const events = [];
+    const server = net.createServer((socket) => events.push('connection') && socket.end());
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    const sockets = [1, 2].map(() => net.connect(server.address().port, '127.0.0.1').resume());
+    // Both have connected by then, and the server has accepted at most one.
+    setImmediate(blockFor, 25);
+    await Promise.all(sockets.map((socket) => once(socket, 'connect')));
+    server.close();
+    return events;
+  }
+  expect(await preloaded(dial, { env: { SDP_FALLBACK_DELAY: '' } }).result()).toEqual([
+    'connection',
+    'connection',
+  ]);
+});

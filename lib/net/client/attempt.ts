@@ -19,10 +19,12 @@ import {
 } from '../../platform/node-internals.js';
 import { unavailable } from '../../platform/node-support.js';
 import { type FallbackReason, isAbsence, reason, reasonForPath } from '../../platform/reasons.js';
+import { OPTIONS } from '../../platform/tables.js';
 import { setImmediate } from '../../platform/timers.js';
 import { stateOf } from '../../stream/socket-state.js';
 import { setJoin } from '../handles.js';
 import { cmMilliseconds, type Holder, Join } from '../join.js';
+import { isOwnPlace } from '../own-places.js';
 import { findRdma, isLoopback, reasonForRdma } from '../rdma.js';
 
 /** The port of a Unix path. */
@@ -34,6 +36,10 @@ const KERNEL_ONLY = ['tcp'];
 
 // Node raises a shorter autoSelectFamilyAttemptTimeout to this.
 const LEAST_PER_ADDRESS_MS = 10;
+
+// A listener of this same thread accepts one connection at each turn of the loop, so the time for its answer goes on the
+// program's own work. Giving up on it would gain nothing, and would make the order of events depend on that work.
+const OWN_LISTENER_WAIT_MS = 200;
 
 /** Of the failures of two transports, the one that tells the user more. */
 function moreTelling(earlier: Failure | undefined, later: Failure): Failure {
@@ -166,8 +172,15 @@ export class Attempt implements Holder {
       this.onRelease();
       return;
     }
-    const { fallbackDelay, maxCmRetries, cmResponseTimeout } = this.settings.options;
-    join.hold(this, mayUseTcp ? fallbackDelay : (maxCmRetries + 1) * cmMilliseconds(cmResponseTimeout));
+    join.hold(this, this.longestWait);
+  }
+
+  private get longestWait(): number {
+    const { fallbackDelay, maxCmRetries, cmResponseTimeout, directory } = this.settings.options;
+    if (!this.mayUseTcp) return (maxCmRetries + 1) * cmMilliseconds(cmResponseTimeout);
+    if (fallbackDelay !== OPTIONS.fallbackDelay.initial || directory) return fallbackDelay;
+    const { path, address, port } = this;
+    return isOwnPlace(path ?? address, path ? 0 : port) ? OWN_LISTENER_WAIT_MS : fallbackDelay;
   }
 
   onRelease(): void {

@@ -26,6 +26,7 @@ import { listeners } from '../../stream/server-state.js';
 import { watchForTls } from '../../stream/tls-above.js';
 import { joinOf, setJoin, trackHandle } from '../handles.js';
 import { cmMilliseconds, Join } from '../join.js';
+import { addOwnPlace, deleteOwnPlace } from '../own-places.js';
 import { findRdma, type RdmaFailure, type RdmaListener, reasonForRdma } from '../rdma.js';
 import { HeldConnections } from './held.js';
 import type { Place } from './place.js';
@@ -104,6 +105,7 @@ export class Listener {
         failure ? `${Cause[failure.cause]} ${failure.detail}` : 'listening',
       );
     this.shmFailure = failure;
+    if (!failure && !this.place.isShared) addOwnPlace(address, port);
     if (!failure) this.announcement = id as number;
     // Clients would see only that nothing listens.
     else if (failure.cause === Cause.BadDirectory) warnOnce('SDP_BAD_DIRECTORY', reasonFor(failure).message);
@@ -201,6 +203,7 @@ export class Listener {
     clearTimeout(this.retry);
     if (this.announcement !== undefined) joins.withdraw(this.announcement);
     this.announcement = undefined;
+    deleteOwnPlace(this.place.address, this.place.port);
     if (this.place.isShared) this.held.finishSoon();
     else this.held.drop();
   }
