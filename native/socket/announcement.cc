@@ -3,6 +3,7 @@
 #include <linux/rtnetlink.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <set>
 
 #include "fabric/os/socket_address.h"
@@ -16,11 +17,15 @@ constexpr uint32_t kSiblingBacklog = 4096;
 constexpr Time kFirstRetryDelay = std::chrono::milliseconds(1);
 constexpr Time kLongestRetryDelay = std::chrono::seconds(2);
 
+std::array<std::string, 2> withSpare(const std::string& name) { return {name, name + "+"}; }
+
 // The kernel looks for the listener before it notices that this socket is connected already. So the answer
 // tells whether there is one, with no connection made, and nothing for the listener to do.
-int probe(Process& process, const std::string& name) {
-  const int error = connectTo(process.probe(), name);
-  return error == EISCONN || error == EAGAIN ? 0 : error;
+bool isAnnounced(Process& process, const std::string& name) {
+  return std::ranges::any_of(withSpare(name), [&](const std::string& each) {
+    const int error = connectTo(process.probe(), each);
+    return error == EISCONN || error == EAGAIN;
+  });
 }
 
 // A connection to a wildcard address goes to loopback.
@@ -45,18 +50,17 @@ Failure findAnnouncement(Process& process, const Profile& profile, const Place& 
   const Failure none{Cause::kNoListener, ECONNREFUSED};
   if (!place.path.empty()) {
     const std::string name = announcedName(place);
-    return !name.empty() && probe(process, name) == 0 ? Failure{} : none;
+    return !name.empty() && isAnnounced(process, name) ? Failure{} : none;
   }
   if (isThroughDirectory(profile, place)) {
-    const int error = probe(process, announcedName(place, profile.directory));
-    if (error == 0) return {};
+    if (isAnnounced(process, announcedName(place, profile.directory))) return {};
     if (access(profile.directory.c_str(), W_OK | X_OK) == 0) return {Cause::kNotInDirectory, ECONNREFUSED};
     return {Cause::kBadDirectory, errno, systemFailure(profile.directory.c_str()).detail};
   }
   const Address address = reached(place.address);
   if (!isLocalAddress(address)) return {Cause::kNoRoute, EHOSTUNREACH};
-  const bool found = probe(process, announcedName({address})) == 0 ||
-                     probe(process, announcedName({{.port = address.port}})) == 0;
+  const bool found = isAnnounced(process, announcedName({address})) ||
+                     isAnnounced(process, announcedName({{.port = address.port}}));
   return found ? Failure{} : none;
 }
 
@@ -112,22 +116,28 @@ void Announcement::listNames() {
   for (const std::string& text : wanted) names_.try_emplace(text, process_);
 }
 
-// Takes the name, or waits for its holder to go. EADDRINUSE if it can do neither just now.
+// Takes the name or its spare, or waits for a holder to go. EADDRINUSE if it can do neither just now.
 Failure Announcement::contend(const std::string& text, Name& name) {
-  Failure failure = name.held.take(text, SOCK_STREAM, kSiblingBacklog);
-  if (failure.error != EADDRINUSE) return failure;
-  Descriptor waiting = openUnixSocket();
-  if (process_.engine().startThread() || connectTo(waiting, text) != 0 ||
-      !process_.engine().control().watch(waiting.get(), *this)) {
-    return failure;
+  Failure failure;
+  for (const std::string& each : withSpare(text)) {
+    failure = name.held.take(each, SOCK_STREAM, kSiblingBacklog);
+    if (failure.error != EADDRINUSE) return failure;
   }
-  name.waiting = std::move(waiting);
+  for (const std::string& each : withSpare(text)) {
+    Descriptor waiting = openUnixSocket();
+    if (process_.engine().startThread() || connectTo(waiting, each) != 0 ||
+        !process_.engine().control().watch(waiting.get(), *this)) {
+      stopWaiting(name);
+      return failure;
+    }
+    name.waiting.push_back(std::move(waiting));
+  }
   return {};
 }
 
 void Announcement::stopWaiting(Name& name) {
-  if (name.waiting) process_.engine().control().forget(name.waiting.get());
-  name.waiting = {};
+  for (const Descriptor& waiting : name.waiting) process_.engine().control().forget(waiting.get());
+  name.waiting.clear();
 }
 
 void Announcement::run(Time now) {
@@ -137,8 +147,8 @@ void Announcement::run(Time now) {
   }
   bool lacking = false;
   for (auto& [text, name] : names_) {
-    if (name.waiting && hasNews(name.waiting)) stopWaiting(name);
-    lacking = lacking || (!name.held.socket() && !name.waiting);
+    if (std::ranges::any_of(name.waiting, hasNews)) stopWaiting(name);
+    lacking = lacking || (!name.held.socket() && name.waiting.empty());
   }
   if (!lacking) return;
   if (now < retryAt_) return wakeAt(retryAt_);
@@ -147,7 +157,7 @@ void Announcement::run(Time now) {
   retryDelay_ = calm ? kFirstRetryDelay : std::min(2 * retryDelay_, kLongestRetryDelay);
   retryAt_ = now + retryDelay_;
   for (auto& [text, name] : names_) {
-    if (!name.held.socket() && !name.waiting && contend(text, name)) wakeAt(retryAt_);
+    if (!name.held.socket() && name.waiting.empty() && contend(text, name)) wakeAt(retryAt_);
   }
 }
 

@@ -13,8 +13,9 @@ Failure findAnnouncement(Process& process, const Profile& profile, const Place& 
 
 // Tells clients that a listener has sdp-net, so that an offer is worth making. It is only a hint.
 //
-// Several listeners may share a port, and one holds each name. The others connect to it and wait in its
-// backlog, which costs it nothing. When it goes, the kernel resets them, and they race for the name.
+// Several listeners may share a port. One holds its name and another the name's spare, so that the port is
+// still announced at the moment when either goes. The others connect to both and wait in their backlogs,
+// which costs the holders nothing. When a holder goes, the kernel resets them, and they race for its place.
 class Announcement final : public Task, private Poller::Watcher {
  public:
   Announcement(Stack& stack, Process& process, std::string directory, Place place);
@@ -29,7 +30,7 @@ class Announcement final : public Task, private Poller::Watcher {
     explicit Name(Process& process) : counted(process.descriptorCount()) { counted.join(); }
 
     HeldName held;
-    Descriptor waiting;
+    std::vector<Descriptor> waiting;
     Membership counted;
   };
 
