@@ -75,8 +75,11 @@ void Connection::dial(std::unique_ptr<QueuePair> pair) {
 
 void Connection::onRouted() {
   if (state_ != State::kDialing) return;
-  if (Failure failure = recv_.open()) return finish(std::move(failure));
   QueuePair& pair = channel_.pair();
+  if (Failure failure = recv_.open()) {
+    if (settings_.joined) pair.reject(failure.cause);
+    return finish(std::move(failure));
+  }
   pair.flush();
   wantsTicket_ = mayResume(UINT8_MAX);
   pair.connect(encodeRequestData(hello(), {.family = peer_.family, .port = pair.localAddress().port}));

@@ -81,7 +81,13 @@ void Claim::onAnswer(shm::ControlSocket::Received& received) {
   }
   // An empty kOpen says that the real one goes by a link that the two have already.
   if (message.type == Type::kOpen) return offerer_.reset();
-  fail(message.cause == Cause::kOtherUser ? shm::refusalOf(message.cause) : noOffer());
+  onRefusal(message.cause);
+}
+
+void Claim::onRefusal(Cause cause) {
+  const bool tellsMore =
+      cause == Cause::kOtherUser || cause == Cause::kMemoryLimit || cause == Cause::kUnverified;
+  fail(tellsMore ? shm::refusalOf(cause) : noOffer());
 }
 
 void Claim::onRequest(shm::Links::Request request) {

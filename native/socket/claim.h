@@ -18,6 +18,7 @@ class Claim final : public Meeting, private shm::Links::Acceptor {
   void run(Time now) override;
   void onAnswer(shm::ControlSocket::Received& received);
   void onRequest(shm::Links::Request request) override;
+  void onRefusal(Cause cause) override;
   void fail(const Failure& failure);
 
   Counterpart counterpart_;

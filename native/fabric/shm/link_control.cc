@@ -80,6 +80,7 @@ bool Link::handle(ControlSocket::Received& received) {
   Pair* pair = end != nullptr ? end->pair : nullptr;
   switch (message.type) {
     case Type::kOpen: return onOpen(message, descriptors[0]);
+    case Type::kRefusal: links_.onRefusal(message.value, message.cause); return true;
     case Type::kAccept: return end != nullptr && onAccept(*end, message);
     case Type::kReject:
       if (end == nullptr || end->peerId != 0) return false;

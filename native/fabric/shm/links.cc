@@ -42,6 +42,10 @@ void Links::onRequest(uint64_t ticket, Request request) {
   if (auto expected = tickets_.extract(ticket)) expected.mapped()->onRequest(std::move(request));
 }
 
+void Links::onRefusal(uint64_t ticket, Cause cause) {
+  if (auto expected = tickets_.extract(ticket)) expected.mapped()->onRefusal(cause);
+}
+
 void Links::onActive(Link& link) {
   link.quietPolls_ = 0;
   if (!std::exchange(link.polled_, true)) polled_.push_back(&link);

@@ -24,6 +24,8 @@ class Links {
   class Acceptor {
    public:
     virtual void onRequest(Request request) = 0;
+    // No request will come for its ticket.
+    virtual void onRefusal(Cause /*cause*/) {}
 
    protected:
     ~Acceptor() = default;
@@ -58,6 +60,7 @@ class Links {
   Budget& budget() { return budget_; }
   void onActive(Link& link);
   void onRequest(uint64_t ticket, Request request);
+  void onRefusal(uint64_t ticket, Cause cause);
   void onClosed() { anyClosed_ = true; }
   void requestTrim() { trimWanted_ = true; }
 

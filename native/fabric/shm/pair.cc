@@ -40,8 +40,7 @@ Pair::Pair(std::shared_ptr<Link> link, uint32_t id)
       state_(State::kRequested) {}
 
 Pair::~Pair() {
-  if (state_ == State::kRequested) reject(Cause::kNoListener);
-  if (state_ == State::kNew) link_->forgetPeer(id_);
+  reject(Cause::kNoListener);
   detachSideChannel();
   link_->close(id_);
 }
@@ -68,10 +67,16 @@ void Pair::accept(Bytes reply) {
   link_->callBack(id_);
 }
 
+// Before connect(), the dialling end can say no too. The peer would otherwise go on waiting for its kOpen.
 void Pair::reject(Cause cause) {
-  if (state_ != State::kRequested) return;
+  if (state_ == State::kNew) {
+    link_->send({.type = Type::kRefusal, .cause = cause, .value = ticket_});
+  } else if (state_ == State::kRequested) {
+    link_->send({.type = Type::kReject, .cause = cause, .to = link_->peerId(id_)});
+  } else {
+    return;
+  }
   state_ = State::kClosed;
-  link_->send({.type = Type::kReject, .cause = cause, .to = link_->peerId(id_)});
   link_->forgetPeer(id_);
 }
 
