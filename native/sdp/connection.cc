@@ -394,6 +394,7 @@ void Connection::finishIfDone() {
 
 void Connection::onClosed(const Failure& failure) {
   if (gone()) return;
+  if (failure.cause == Cause::kProtocol) stack_.counters().protocolErrors++;
   if (worthResuming(failure)) return resumable_->onPathClosed(failure);
   onBroken(failure);
 }
