@@ -88,7 +88,9 @@ export class Attempt implements Holder {
     if (transports[0] === 'tcp') return this.connect();
     if (unavailable) return this.fallBack(unavailable, errno('ENOTSUP'));
     if (transports[0] === 'shm') {
-      const failure = joins.findAnnouncement(this.settings.profile, path ?? address, path ? 0 : this.port);
+      // The kernel takes this wildcard to mean the address that the socket is bound to, if it is.
+      const reached = (address === '0.0.0.0' && this.request.localAddress) || address;
+      const failure = joins.findAnnouncement(this.settings.profile, path ?? reached, path ? 0 : this.port);
       if (!failure) return this.offer();
       this.shmFailure = failure;
       if (debug.enabled)
