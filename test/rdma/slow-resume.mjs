@@ -8,7 +8,6 @@ import {
   exchange,
   expect,
   KiB,
-  link,
   MiB,
   nextPort,
   sleep,

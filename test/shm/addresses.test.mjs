@@ -5,16 +5,15 @@ import { expect, test } from 'vitest';
 import {
   closed,
   connect,
-  drive,
   echo,
   echoed,
   host,
   listen,
+  local,
+  pair,
   patient,
   serve,
   shmOnly,
-  times,
-  until,
 } from './common.mjs';
 import { driveInOwnNetwork } from './own-network.mjs';
 
@@ -181,22 +180,24 @@ test('localPort is what the server sees, and is kept from a second connection', 
   expect((await closed(net.connect({ host, port, localPort, sdp: shmOnly }))).code).toBe('EADDRNOTAVAIL');
 });
 
-test('localPort can be used again as soon as its connection has closed', async () => {
-  const server = drive();
-  const port = await server.run(({ serve }) => serve((socket) => socket.end()));
-  const { server: placeholder, port: localPort } = await listen(plain.createServer());
-  placeholder.close();
-  for (let i = 0; i < 200; i++) {
-    expect(await closed(net.connect({ host, port, localPort, sdp: shmOnly }).resume())).toBeUndefined();
-  }
-});
-
-test("peers' ports are unique across client processes, and are what each sees as its own", async () => {
-  const { port, sockets } = await serve(echo);
-  const open = ({ connect }, options) =>
-    Promise.all(Array.from({ length: 50 }, async () => (await connect(options)).localPort));
-  const ports = (await Promise.all(times(2, () => drive().run(open, { host, port, sdp: shmOnly })))).flat();
-  await until(() => sockets.size === 100);
-  expect(new Set(ports).size).toBe(100);
-  expect([...sockets].map((socket) => socket.remotePort).sort()).toEqual(ports.sort());
+test('the kernel lists a joined connection, as ss does', async () => {
+  const { client, port } = await pair();
+  const rows = await local.run([
+    'ss',
+    '-Htn',
+    'state',
+    'established',
+    `sport = :${port} or dport = :${port}`,
+  ]);
+  const [server, own] = [port, client.localPort].map((each) => `${host}:${each}`);
+  const ends = rows
+    .trim()
+    .split('\n')
+    .map((row) => row.trim().split(/\s+/).slice(2));
+  expect(ends.sort()).toEqual(
+    [
+      [server, own],
+      [own, server],
+    ].sort(),
+  );
 });

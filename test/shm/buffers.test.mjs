@@ -3,17 +3,24 @@ import { describe, expect, test } from 'vitest';
 import { bothReadersStall } from '../support/scenarios/volume.mjs';
 import {
   allClosed,
+  connect,
   countFromNow,
+  drive,
+  echoProcess,
+  held,
   KiB,
+  LINK,
   local,
   MiB,
   pair,
+  patient,
   pattern,
   readPattern,
   SMALL_RING,
   sharedBytes,
   sleep,
   subscribe,
+  times,
   transfer,
   until,
   writePattern,
@@ -21,6 +28,7 @@ import {
 
 describe('slow start', () => {
   test('a connection begins with seven small buffers, and small talk leaves it so', async () => {
+    const counted = countFromNow();
     const { client, peer } = await pair();
     for (let i = 0; i < 20; i++) await transfer(client, peer, 100);
     for (const socket of [client, peer]) {
@@ -35,7 +43,31 @@ describe('slow start', () => {
         resizes: 0,
       });
     }
-    expect(net.stats()).toMatchObject({ bufferBytes: 2 * SMALL_RING, largeSockets: 0 });
+    expect(counted()).toMatchObject({ bytesSent: 2000, overflowBytes: 0, largeSockets: 0 });
+  });
+
+  test('each message takes a credit, writes go on over TCP when none is left, and credits come back', async () => {
+    const { server, port } = await echoProcess();
+    const socket = await connect(port, { sdp: patient });
+    await server.freeze();
+    const counted = countFromNow();
+    const credits = [socket.sdpInfo().sendCredits];
+    for (let at = 0; at < 10 * 2048; at += 2048) {
+      await new Promise((resolve) => socket.write(pattern(2048, at), resolve));
+      credits.push(socket.sdpInfo().sendCredits);
+    }
+    const { bytesSent, overflowBytes, creditStalls } = counted();
+    const messages = bytesSent / 2048;
+    expect(credits.slice(0, messages + 1)).toEqual(times(messages + 1, (_, index) => credits[0] - index));
+    expect([messages >= 3, messages < 7, creditStalls > 0]).toEqual([true, true, true]);
+    expect([bytesSent + overflowBytes, socket.transport]).toEqual([10 * 2048, 'shm']);
+
+    const length = readPattern(socket);
+    server.thaw();
+    await until(() => socket.bytesRead === 10 * 2048 && socket.sdpInfo().sendCredits >= credits[0]);
+    socket.end(pattern(100, 10 * 2048));
+    expect(await length).toBe(10 * 2048 + 100);
+    expect(counted().bytesSent).toBe(bytesSent + 100);
   });
 
   test('a bulk stream grows buffers and window, in its own direction alone', async () => {
@@ -44,23 +76,29 @@ describe('slow start', () => {
     const counted = countFromNow();
     const resizes = subscribe('sdp-net:resize');
     await transfer(client, peer, MiB);
+    await until(() => resizes.length === 2);
 
     expect(client.sdpInfo()).toMatchObject({ sendSize: 32 * KiB, recvSize: 2048, resizes: 1 });
     expect(peer.sdpInfo()).toMatchObject({ sendSize: 2048, recvSize: 32 * KiB, recvWindow: 200 * KiB });
     expect(counted()).toMatchObject({ resizesGranted: 1, largeSockets: 1 });
     expect(counted().creditStalls).toBeGreaterThan(0);
-    expect(resizes.map(({ socket, ...sizes }) => [[peer, client].indexOf(socket), sizes])).toEqual([
+    expect(resizes.map(({ socket, ...sizes }) => [[peer, client].indexOf(socket), sizes]).sort()).toEqual([
       [0, { sendSize: 2048, recvSize: 32 * KiB }],
       [1, { sendSize: 32 * KiB, recvSize: 2048 }],
     ]);
   });
 
-  test('in a grown stream, credit updates are under one message in eight', async () => {
+  test('a grown stream goes through shared memory, and under one message in eight is a credit update', async () => {
     const { client, peer } = await pair();
     await transfer(client, peer, MiB);
     const counted = countFromNow();
-    await transfer(client, peer, 32 * MiB);
-    const { data, creditUpdate } = counted().sent;
+    for (let i = 0; i < 100; i++) await transfer(client, peer, 256 * KiB);
+    const {
+      sent: { data, creditUpdate },
+      bytesSent,
+      overflowBytes,
+    } = counted();
+    expect(overflowBytes).toBeLessThan(bytesSent / 8);
     expect(creditUpdate / (data + creditUpdate)).toBeLessThan(1 / 8);
   });
 });
@@ -72,67 +110,76 @@ test('idleness gives back the grown buffers, their slot and their pages, and the
   expect(counted().resizesGranted).toBeGreaterThanOrEqual(2);
   expect(sharedBytes()).toBeGreaterThan(MiB);
 
-  await until(() => net.stats().largeSockets === 0 && sharedBytes() < 256 * KiB);
+  await until(() => net.stats().bufferBytes === 2 * (LINK + SMALL_RING));
+  expect([net.stats().largeSockets, sharedBytes() <= 2 * LINK]).toEqual([0, true]);
   expect(counted().shrinks).toBe(counted().resizesGranted);
   for (const socket of [client, peer]) {
     expect(socket.sdpInfo()).toMatchObject({ sendSize: 2048, recvSize: 2048, bufferBytes: SMALL_RING });
   }
   await transfer(client, peer, MiB);
-  expect(peer.sdpInfo().recvSize).toBeGreaterThan(32 * KiB);
+  await until(() => peer.sdpInfo().recvSize > 32 * KiB);
 });
 
-test.each([
-  ['end', (socket) => socket.resume().end()],
-  ['destroy', (socket) => socket.destroy()],
-  ['resetAndDestroy', (socket) => socket.resetAndDestroy()],
-])('every byte and slot is counted, and comes back after %s()', async (_, finish) => {
-  const { client, peer } = await pair();
-  await Promise.all([transfer(client, peer, MiB), transfer(peer, client, MiB)]);
-  for (const socket of [client, peer])
-    socket
-      .on('error', () => {})
-      .pause()
-      .write(Buffer.alloc(8 * MiB));
-  await until(() => peer.sdpInfo().unreadBytes > 0 && client.sdpInfo().unreadBytes > 0);
-  // The rest is recycled chunks, until they have lain unused for a while.
-  await until(() => net.stats().bufferBytes === client.sdpInfo().bufferBytes + peer.sdpInfo().bufferBytes);
-
-  finish(client);
-  peer.resume();
-  await allClosed();
-  expect(net.stats()).toMatchObject({ bufferBytes: 0, largeSockets: 0 });
+test('every byte and slot comes back, however connections with unread bytes are closed', async () => {
+  const finishes = [
+    (socket) => socket.resume().end(),
+    (socket) => socket.destroy(),
+    (socket) => socket.resetAndDestroy(),
+  ];
+  for (const finish of finishes) {
+    const { client, peer } = await pair();
+    await Promise.all([transfer(client, peer, MiB), transfer(peer, client, MiB)]);
+    for (const socket of [client, peer])
+      socket
+        .on('error', () => {})
+        .pause()
+        .write(Buffer.alloc(8 * MiB));
+    await until(() => peer.sdpInfo().unreadBytes > 0 && client.sdpInfo().unreadBytes > 0);
+    finish(client);
+    peer.resume();
+    await allClosed();
+    expect(net.stats().largeSockets).toBe(0);
+  }
+  await until(() => net.stats().bufferBytes === 0);
+  expect(held().mappings).toBe(0);
 });
 
 describe('a reader that stops', () => {
-  // Node may take its first chunk after the window has closed, which is too little to open it again.
-  const takenIn = (socket) => socket.sdpInfo().unreadBytes + socket.readableLength;
-
   test.each([0, 2 * MiB])('stops its writer within bounds, having read %i bytes', async (first) => {
     const { client, peer } = await pair();
     if (first) await transfer(client, peer, first);
     peer.pause();
-    const written = writePattern(client, 32 * MiB).then(() => client.end());
-    await until(() => takenIn(peer) >= 4 * MiB);
-    await sleep(50);
+    const counted = countFromNow();
+    const written = writePattern(client, 64 * MiB).then(() => client.end());
+    await until(async () => {
+      const before = client.bytesWritten;
+      await sleep(100);
+      return client.bytesWritten === before && before > first + 2 * MiB;
+    });
 
-    const { recvWindow, recvSize, unreadBytes } = peer.sdpInfo();
-    expect(unreadBytes).toBeLessThanOrEqual(recvWindow + 7 * recvSize);
-    expect(client.sdpInfo().unsentBytes).toBeLessThanOrEqual(4 * MiB);
-    expect(peer.sdpInfo().bufferBytes).toBeLessThan(5 * MiB);
-    expect((await Promise.all([readPattern(peer), written]))[0]).toBe(32 * MiB);
+    // The rest of what was written lies in the kernel's buffers.
+    const { recvWindow, recvSize } = peer.sdpInfo();
+    expect(counted().bytesSent - (peer.bytesRead - first)).toBeLessThanOrEqual(recvWindow + 7 * recvSize);
+    expect(client.bytesWritten).toBeLessThan(64 * MiB);
+    expect((await Promise.all([readPattern(peer), written]))[0]).toBe(64 * MiB);
   });
 
   test('starves no other connection, even of a small budget', async () => {
-    net.configure({ memoryLimit: 4 * MiB });
-    const stuck = await pair();
-    stuck.client.write(pattern(16 * MiB));
-    await until(() => takenIn(stuck.peer) >= stuck.peer.sdpInfo().recvWindow);
-
-    const { client, peer } = await pair();
-    await transfer(client, peer, 8 * MiB);
-    expect(peer.sdpInfo().recvSize).toBeGreaterThan(2048);
+    const seen = await drive({ env: { SDP_MEMORY_LIMIT: 4 * MiB, SDP_FALLBACK_DELAY: 20_000 } }).run(
+      async ({ net, serve, connect, pattern, readPattern, writePattern, until }) => {
+        const peers = [];
+        const port = await serve((socket) => peers.push(socket));
+        (await connect({ host: '127.0.0.1', port })).write(pattern(16 << 20));
+        const client = await connect({ host: '127.0.0.1', port });
+        await until(() => peers.length === 2 && peers[0].sdpInfo().unreadBytes > 0);
+        const before = net.stats().bytesSent;
+        writePattern(client, 8 << 20).then(() => client.end());
+        return [await readPattern(peers[1]), client.transport, net.stats().bytesSent - before > 1 << 20];
+      },
+    );
+    expect(seen).toEqual([8 * MiB, 'shm', true]);
   });
 
   test('at both ends costs no CPU and no growth', () =>
-    bothReadersStall({ transport: 'shm', a: local, b: local }, 16 * MiB));
+    bothReadersStall({ transport: 'shm', a: local, b: local }, 64 * MiB));
 });

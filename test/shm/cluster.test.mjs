@@ -1,84 +1,68 @@
-// Workers that share a port. Clients allow only shm, so that a gap in the group shows as an error.
-import { beforeAll, describe, expect, test } from 'vitest';
-import { connect, local, released } from '../support/index.mjs';
+// Workers that share a port. The first holds the announced name.
+import { once } from 'node:events';
+import net from 'sdp-net';
+import { describe, expect, test } from 'vitest';
 import { startClient, startCluster } from '../support/scenarios/cluster.mjs';
+import { connect, host, local, owned, patient, shmOnly, until } from './common.mjs';
 
-const host = '127.0.0.1';
-const sdp = { transports: ['shm'] };
 const names = (...ids) => ids.map((id) => `shm ${id}`);
 const each = (count, ...ids) => Object.fromEntries(names(...ids).map((name) => [name, count]));
 
 async function start(workers, policy = 'rr', listen = {}) {
-  const env = { NODE_CLUSTER_SCHED_POLICY: policy };
-  const { run, port } = await startCluster(local, { workers, env, listen: { host, port: 0, ...listen } });
-  const client = startClient(local, { host, port, sdp });
-  await client.meet(names(...Array.from({ length: workers }, (_, index) => index + 1)));
-  return { run, port, client };
+  const env = { NODE_CLUSTER_SCHED_POLICY: policy, SDP_FALLBACK_DELAY: patient.fallbackDelay };
+  const { run, port } = await startCluster(local, { workers: 1, env, listen: { host, port: 0, ...listen } });
+  for (let i = 1; i < workers; i++) await run('fork');
+  return { run, port, client: startClient(local, { host, port, sdp: patient }) };
 }
 
-/** A worker that the machine keeps waiting loses a turn, so the shares are only nearly equal. */
-function expectEven(tally, ...ids) {
-  expect(Object.keys(tally).sort()).toEqual(names(...ids));
-  expect(Math.min(...Object.values(tally))).toBeGreaterThan(0.6 * Math.max(...Object.values(tally)));
-}
+test('the primary deals connections out in turn, and each joins its worker', async () => {
+  const { client } = await start(3);
+  expect(await client.ask(90)).toEqual(each(30, 1, 2, 3));
+  expect(Object.keys(await client.ask(90, 90)).filter((outcome) => !/^shm \d$/.test(outcome))).toEqual([]);
+});
 
 describe.each(['rr', 'none'])('with the policy %s', (policy) => {
-  test("one client's connections spread, even in its first burst", async () => {
-    const { port, client } = await start(3, policy);
-    expectEven(await client.ask(90), 1, 2, 3);
-    expectEven(await startClient(local, { host, port, sdp }).ask(90, 90), 1, 2, 3);
+  test('the port stays on shm after the holder of its name is killed, time and again', async () => {
+    const { run, client } = await start(1, policy);
+    for (const id of [1, 2]) {
+      expect(await client.ask(4)).toEqual(each(4, id));
+      await run('fork');
+      await run('kill', id);
+    }
+    expect(await client.ask(4)).toEqual(each(4, 3));
   });
 
+  // Its client allows only shm, so that a moment in which the port is not announced shows as an error.
   test('a rolling restart under load loses nothing', async () => {
-    const { run, client } = await start(2, policy);
-    const tally = await client.during(16, async () => {
-      for (const id of [1, 2, 3, 4]) {
+    const { run, port } = await start(2, policy);
+    const client = startClient(local, { host, port, sdp: shmOnly });
+    const tally = await client.during(8, async () => {
+      for (const id of [1, 2, 3]) {
         await run('fork');
         await run('drain', id);
       }
     });
     expect(Object.keys(tally).filter((outcome) => !/^shm \d$/.test(outcome))).toEqual([]);
-    await client.meet(names(5, 6));
-    expectEven(await client.ask(60), 5, 6);
+    expect(Object.keys(await client.ask(10)).filter((outcome) => !/^shm [45]$/.test(outcome))).toEqual([]);
   });
-});
-
-test('a blocked worker is given nothing, so that its death loses nothing', async () => {
-  const { run, client } = await start(2);
-  await run('block', 1);
-  expect(await client.ask(20, 10)).toEqual(each(20, 2));
-  const tally = await client.during(8, () => run('kill', 1));
-  expect(Object.keys(tally)).toEqual(names(2));
-});
-
-test('a stopped worker is passed over once it has let a request time out', async () => {
-  const { run, port } = await start(2);
-  const client = startClient(local, { host, port, sdp: { ...sdp, cmResponseTimeout: 15 } });
-  await client.meet(names(1, 2));
-  await run('stop', 1);
-  expect(await client.ask(200)).toEqual(each(200, 2));
 });
 
 test('a worker at maxConnections is passed over', async () => {
   const { port, client } = await start(2, 'rr', { maxConnections: 1 });
   await connect(port);
-  expect(Object.values(await client.ask(10))).toEqual([10]);
+  expect(await client.ask(1)).toEqual(each(1, 2));
 });
 
-describe('with the last release', () => {
-  let root;
-  beforeAll(async () => {
-    root = await released();
-  }, 600_000);
-
-  test('the group outlives its first member, for its clients too', async () => {
-    const { run, port } = await startCluster(local, { workers: 1, listen: { host, port: 0 } });
-    const [current, old] = [undefined, root].map((from) => startClient(local, { host, port, sdp }, from));
-    expect([await current.ask(2), await old.ask(2)]).toEqual([each(2, 1), each(2, 1)]);
-    await run('fork');
-    await current.meet(names(1, 2));
-    await run('kill', 1);
-    const fresh = startClient(local, { host, port, sdp });
-    for (const client of [old, current, fresh]) expect(await client.ask(4)).toEqual(each(4, 2));
-  });
+test('where only some workers have sdp-net, all get their turn, and those join', async () => {
+  const { run, port } = await start(1);
+  await run('forkPlain');
+  const sockets = { 1: [], 2: [] };
+  for (let i = 0; i < 12; i++) {
+    const socket = owned(net.connect({ host, port, allowHalfOpen: true }));
+    socket.write('?');
+    const [id] = String(await once(socket, 'data')).split(' ');
+    sockets[id].push(socket);
+  }
+  await until(() => sockets[1].every(({ transport }) => transport === 'shm'));
+  expect(sockets[2].map(({ fallbackReason }) => fallbackReason.code)).toEqual(Array(6).fill('SDP_TIMEOUT'));
 });

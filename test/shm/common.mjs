@@ -1,7 +1,7 @@
 import diagnostics from 'node:diagnostics_channel';
 import net from 'sdp-net';
 import { beforeEach, onTestFinished } from 'vitest';
-import { drive, until } from '../support/index.mjs';
+import { drive, needs, until } from '../support/index.mjs';
 
 export * from '../support/index.mjs';
 
@@ -9,11 +9,16 @@ export const KiB = 1024;
 export const MiB = 1024 * KiB;
 /** The bytes of a new connection's seven buffers. */
 export const SMALL_RING = 7 * 2064;
+/** The bytes of a new link's two segments, at each of its ends. */
+export const LINK = 2 * 320 * KiB;
+export const NOBODY = 65534;
+export const self = process.getuid();
 export const host = '127.0.0.1';
 export const shmOnly = { transports: ['shm'] };
 /** TCP is allowed, but not just because the machine is busy. */
 export const patient = { transports: ['shm', 'rdma', 'tcp'], fallbackDelay: 20_000 };
 
+export const needsRoot = (context) => needs(context, self === 0, 'needs root, to act as another user');
 export const allClosed = () => until(() => net.stats().connections === 0);
 export const echo = (socket) => socket.on('error', () => {}).pipe(socket);
 export const times = (length, make) => Array.from({ length }, make);
@@ -56,15 +61,33 @@ export function subscribe(name) {
 export async function echoProcess({ sdp, where, user, ...options } = {}) {
   const server = drive(options);
   const port = await server.run(
-    ({ serve }, options, where, user) => {
+    ({ serve, kept }, options, where, user) => {
       if (user) process.setuid(user);
-      return serve((socket) => socket.on('error', () => {}).pipe(socket), options, where);
+      kept.outcomes = [];
+      const echo = (socket) => {
+        kept.outcomes.push(socket.fallbackReason?.code ?? socket.transport);
+        socket.on('error', () => {}).pipe(socket);
+      };
+      return serve(echo, options, where);
     },
-    { sdp },
-    { host, port: 0, ...where },
+    { sdp: { fallbackDelay: patient.fallbackDelay, ...sdp } },
+    where?.path || where?.fd ? where : { host, port: 0, ...where },
     user,
   );
   return { server, port };
+}
+
+/** The reason, or else the transport, of each connection of an `echoProcess`, once it has had `count` of them. */
+export const outcomesAt = (server, count) =>
+  server.run(({ kept, until }, count) => until(() => kept.outcomes.length >= count && kept.outcomes), count);
+
+/** For `drive()`: connects to an echo server, checks it, and gives the reason or else the transport. */
+export async function outcomeOf({ connect, kept, once }, options) {
+  const socket = await connect(options);
+  kept.sockets = [...(kept.sockets ?? []), socket];
+  socket.on('error', () => {}).write('x');
+  if (String(await once(socket, 'data')) !== 'x') throw new Error('a wrong echo');
+  return socket.fallbackReason?.code ?? socket.transport;
 }
 
 /** Resolves to what an echo server answers to a short text. */

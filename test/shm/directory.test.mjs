@@ -1,5 +1,5 @@
 // Containers: each has its own network, mount, pid and user namespaces, and the shared folder at a path of its own.
-import { mkdirSync, readdirSync } from 'node:fs';
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { beforeEach, expect, test } from 'vitest';
 import { scratch } from '../cli/cli.mjs';
 import { local, needs, until } from '../support/index.mjs';
@@ -86,7 +86,7 @@ test('a wildcard listener is found at each address, and both ends see what TCP s
   const server = await serve(a);
   await a.run('ip addr add 192.0.2.11/24 dev eth0');
   await b.run('ip addr add 192.0.2.12/24 dev eth0');
-  await until(() => readdirSync(volume).includes(`sdp-net-192.0.2.11:${port}`));
+  await until(() => readdirSync(volume).includes(`sdp-net-2-192.0.2.11:${port}`));
   const targets = [SERVER, SERVER6, '192.0.2.11', { host: SERVER, localAddress: '192.0.2.12' }];
   const overTcp = await ask(b, targets, { SDP_TRANSPORTS: 'tcp' });
   expect(overTcp.map(({ outcome }) => outcome)).toEqual(Array(4).fill('tcp'));
@@ -130,6 +130,27 @@ test('what a killed server leaves neither holds up a client nor blocks a restart
   await serve(a);
   expect(await outcomes(b, [SERVER])).toEqual(['shm']);
   expect(readdirSync(volume)).toHaveLength(files);
+});
+
+test('a directory that a client cannot use gives SDP_BAD_DIRECTORY', async () => {
+  const { a, b } = await containers();
+  await serve(a);
+  expect(await outcomes(b, [SERVER], { SDP_DIRECTORY: '/dev/null/none' })).toEqual(['SDP_BAD_DIRECTORY']);
+});
+
+test("a killed client's offer is swept away by the next server, and other files are not", async () => {
+  const { a, b, volume } = await containers();
+  const offers = () => readdirSync(volume).filter((name) => name.startsWith('sdp-net-2-meet-'));
+  await serve(a);
+  await a.run(`nft 'add table ip t; add chain ip t c { type filter hook input priority 0; policy drop; }'`);
+  const client = b.node(({ net }, ...target) => void net.connect(...target), { args: [port, SERVER] });
+  await until(() => offers().length === 1);
+  client.kill('SIGKILL');
+  await client.exit();
+  writeFileSync(`${volume}/sdp-net-2-notes`, '');
+  await serve(a, { port: port + 1 });
+  expect(offers()).toEqual([]);
+  expect(readdirSync(volume)).toContain('sdp-net-2-notes');
 });
 
 test('users are told apart by who they are on the host, whatever a namespace calls them', async () => {

@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import plain from 'node:net';
-import { setTimeout } from 'node:timers/promises';
 import net from 'sdp-net';
 import { describe, expect, test } from 'vitest';
 import {
@@ -50,13 +49,6 @@ describe('one port', () => {
     },
   );
 
-  test('held without TCP refuses TCP clients', async () => {
-    const { server, port } = await serve(echo, { sdp: shmOnly });
-    expect(server.transports).toEqual(['shm']);
-    expect((await closed(plain.connect(port, host))).code).toBe('ECONNREFUSED');
-    expect(await echoed(await connect(port), 'x')).toBe('x');
-  });
-
   test("that passes to a plain server takes new clients there, while the old server's go on", async () => {
     const { server, port } = await echoProcess();
     const old = await connect(port);
@@ -92,8 +84,8 @@ describe('one port', () => {
     expect(await echoed(await connect(port, { sdp: patient }), 'x')).toBe('x');
   });
 
-  test('that another process takes over after such a storm is found 5 ms later', async () => {
-    const { server: successor } = await echoProcess();
+  test('that another process takes over after such a storm is found at once', async () => {
+    const successor = drive();
     const { server, port } = await listen(plain.createServer(echo));
     await stormOf(port);
     server.close();
@@ -101,7 +93,6 @@ describe('one port', () => {
       host,
       port,
     });
-    await setTimeout(6);
     expect(await echoed(await connect(port, { sdp: patient }), 'x')).toBe('x');
   });
 

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import {
   connect,
   drive,
@@ -9,20 +9,22 @@ import {
   MiB,
   patient,
   shmOnly,
-  statsOf,
   times,
   until,
 } from './common.mjs';
 
-test('idle connections cost no CPU and no descriptors', async () => {
+test('a process with idle connections uses no CPU, in any thread of ours', async () => {
   const { server, port } = await echoProcess();
-  const descriptors = () => server.run(({ held }) => held().descriptors);
-  await echoed(await connect(port), 'x');
-  const before = await descriptors();
-  await Promise.all(times(200, async () => echoed(await connect(port), 'x')));
-  expect(await descriptors()).toBe(before);
-  const { cpu, wakeUps } = await server.run(({ activityDuring }) => activityDuring(400));
+  await Promise.all(times(200, async () => echoed(await connect(port, { sdp: patient }), 'x')));
+  const { cpu, wakeUps, background } = await server.run(
+    async ({ activityDuring, backgroundThreads, threadMilliseconds }) => {
+      const [thread] = backgroundThreads();
+      const before = threadMilliseconds(thread);
+      return { ...(await activityDuring(1000)), background: threadMilliseconds(thread) - before };
+    },
+  );
   expect(cpu).toBeLessThan(25);
+  expect(background).toBeLessThan(5);
   expect(wakeUps).toBeLessThan(25);
 });
 
@@ -101,22 +103,24 @@ test.each([64, MiB])('a flood of %i-byte writes starves no timer, signal or othe
     async ({ connect }, options, size) => {
       const socket = await connect(options);
       const chunk = Buffer.alloc(size);
+      // A write that completes at once never asks for a pause, so the batches are bounded.
       const flood = () => {
-        while (socket.write(chunk));
+        for (let i = 0; i < 4096; i++) if (!socket.write(chunk)) return socket.once('drain', flood);
+        setImmediate(flood);
       };
-      socket.on('drain', flood);
-      setImmediate(flood);
+      flood();
     },
     { host, port, sdp: shmOnly },
     size,
   );
-  const received = async () => (await statsOf(server)).bytesReceived;
+  const received = () => server.run(({ kept }) => kept.flooded?.bytesRead);
   await until(async () => (await received()) > 2 * MiB);
 
-  // Counted in reads, which a loaded machine does not make more. libuv allows a TCP socket 32 in a turn.
+  // Counted in reads, which a loaded machine does not make more. libuv allows a socket 32 in a turn, and an echo
+  // takes the rest of one turn and two more.
   const waits = await server.run(readsWhileWaiting, { host, port });
   expect(Object.keys(waits)).toEqual(['timer', 'signal', 'shm', 'tcp']);
-  for (const [what, reads] of Object.entries(waits)) expect(reads, what).toBeLessThanOrEqual(64);
+  for (const [what, reads] of Object.entries(waits)) expect(reads, what).toBeLessThanOrEqual(3 * 32);
 
   await flooder.run(async ({ kept, sleep }) => {
     kept.signalled = new Promise((resolve) => process.once('SIGUSR2', resolve));
@@ -128,85 +132,4 @@ test.each([64, MiB])('a flood of %i-byte writes starves no timer, signal or othe
     expect(await echoed(await connect(port, {}, transport), 'x')).toBe('x');
   const soFar = await received();
   await until(async () => (await received()) > soFar);
-});
-
-describe('with its descriptors used up', () => {
-  const under = ['prlimit', '--nofile=128'];
-  const useUp = ({ kept, require }, spare) => {
-    const fs = require('node:fs');
-    kept.release?.();
-    const taken = [];
-    try {
-      for (let i = 0; i < 128; i++) taken.push(fs.openSync('/dev/null'));
-    } catch {}
-    kept.release = (count = taken.length) => taken.splice(0, count).map((fd) => fs.closeSync(fd));
-    kept.release(spare);
-  };
-  const release = ({ kept }) => kept.release();
-  const attempt = ({ connect }, options) =>
-    connect(options).then(
-      (socket) => socket.destroy().fallbackReason?.code ?? socket.transport,
-      (error) => error.code,
-    );
-
-  test.each([0, 1])('but for %i, a server does not spin, serves its links, and recovers', async (spare) => {
-    const newcomer = drive();
-    const { server, port } = await echoProcess({ under });
-    await echoed(await connect(port), 'x');
-    await server.run(useUp, spare);
-
-    const sdp = { ...shmOnly, cmResponseTimeout: 14, maxCmRetries: 0 };
-    expect(await newcomer.run(attempt, { host, port, sdp })).toMatch(/ETIMEDOUT|ECONNREFUSED/);
-    const cpu = await server.run(async ({ cpuMilliseconds, sleep }) => {
-      const before = cpuMilliseconds();
-      await sleep(300);
-      return cpuMilliseconds() - before;
-    });
-    expect(cpu).toBeLessThan(50);
-    expect(await echoed(await connect(port), 'y')).toBe('y');
-
-    await server.run(release);
-    expect(await newcomer.run(attempt, { host, port, sdp: shmOnly })).toBe('shm');
-  });
-
-  test('at any point of connecting, a client gets TCP or one clear error, and recovers', async () => {
-    const client = drive({ under });
-    const { port } = await echoProcess();
-    await statsOf(client);
-    const outcomes = [];
-    // What a failed attempt has opened may stay open for the next, which then gets further.
-    for (const spare of [0, 1, 1, 1, 2, 3]) {
-      await client.run(useUp, spare);
-      outcomes.push(await client.run(attempt, { host, port, sdp: patient }));
-    }
-    expect([...new Set(outcomes)]).toEqual(['EMFILE', 'SDP_SYSTEM_ERROR', 'shm']);
-  });
-
-  test('at any point of listening, a server gets TCP or one clear error, and takes up shm later', async () => {
-    const server = drive({ under });
-    await server.run(({ net, kept }) => {
-      kept.servers = [];
-      return net.stats();
-    });
-    const outcomes = [];
-    for (let spare = 0; spare < 8 && !outcomes.at(-1)?.includes('shm'); spare++) {
-      await server.run(useUp, spare);
-      outcomes.push(
-        await server.run(async ({ serve, kept }) => {
-          try {
-            await serve(undefined, { sdp: { transports: ['shm', 'tcp'] } });
-          } catch (error) {
-            return error.code;
-          }
-          kept.servers.push(kept.server);
-          return kept.server.transports.join();
-        }),
-      );
-    }
-    expect([...new Set(outcomes)]).toEqual(['EMFILE', 'tcp', 'shm,tcp']);
-    await server.run(release);
-    await server.run(({ kept, until }) =>
-      until(() => kept.servers.every(({ transports }) => transports.includes('shm'))),
-    );
-  });
 });

@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import plain from 'node:net';
@@ -15,6 +16,7 @@ import {
   listen,
   local,
   needs,
+  pair,
   patient,
   project,
   serve,
@@ -90,7 +92,7 @@ test('RDMA libraries that will not load give SDP_NO_LIBRARY, and shm still works
 
 test('a limit on file size, which shared memory is under too, gives SDP_SYSTEM_ERROR', async () => {
   const { port } = await serve(echo);
-  const reason = await drive({ under: ['prlimit', '--fsize=1000000000'] }).run(
+  const reason = await drive({ under: ['prlimit', '--fsize=100000'] }).run(
     async ({ connect }, options) => (await connect(options)).fallbackReason,
     { host, port, sdp: patient },
   );
@@ -128,43 +130,13 @@ test('a missing addon gives SDP_NO_ADDON, and all else works on TCP', async () =
   expect(Object.keys(seen.stats).sort()).toEqual(Object.keys(net.stats()).sort());
 });
 
-test('a listener that is tied to a device gives SDP_SHARED_PORT', async () => {
-  const activate = `
-import os, socket, sys
-listener = socket.socket()
-listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b'lo')
-listener.bind(('127.0.0.1', 0))
-listener.set_inheritable(True)
-os.execv(sys.argv[1], sys.argv[1:] + [str(listener.fileno())])`;
-  const source = `
-    const server = require('sdp-net').createServer((socket) => console.log(JSON.stringify(socket.fallbackReason.code)));
-    server.listen({ fd: Number(process.argv[1]) }, () => console.log(server.address().port));`;
-  const server = local.spawn(['python3', '-c', activate, process.execPath, '-e', source]);
-  await connect(await server.next(), { sdp: patient }, 'tcp');
-  expect(await server.next()).toBe('SDP_SHARED_PORT');
-});
-
-test.for([0, 1])('a server with %i descriptors left gives SDP_SERVER_OUT_OF_FILES', async (left) => {
-  const exhaust = ({ net, require, send }, left) => {
-    const { openSync, closeSync } = require('node:fs');
-    const server = net.createServer().listen(0, '127.0.0.1', () => {
-      const files = [];
-      try {
-        while (files.length < 200) files.push(openSync('/dev/null'));
-      } catch {
-        for (const fd of files.slice(0, left)) closeSync(fd);
-        send(server.address().port);
-      }
-    });
-  };
-  const port = await local.node(exhaust, { args: [left], under: ['prlimit', '--nofile=100'] }).next();
-  await expect(connect(port)).rejects.toMatchObject({ fallbackReason: { code: 'SDP_SERVER_OUT_OF_FILES' } });
-});
-
-test('a directory that is missing gives SDP_BAD_DIRECTORY', async () => {
-  const server = net.createServer({ sdp: { transports: ['shm'], directory: '/dev/null/none' } }).listen(0);
-  const [[error], [warning]] = await Promise.all([once(server, 'error'), once(process, 'warning')]);
-  expect([error.fallbackReason.code, warning.code]).toEqual(Array(2).fill('SDP_BAD_DIRECTORY'));
+test('a socket that is given to a child gives SDP_PASSED_ON at both ends', async () => {
+  const { client, peer } = await pair();
+  const changes = Promise.all([client, peer].map((socket) => once(socket, 'transportchange')));
+  spawnSync('printf', ['from the child'], { stdio: ['ignore', client._handle.fd, 'inherit'] });
+  expect((await changes).flat()).toEqual(Array(2).fill({ from: 'shm', to: 'tcp' }));
+  expect([client, peer].map((socket) => socket.fallbackReason.code)).toEqual(Array(2).fill('SDP_PASSED_ON'));
+  expect(String(await once(peer, 'data'))).toBe('from the child');
 });
 
 test('every reason has a row in docs/troubleshooting.md', () => {

@@ -4,7 +4,7 @@ import plain from 'node:net';
 import net from 'sdp-net';
 import { expect, onTestFinished, test } from 'vitest';
 import { scratch } from '../cli/cli.mjs';
-import { local, needs, owned, readAll } from '../support/index.mjs';
+import { local, needs, owned, readAll, readPattern, writePattern } from '../support/index.mjs';
 import { startClient, startCluster } from '../support/scenarios/cluster.mjs';
 
 const sdp = { unixPaths: true, fallbackDelay: 20_000 };
@@ -50,6 +50,18 @@ test('its sockets look like those of a pipe', async () => {
     return [client.transport, seen];
   };
   expect(await look(sdp)).toEqual(['shm', (await look({}))[1]]);
+});
+
+test('a long stream crosses it both ways, through shared memory', async () => {
+  const { path } = await serve(net.createServer({ sdp }, (socket) => socket.pipe(socket)));
+  const before = net.stats().bytesSent;
+  const socket = owned(net.connect({ path, sdp }));
+  const [length] = await Promise.all([
+    readPattern(socket),
+    writePattern(socket, 16 << 20).then(() => socket.end()),
+  ]);
+  expect([length, socket.transport]).toEqual([16 << 20, 'shm']);
+  expect(net.stats().bytesSent - before).toBeGreaterThan(1 << 20);
 });
 
 test('the file decides which server is reached, and whether any is', async () => {
@@ -127,11 +139,16 @@ test('HTTP and TLS run over it under the preload', async () => {
   expect(await child.result()).toEqual(Array(4).fill('shm'));
 });
 
-test.for(['rr', 'none'])('a cluster shares it, by policy %s', async (policy) => {
-  const path = `${scratch()}/app.sock`;
-  const env = { SDP_UNIX_PATHS: 'true', NODE_CLUSTER_SCHED_POLICY: policy };
-  await startCluster(local, { workers: 2, listen: { path }, env });
-  const client = startClient(local, { path, sdp });
-  await client.meet(['shm 1', 'shm 2']);
-  expect(Object.keys(await client.ask(10)).sort()).toEqual(['shm 1', 'shm 2']);
-});
+test.for(['rr', 'none'])(
+  'a cluster shares it by policy %s, and outlives its first worker',
+  async (policy) => {
+    const path = `${scratch()}/app.sock`;
+    const env = { SDP_UNIX_PATHS: 'true', NODE_CLUSTER_SCHED_POLICY: policy };
+    const { run } = await startCluster(local, { workers: 1, listen: { path }, env });
+    const client = startClient(local, { path, sdp });
+    expect(await client.ask(4)).toEqual({ 'shm 1': 4 });
+    await run('fork');
+    await run('kill', 1);
+    expect(await client.ask(4)).toEqual({ 'shm 2': 4 });
+  },
+);

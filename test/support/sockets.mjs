@@ -20,9 +20,12 @@ export async function listen(server, where = {}) {
   return { server, port: server.address().port, sockets };
 }
 
-/** A listening sdp-net server, as `{ server, port, sockets }`. */
+/** A listening sdp-net server, as `{ server, port, sockets }`. It waits for a join however busy the machine is. */
 export const serve = (onConnection, options = {}, where = {}) =>
-  listen(net.createServer(options, onConnection), where);
+  listen(
+    net.createServer({ ...options, sdp: { fallbackDelay: 20_000, ...options.sdp } }, onConnection),
+    where,
+  );
 
 /** A socket connected to a loopback port, which has to be on `transport`. */
 export async function connect(port, options = {}, transport = 'shm') {

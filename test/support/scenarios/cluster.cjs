@@ -14,9 +14,13 @@ if (cluster.isWorker) {
     process.send('blocked', () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 60_000)),
   );
 } else {
-  cluster.setupPrimary({ execArgv: ['--require', require.resolve('sdp-net/register')] });
+  const fork = async (...execArgv) => {
+    cluster.setupPrimary({ execArgv });
+    return (await once(cluster.fork(), 'listening'))[0].port;
+  };
   const commands = {
-    fork: async () => (await once(cluster.fork(), 'listening'))[0].port,
+    fork: () => fork('--require', require.resolve('sdp-net/register')),
+    forkPlain: () => fork(),
     drain: (worker) => once(worker.disconnect(), 'exit'),
     kill: (worker) => worker.process.kill('SIGKILL') && once(worker, 'exit'),
     stop: (worker) => worker.process.kill('SIGSTOP'),
