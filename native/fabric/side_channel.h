@@ -74,7 +74,7 @@ class SideChannel {
   // Raises every message that the peer has flushed by now.
   virtual void refresh() = 0;
   // Both raise onNudge() at the peer: the first when its program next waits, the second even while that is
-  // busy.
+  // busy. After an alert, the peer's close likewise reaches this end while its own program is busy.
   virtual void nudge() = 0;
   virtual void alert() = 0;
   // Returns unread bytes to their sender, with an alert.

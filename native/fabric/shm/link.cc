@@ -50,7 +50,14 @@ void Link::close(uint32_t id) {
   closing_++;
   slot(id).id.store(0, std::memory_order_release);
   if (end.peerId != 0) signal(id, Entry::Kind::kClose);
+  alertIfClosed(end);
   freeIfDone(end);
+}
+
+// A peer that has sent an alert may be waiting for the answer, and so not be looking at the ring.
+void Link::alertIfClosed(const End& end) {
+  if (end.alerted && end.pair == nullptr && !end.peerClosed)
+    send({.type = ControlMessage::Type::kAlert, .to = end.peerId});
 }
 
 bool Link::peerHasClosed(const End& end) const {

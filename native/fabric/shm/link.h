@@ -80,6 +80,7 @@ class Link final : public std::enable_shared_from_this<Link> {
     uint32_t released = 0;
     bool inUse = false;
     bool awaitsRoom = false;
+    bool alerted = false;
     bool peerClosed = false;
   };
 
@@ -95,6 +96,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   void freeIfDone(End& end);
   void onPeerClosed(End& end, const Failure& failure = {Cause::kBroken, ECONNRESET});
   bool peerHasClosed(const End& end) const;
+  void alertIfClosed(const End& end);
   void drainRing();
   void scanSlots();
   void announceRoom();

@@ -88,6 +88,7 @@ bool Link::handle(ControlSocket::Received& received) {
       return true;
     case Type::kAlert:
       if (pair != nullptr) pair->onNudge();
+      if (end != nullptr && !std::exchange(end->alerted, true)) alertIfClosed(*end);
       return true;
     case Type::kHandBack:
       if (pair != nullptr) pair->onHandedBack(message.value, descriptors[0]);

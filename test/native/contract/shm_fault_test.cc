@@ -1,6 +1,7 @@
 // What shared memory does when its peer misuses it, or when it is full.
 #include <fcntl.h>
 #include <malloc.h>
+#include <poll.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -102,6 +103,21 @@ SHM_CASE("a close that finds the ring full still arrives, after its messages") {
   rig.until([&] { return rig.server.closed.has_value(); });
   CHECK(rig.server.messages == std::vector<std::string>{"last"});
   CHECK_FALSE(server.closed);
+}
+
+SHM_CASE("an end that has sent an alert is woken by its peer's close, though it is not armed") {
+  rig.connect();
+  rig.send(rig.server, "disarms");
+  rig.server.pair->flush();
+  rig.dialling->onReadable();
+  pollfd client{rig.dialling->descriptor(), POLLIN, 0};
+  REQUIRE(poll(&client, 1, 0) == 0);
+  rig.client.pair->sideChannel()->alert();
+  SUBCASE("the alert comes first") { rig.listening->onReadable(); }
+  SUBCASE("the two cross") {}
+  rig.server.pair.reset();
+  rig.listening->onReadable();
+  CHECK(poll(&client, 1, 0) == 1);
 }
 
 OVERCOMMIT_CASE("with no memory to commit, a link gets no more segments, and its connections go on") {
