@@ -9,6 +9,8 @@ Settings forJoining(Settings settings) {
   return settings;
 }
 
+bool isError(int64_t result) { return result < 0 && result != -EAGAIN; }
+
 }  // namespace
 
 JoinedStream::JoinedStream(Stack& stack, Settings settings, KernelSocket& kernel, Owner& owner,
@@ -34,7 +36,8 @@ JoinedStream::State JoinedStream::state() const {
   if (leave_.state() != Leave::State::kJoined) return leave_.underWay() ? State::kLeaving : State::kLeft;
   if (paths_.connection.wasOpen()) return State::kJoined;
   const bool failed = abandoned_ || paths_.connection.state() == Connection::State::kNeverOpened;
-  return failed ? State::kDeclined : State::kJoining;
+  // Its owner drops a stream that has declined, so first the program must have had the kernel's one error.
+  return failed && paths_.error == 0 ? State::kDeclined : State::kJoining;
 }
 
 Connection::Info JoinedStream::info() const {
@@ -58,7 +61,7 @@ int64_t JoinedStream::read(MutableBytes out) {
     noticePeersDeath();
     if (paths_.error != 0) result = -paths_.takeError();
   }
-  if (reader_.broken() || leave_.state() == Leave::State::kDone) owner_.onWorkDue();
+  if (reader_.broken() || leave_.state() == Leave::State::kDone || isError(result)) owner_.onWorkDue();
   return result;
 }
 
@@ -73,7 +76,7 @@ int64_t JoinedStream::write(Gather& bytes) {
   if (reader_.broken()) return -(paths_.error != 0 ? paths_.takeError() : EPIPE);
   if (leave_.underWay()) return -EAGAIN;
   const int64_t result = writer_.write(bytes);
-  if (writer_.wantsRun()) owner_.onWorkDue();
+  if (writer_.wantsRun() || isError(result)) owner_.onWorkDue();
   return result;
 }
 
