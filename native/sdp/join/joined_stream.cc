@@ -121,7 +121,8 @@ Time JoinedStream::run(Time now) {
 }
 
 JoinedStream::KernelWaits JoinedStream::kernelWaits() const {
-  return {leave_.state() == Leave::State::kCollecting && !reader_.broken(), writer_.owed() > 0};
+  return {leave_.state() == Leave::State::kCollecting && !reader_.broken(),
+          writer_.owed() > 0 && !leave_.underWay()};
 }
 
 void JoinedStream::onActivity(Connection& connection) {
