@@ -142,8 +142,11 @@ void Link::announceRoom() {
 
 void Link::flush() {
   if (closed() || !ring_.publish()) return;
-  // If the socket is full, the peer has been rung already.
-  ::send(doorbell_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  // If the socket is full, the peer has been rung already. If the kernel is short of memory, no later message
+  // would ring for this sleep, so the news goes by the control socket, which tries again.
+  if (::send(doorbell_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
+      (errno == ENOBUFS || errno == ENOMEM))
+    send({.type = ControlMessage::Type::kAlert});
 }
 
 void Link::signal(uint32_t id, Entry::Kind kind) {
