@@ -118,7 +118,7 @@ void LinkEnd::onLinkChanged() {
 
 Rig::Rig(Kind kind) : kind(kind) {
   if (kind == Kind::kShm) {
-    auto [first, second] = testing::openMeeting();
+    auto [first, second] = testing::openSocketPair(SOCK_SEQPACKET);
     dialling = std::make_unique<testing::ShmFabric>(budget, std::move(first));
     listening = std::make_unique<testing::ShmFabric>(budget, std::move(second));
   } else {

@@ -3,8 +3,7 @@ option(SDP_LIBFUZZER "Link the fuzz targets with libFuzzer" OFF)
 
 add_library(wrapped-system-calls OBJECT system_calls.cc)
 target_link_libraries(wrapped-system-calls PUBLIC memory-fabric)
-foreach(call socket bind listen connect accept4 getsockopt send sendmsg recvmsg memfd_create ftruncate
-             fallocate mmap munmap epoll_create1 epoll_ctl close)
+foreach(call socketpair send sendmsg recvmsg memfd_create ftruncate madvise mmap munmap epoll_ctl close)
   target_link_options(wrapped-system-calls INTERFACE LINKER:--wrap=${call})
 endforeach()
 

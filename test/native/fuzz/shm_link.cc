@@ -1,12 +1,8 @@
-// A shm link between two shipping stacks, while anything at all is written to its memory and its socket.
-// Each end is thus the other's hostile peer.
-#include <fcntl.h>
+// Joined streams on a link, while anything at all is written to either side's memory or sent on its control
+// socket. Each side is thus the other's hostile peer.
 #include <sys/mman.h>
-#include <sys/socket.h>
 
-#include "fabric/shm/region.h"
-#include "fabric/shm/rendezvous.h"
-#include "fuzz/act.h"
+#include "fabric/os/unix_socket.h"
 #include "fuzz/input.h"
 #include "fuzz/shm_scene.h"
 #include "fuzz/system_calls.h"
@@ -17,123 +13,109 @@ using namespace sdp::testing;
 
 namespace {
 
-constexpr Settings kSettings{.recvWindow = 4096, .rcvbufScale = 4, .maxRecvSize = 8192, .sendBuffer = 8192};
-constexpr uint64_t kMemoryLimit = 1 << 20;
-// Enough to overflow the backlog and to reuse slots. More would only repeat the costliest steps.
-constexpr size_t kMostDials = 6;
-constexpr int kMostImpostors = 2;
+constexpr uint64_t kMemoryLimit = 4 << 20;
+// Enough to reuse slots. More would only repeat the costliest steps.
+constexpr size_t kMostConnections = 4;
 
-// Mostly where something is kept, since the file is 8 GiB of holes.
-uint64_t anyOffset(Input& input) {
-  const uint64_t slot = input.take() % 4 * kSlotSize;
-  const Side side = input.flag() ? Side::kClient : Side::kServer;
-  const uint64_t half = kSlotSize + slot + indexOf(side) * sizeof(Half);
-  switch (input.take() % 6) {
-    case 0: return indexOf(side) * sizeof(LinkHeader::Head);
-    case 1: return half + input.pick({0, 4, 8, 9, 12, 16, 64, 128, 132});
-    case 2: return half + offsetof(Half, buffers) + input.take() % 128 * 4;
-    case 3: return half + offsetof(Half, handshake) + input.take() % 96;
-    case 4: {
-      const uint64_t buffer = input.take() % 32 * uint64_t{kBufferPrefix + kHeaderSize + kSmallPayload};
-      return poolStart(side) + buffer + input.take() % 80;
-    }
-    default: return input.take<uint64_t>() % (kRegionSize - 8);
+// Mostly where something is kept.
+size_t anyOffset(Input& input, const Shared& shared) {
+  const size_t slot = offsetof(Shared, slots) + input.take() % kMostConnections * sizeof(Slot);
+  const auto newest =
+      std::ranges::max_element(shared.ring, {}, [](const Entry& entry) { return entry.stamp.load(); });
+  const size_t entry = (newest - shared.ring.begin() + kRingSize + 1 - input.take() % 4) % kRingSize;
+  switch (input.take() % 5) {
+    case 0:
+      return input.pick({offsetof(Shared, sleep), offsetof(Shared, taken), offsetof(Shared, overflows)});
+    case 1: return slot + input.take() % 8 * 4;
+    case 2: return slot + offsetof(Position, sdpRead) + input.pick({0, 4, 8, 12, 64, 68});
+    case 3: return offsetof(Shared, ring) + entry * sizeof(Entry) + input.take() % 10 * 4;
+    default: return sizeof(Shared) + input.take<uint16_t>();
   }
 }
 
-void scribble(Input& input, int memory) {
-  const auto offset = static_cast<off_t>(anyOffset(input));
+void scribble(Input& input) {
+  if (systemCalls.firstSegments.empty()) return;
+  std::byte* memory = systemCalls.firstSegments[input.take() % systemCalls.firstSegments.size()];
+  std::byte* target = memory + anyOffset(input, *reinterpret_cast<const Shared*>(memory));
   uint32_t word = 0;
-  if (pread(memory, &word, sizeof word, offset) < 0) return;
+  std::memcpy(&word, target, sizeof word);
   word = input.flag() ? word + input.take<int8_t>() : input.take<uint32_t>();
-  require(pwrite(memory, &word, sizeof word, offset) > 0, "the memory can be written");
+  std::memcpy(target, &word, sizeof word);
 }
 
-// Scribbles are mostly noticed only when a slot is in the mailbox.
-void announce(Input& input, int memory) {
-  const uint32_t slot = 1 + input.take() % 4;
-  const off_t offset = input.flag() ? sizeof(LinkHeader::Head) : 0;
-  require(memory < 0 || pwrite(memory, &slot, sizeof slot, offset) > 0, "the memory can be written");
+void forge(Input& input, const Descriptor& socket) {
+  const auto anyId = [&] { return input.take() % 3 * kSlotCount + input.take() % kMostConnections; };
+  ControlMessage message{.type = ControlMessage::Type(input.take() % 13),
+                         .cause = Cause(input.take() % 32),
+                         .from = static_cast<uint32_t>(anyId()),
+                         .to = static_cast<uint32_t>(anyId()),
+                         .value = input.pick<uint64_t>({1, 0, 4096, kFirstSegmentSize, UINT64_MAX})};
+  const Hello hello{kSmallBufferCount, kSmallBufferSize, kAllFeatures};
+  input.flag() ? message.setData(encodeHelloAck(hello)) : message.setData(encodeShortHello(hello, {}));
+  const Bytes plain = std::as_bytes(std::span(&message, 1));
+  std::vector<std::byte> bytes(plain.begin(), plain.end());
+  input.garble(bytes, 255);
+
+  Segment segment;
+  Descriptor file;
+  const int kind = input.take() % 3;
+  if (kind == 1) segment.create(input.pick<size_t>({4096, kFirstSegmentSize}), file);
+  if (kind == 2) file = Descriptor(memfd_create("unsealed", MFD_CLOEXEC));
+  const std::array files{file.get(), file.get()};
+  sendMessage(socket, bytes, std::span(files).first(file ? 1 + input.take() % 2 : 0));
 }
 
-// A client that brings the wrong greeting, or the wrong file.
-void connectAsImpostor(Input& input, Loops& loops) {
-  const SystemCalls before = systemCalls;
-  const Descriptor socket = openUnixSocket();
-  if (connectTo(socket, listenerName({.local = loops.address})) != 0) return;
-  const Descriptor memory(memfd_create("fuzz", MFD_ALLOW_SEALING));
-  require(ftruncate(memory.get(), input.pick<off_t>({kRegionSize, 0, kSegmentSize})) == 0, "ftruncate");
-  fcntl(memory.get(), F_ADD_SEALS, input.take() % 32);
-  if (input.flag()) loops.settle();
-  if (input.flag()) {
-    const Bytes bytes = input.bytes(input.take() % 12);
-    send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+void act(Input& input, Party& party) {
+  Talker& talker = party.talkers[input.take() % party.talkers.size()];
+  if (!talker.socket) return;
+  switch (input.take() % 8) {
+    case 0: talker.paused = !talker.paused; break;
+    case 1: talker.shutDown(); break;
+    case 2: talker.close(); break;
+    case 3:
+      if (talker.stream) talker.stream->leave();
+      break;
+    default: talker.toWrite = input.pick({1, 3000, 300'000});
   }
-  sendGreeting(socket, input.flag() ? socket.get() : memory.get());
-  loops.settle();
-  // Had an unsealed file been taken, this would turn the server's next look into SIGBUS.
-  if (ftruncate(memory.get(), 0) == 0) loops.settle();
-  systemCalls.memory = before.memory;
-  systemCalls.clientSocket = before.clientSocket;
+  party.asleep = false;
 }
 
-void act(Input& input, Loops& loops) {
-  std::deque<Program>& programs = input.flag() ? loops.clients : loops.server.programs;
-  if (programs.empty()) return;
-  Program& program = programs[input.take() % programs.size()];
-  if (program.connection == nullptr) return;
-  actAsProgram(input, program, [&] {
-    if (!program.ended) program.write(input.pick({1, 3000, 80'000}));
-  });
-}
-
-void play(Input& input, Fabric& client, Fabric& server) {
-  Loops loops(client, server, ownAddress());
-  loops.serverBudget.memoryLimit = kMemoryLimit;
-  require(!loops.listen(kSettings, 2), "the server listens");
-  const auto dial = [&] {
-    if (loops.clients.size() == kMostDials) return;
-    loops.dial({.settings = kSettings, .attemptTimeout = std::chrono::milliseconds(20), .retries = 1});
-  };
-  dial();
+void play(Input& input) {
+  std::array<Descriptor, 2> meeting = openSocketPair(SOCK_SEQPACKET);
+  const std::array copies{Descriptor(dup(meeting[0].get())), Descriptor(dup(meeting[1].get()))};
+  ShmScene scene(std::move(meeting), {});
+  scene.client.budget.memoryLimit = scene.server.budget.memoryLimit = kMemoryLimit;
+  scene.connect(openSocketPair(SOCK_STREAM));
   const bool honest = input.take() % 4 == 0;
-  for (int steps = 0, impostors = 0; steps < 100 && !input.empty(); steps++) {
-    const int socket = steps % 2 == 0 ? systemCalls.clientSocket : systemCalls.serverSocket;
-    switch (input.take() % (honest ? 10 : 16)) {
-      case 0: dial(); break;
-      case 1: loops.turnClient(); break;
-      case 2: loops.turnServer(); break;
+  for (int steps = 0; steps < 100 && !input.empty(); steps++) {
+    const uint8_t choice = input.take();
+    const size_t side = choice % 2;
+    Party& party = side == 0 ? scene.client : scene.server;
+    switch (choice / 2 % (honest ? 8 : 12)) {
+      case 0:
+        if (scene.server.expected == nullptr && party.talkers.size() < kMostConnections)
+          scene.connect(openSocketPair(SOCK_STREAM));
+        break;
+      case 1: party.turn(scene.now); break;
+      case 2: party.fabric.trim(); break;
       case 3:
-      case 4: loops.settle(); break;
-      case 5: loops.pass(std::chrono::milliseconds(input.pick({5, 1100, 5000}))); break;
+      case 4: scene.pass(std::chrono::milliseconds(input.pick({0, 5, 1100}))); break;
+      case 5:
       case 6:
-      case 7: act(input, loops); break;
-      case 8: (input.flag() ? client : server).arm(); break;
-      case 9: (input.flag() ? client : server).trim(); break;
-      case 10:
-        if (const Bytes bytes = input.bytes(input.take() % 8); !bytes.empty()) {
-          send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-        } else {
-          shutdown(socket, input.pick<int>({SHUT_RD, SHUT_WR, SHUT_RDWR}));
-        }
-        break;
-      case 11:
-        if (impostors++ < kMostImpostors) connectAsImpostor(input, loops);
-        break;
-      case 12: announce(input, systemCalls.memory); break;
-      default: scribble(input, systemCalls.memory);
+      case 7: act(input, party); break;
+      case 8: forge(input, copies[side]); break;
+      default: scribble(input);
     }
-    require(loops.serverBudget.bytes <= 2 * kMemoryLimit, "memory stays bounded");
+    require(party.budget.bytes <= 2 * kMemoryLimit, "memory stays bounded");
   }
-  loops.finish();
-  require(loops.holdsNothing(), "all memory and slots come back");
-  for (const auto* programs : {&loops.clients, &loops.server.programs}) {
-    require(!honest || std::ranges::none_of(*programs, &Program::corrupt),
-            "an honest link carries bytes intact");
+  scene.settle();
+  scene.finish();
+  if (!honest) return;
+  require(scene.holdsNothing(), "an idle link closes");
+  for (Party* party : {&scene.client, &scene.server}) {
+    require(std::ranges::none_of(party->talkers, &Talker::corrupt), "an honest link carries bytes intact");
+    require(party->stack.counters().protocolErrors == 0, "an honest peer is never blamed");
   }
-  const uint64_t blamed =
-      loops.clientStack.counters().protocolErrors + loops.serverStack.counters().protocolErrors;
-  require(!honest || blamed == 0, "an honest peer is never blamed");
 }
 
 }  // namespace
@@ -141,7 +123,7 @@ void play(Input& input, Fabric& client, Fabric& server) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Input input(data, size);
   systemCalls = {};
-  play(input, *openFabric().value, *openFabric().value);
+  play(input);
   require(systemCalls.holdsNothing(), "every descriptor and mapping comes back");
   return 0;
 }

@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "fabric/shm/layout.h"
+
 namespace sdp::testing {
 
 SystemCalls systemCalls;
@@ -35,30 +37,10 @@ int opened(int fd) {
   extern "C" result __real_##name parameters; \
   extern "C" result __wrap_##name parameters
 
-WRAP(int, socket, (int domain, int type, int protocol)) {
-  return fails("socket", EMFILE) ? -1 : opened(__real_socket(domain, type, protocol));
-}
-
-WRAP(int, bind, (int fd, const sockaddr* address, socklen_t size)) {
-  return fails("bind", ENOMEM) ? -1 : __real_bind(fd, address, size);
-}
-
-WRAP(int, listen, (int fd, int backlog)) { return fails("listen", ENOMEM) ? -1 : __real_listen(fd, backlog); }
-
-WRAP(int, connect, (int fd, const sockaddr* address, socklen_t size)) {
-  if (fails("connect", ENOMEM) || __real_connect(fd, address, size) != 0) return -1;
-  if (address->sa_family == AF_UNIX) systemCalls.clientSocket = fd;
+WRAP(int, socketpair, (int domain, int type, int protocol, int* ends)) {
+  if (fails("socketpair", EMFILE) || __real_socketpair(domain, type, protocol, ends) != 0) return -1;
+  systemCalls.descriptors.insert(ends, ends + 2);
   return 0;
-}
-
-WRAP(int, accept4, (int fd, sockaddr* address, socklen_t* size, int flags)) {
-  const int accepted = fails("accept4", EMFILE) ? -1 : opened(__real_accept4(fd, address, size, flags));
-  if (accepted >= 0) systemCalls.serverSocket = accepted;
-  return accepted;
-}
-
-WRAP(int, getsockopt, (int fd, int level, int name, void* value, socklen_t* size)) {
-  return fails("getsockopt", ENOBUFS) ? -1 : __real_getsockopt(fd, level, name, value, size);
 }
 
 WRAP(ssize_t, send, (int fd, const void* bytes, size_t size, int flags)) {
@@ -66,7 +48,8 @@ WRAP(ssize_t, send, (int fd, const void* bytes, size_t size, int flags)) {
 }
 
 WRAP(ssize_t, sendmsg, (int fd, const msghdr* message, int flags)) {
-  return fails("sendmsg", ETOOMANYREFS) ? -1 : __real_sendmsg(fd, message, flags);
+  return message->msg_controllen > 0 && fails("sendmsg", ETOOMANYREFS) ? -1
+                                                                       : __real_sendmsg(fd, message, flags);
 }
 
 WRAP(ssize_t, recvmsg, (int fd, msghdr* message, int flags)) {
@@ -84,15 +67,15 @@ WRAP(ssize_t, recvmsg, (int fd, msghdr* message, int flags)) {
 }
 
 WRAP(int, memfd_create, (const char* name, unsigned flags)) {
-  return systemCalls.memory = fails("memfd_create", EMFILE) ? -1 : opened(__real_memfd_create(name, flags));
+  return fails("memfd_create", EMFILE) ? -1 : opened(__real_memfd_create(name, flags));
 }
 
 WRAP(int, ftruncate, (int fd, off_t size)) {
   return fails("ftruncate", EFBIG) ? -1 : __real_ftruncate(fd, size);
 }
 
-WRAP(int, fallocate, (int fd, int mode, off_t offset, off_t size)) {
-  return fails("fallocate", ENOSPC) ? -1 : __real_fallocate(fd, mode, offset, size);
+WRAP(int, madvise, (void* address, size_t size, int advice)) {
+  return fails("madvise", ENOMEM) ? -1 : __real_madvise(address, size, advice);
 }
 
 WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd, off_t offset)) {
@@ -102,16 +85,15 @@ WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   void* memory = reinterpret_cast<void*>(syscall(SYS_mmap, address, size, protection, flags, fd, offset));
   systemCalls.mappings += memory != MAP_FAILED;
+  if (memory != MAP_FAILED && size == shm::kFirstSegmentSize && (protection & PROT_WRITE) != 0)
+    systemCalls.firstSegments.push_back(static_cast<std::byte*>(memory));
   return memory;
 }
 
 WRAP(int, munmap, (void* address, size_t size)) {
   systemCalls.mappings--;
+  std::erase(systemCalls.firstSegments, address);
   return static_cast<int>(syscall(SYS_munmap, address, size));
-}
-
-WRAP(int, epoll_create1, (int flags)) {
-  return fails("epoll_create1", EMFILE) ? -1 : opened(__real_epoll_create1(flags));
 }
 
 WRAP(int, epoll_ctl, (int epoll, int operation, int fd, epoll_event* event)) {
@@ -121,9 +103,6 @@ WRAP(int, epoll_ctl, (int epoll, int operation, int fd, epoll_event* event)) {
 
 WRAP(int, close, (int fd)) {
   systemCalls.descriptors.erase(fd);
-  for (int* known : {&systemCalls.memory, &systemCalls.clientSocket, &systemCalls.serverSocket}) {
-    if (*known == fd) *known = -1;
-  }
   return __real_close(fd);
 }
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <set>
+#include <vector>
 
 namespace sdp::testing {
 
@@ -16,10 +17,8 @@ struct SystemCalls {
   std::set<int> descriptors;
   int64_t mappings = 0;
 
-  // The latest link's, or -1 once closed.
-  int memory = -1;
-  int clientSocket = -1;
-  int serverSocket = -1;
+  // The writable ones, each of which begins with a shm::Shared.
+  std::vector<std::byte*> firstSegments;
 
   bool holdsNothing() const { return descriptors.empty() && mappings == 0; }
 };

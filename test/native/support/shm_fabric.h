@@ -7,11 +7,9 @@
 
 namespace sdp::testing {
 
-// The two ends of the socket on which two processes meet.
-inline std::array<Descriptor, 2> openMeeting() {
+inline std::array<Descriptor, 2> openSocketPair(int type) {
   std::array<int, 2> ends{};
-  require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) == 0,
-          "there are descriptors for a meeting");
+  require(socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) == 0, "socketpair works");
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
@@ -19,18 +17,28 @@ inline std::array<Descriptor, 2> openMeeting() {
 // other end of `meeting`, over the one link that they make.
 class ShmFabric final : public Fabric, private shm::Links::Acceptor {
  public:
-  ShmFabric(Budget& budget, Descriptor meeting)
-      : links_(budget, control_),
-        meeting_(std::make_unique<shm::ControlSocket>(control_, std::move(meeting))) {
+  ShmFabric(Budget& budget, Descriptor meeting) : links_(budget, control_) {
     require(both_.watch(control_.descriptor(), ignored_) &&
-                both_.watch(links_.doorbells().descriptor(), ignored_) && meeting_->setWatcher(ignored_),
+                both_.watch(links_.doorbells().descriptor(), ignored_),
             "the fabric's descriptors can be watched");
     links_.expect(kTicket, *this);
+    meet(std::move(meeting));
+  }
+
+  // A SOCK_SEQPACKET socket, for the next link that is needed.
+  void meet(Descriptor meeting) {
+    meeting_ = std::make_unique<shm::ControlSocket>(control_, std::move(meeting));
+    require(meeting_->setWatcher(ignored_), "the meeting can be watched");
+  }
+  Opened<shm::Pair> openPair() {
+    // Links::dial() needs a meeting whenever it has no link that takes connections. This one has nobody
+    // there.
+    if (!meeting_) meet(std::move(openSocketPair(SOCK_SEQPACKET)[0]));
+    return links_.dial({}, meeting_, kTicket, {});
   }
 
   Opened<QueuePair> dial(const DialOptions& /*options*/, QueuePairEvents& events) override {
-    if (!meeting_ && links_.count() == 0) return {nullptr, {Cause::kNoListener, ECONNREFUSED}};
-    auto [pair, failure] = links_.dial({}, meeting_, kTicket, {});
+    auto [pair, failure] = openPair();
     if (!pair) return {nullptr, failure};
     pair->setEvents(events);
     unrouted_.push_back(&events);
@@ -48,8 +56,8 @@ class ShmFabric final : public Fabric, private shm::Links::Acceptor {
   bool arm() override { return unrouted_.empty() && links_.arm(); }
   int descriptor() const override { return both_.descriptor(); }
   void onReadable() override {
-    if (auto first = meeting_ ? meeting_->receive() : std::nullopt) links_.accept({}, meeting_, *first);
-    if (meeting_ && meeting_->closed()) meeting_.reset();
+    auto first = meeting_ ? meeting_->receive() : std::nullopt;
+    if (first ? bool(links_.accept({}, meeting_, *first)) : meeting_ && meeting_->closed()) meeting_.reset();
     control_.dispatch();
     links_.doorbells().dispatch();
     links_.poll();

@@ -188,7 +188,7 @@ void runRound(uint64_t seed) {
   Budget budget;
   {
     std::array<std::optional<Program>, 2> programs;
-    std::array<Descriptor, 2> meeting = openMeeting();
+    std::array<Descriptor, 2> meeting = openSocketPair(SOCK_SEQPACKET);
     for (size_t i = 0; i < 2; i++)
       programs[i].emplace(budget, std::move(meeting[i]), random.next(),
                           exitsEarly ? random.between(1, 100) : INT32_MAX);
