@@ -1,4 +1,4 @@
-// Shows that the simulator has teeth: plants each bug in a temporary copy of the core, and expects it caught.
+// Shows that the simulators have teeth: plants each bug in a temporary copy of the core, and expects it caught.
 //
 //   node test/native/sim/plant.mjs [part of a bug's name]
 import { execFileSync, spawnSync } from 'node:child_process';
@@ -8,6 +8,9 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const SEEDS = '20000';
+const [READER, WRITER, LEAVE, STREAM] = ['reader', 'writer', 'leave', 'joined_stream'].map(
+  (name) => `sdp/join/${name}.cc`,
+);
 
 // A name, a file in native/, what it says, and what it is made to say.
 const BUGS = [
@@ -126,15 +129,72 @@ const BUGS = [
     'standby_.resetSince(lately) && routes_.allFailed()',
     'routes_.allFailed()',
   ],
+  [
+    'joining: a run that starts at offset 0',
+    WRITER,
+    'runStart.store(paths_.kernel.sent(),',
+    'runStart.store(0,',
+  ],
+  ['joining: a run ahead of an unread one', WRITER, 'diverting_ || unreadByPeer() == 0', 'true'],
+  [
+    'joining: a reader that misses a run',
+    READER,
+    'paths_.keepError(next);\n  paths_.refresh();',
+    'paths_.keepError(next);',
+  ],
+  [
+    'joining: a short read with more to come',
+    READER,
+    '    done += last;\n',
+    '    done += last;\n    break;\n',
+  ],
+  ['joining: a writer that is paced for good', WRITER, 'paced_ = moved && (', 'paced_ = true || ('],
+  ['joining: a death that looks orderly', STREAM, '    noticePeersDeath();\n', ''],
+  ['joining: a reset lost with the handshake', STREAM, 'failed && paths_.error == 0', 'failed'],
+  [
+    'joining: an end that wakes nobody',
+    READER,
+    'paths_.error != 0 || atAnnouncedEnd();',
+    'paths_.error != 0;',
+  ],
+  ['leaving: a FIN that is not held', WRITER, '(broken_ || unreadByPeer() == 0)) {', 'true) {'],
+  [
+    'leaving: a peer that is not alerted',
+    LEAVE,
+    'writer_.stop();\n  paths_.alert();',
+    'writer_.stop();\n  paths_.nudge();',
+  ],
+  ['leaving: bytes in flight are not collected', READER, ' || paths_.kernel.received() < kernelSent', ''],
+  ['leaving: a write that overtakes the resend', WRITER, 'owed_.empty() && !paced_', '!paced_'],
+  [
+    'leaving: what was not resent comes first',
+    READER,
+    'paths_.kernel.received() + count;',
+    'paths_.kernel.received();',
+  ],
+  [
+    'leaving: what a dead peer resent is read twice',
+    LEAVE,
+    'reader_.onResendUnknown()',
+    'reader_.onResent(0)',
+  ],
+  [
+    'leaving: a death with bytes to resend looks orderly',
+    WRITER,
+    'paths_.kernel.setResetOnClose(true);\n    owed_',
+    'owed_',
+  ],
 ].filter(([name]) => name.includes(process.argv[2] ?? ''));
 
 const root = fileURLToPath(new URL('../../..', import.meta.url));
 const copy = mkdtempSync(join(tmpdir(), 'sdp-planted-'));
 const cmake = (...args) => execFileSync('cmake', args, { cwd: copy, stdio: ['ignore', 'pipe', 'inherit'] });
 
-function simulate() {
-  cmake('--build', 'build', '--target', 'simulate');
-  return spawnSync(join(copy, 'build/sim/simulate'), ['1', SEEDS], { encoding: 'utf8', timeout: 600_000 });
+const simulatorFor = (file) => (file.startsWith('sdp/join/') ? 'simulate-join' : 'simulate');
+
+function simulate(simulator) {
+  cmake('--build', 'build', '--target', simulator);
+  return spawnSync(join(copy, 'build/sim', simulator), ['1', SEEDS], { encoding: 'utf8', timeout: 600_000 });
 }
 
 try {
@@ -142,14 +202,16 @@ try {
     cpSync(join(root, part), join(copy, part), { recursive: true });
   }
   cmake('-S', 'test/native', '-B', 'build', '-G', 'Ninja');
-  if (simulate().status !== 0) throw new Error('the simulator fails with no bug planted');
+  for (const simulator of new Set(BUGS.map(([, file]) => simulatorFor(file)))) {
+    if (simulate(simulator).status !== 0) throw new Error(`${simulator} fails with no bug planted`);
+  }
 
   for (const [name, file, right, wrong] of BUGS) {
     const path = join(copy, 'native', file);
     const source = readFileSync(path, 'utf8');
     if (source.split(right).length !== 2) throw new Error(`${name}: ${file} must say ${right} exactly once`);
     writeFileSync(path, source.replace(right, wrong));
-    const verdict = /^seed \d+ broke: .*/m.exec(simulate().stderr)?.[0];
+    const verdict = /^seed \d+ broke: .*/m.exec(simulate(simulatorFor(file)).stderr)?.[0];
     console.log(`${name}: ${verdict ?? 'MISSED'}`);
     if (!verdict) process.exitCode = 1;
     writeFileSync(path, source);
