@@ -21,7 +21,7 @@ test('workers share a port, and it outlives each owner', async ({ a, b, B, port 
   const shares = await client.ask(30);
   expect(Object.keys(shares).sort()).toEqual(['rdma 1', 'rdma 2', 'rdma 3']);
   expect(Math.min(...Object.values(shares))).toBeGreaterThanOrEqual(6);
-  expect(await old.ask(2)).toEqual({ 'rdma 1': 2 });
+  await old.meet(['rdma 1', 'rdma 2', 'rdma 3']);
   // The primary hands the requests for a key to each worker in turn.
   expect(await visitByEachRoute(B, a, port)).toEqual({ rdma: 6 });
 
@@ -31,12 +31,14 @@ test('workers share a port, and it outlives each owner', async ({ a, b, B, port 
   expect(Object.keys(tally).filter((outcome) => !/^rdma \d$/.test(outcome))).toEqual([]);
   await client.meet(['rdma 2', 'rdma 3']);
 
-  const [owner] = Object.keys(await old.ask(1));
-  expect(owner).toMatch(/^rdma [23]$/);
-  await run('kill', Number(owner.at(-1)));
-  const survivor = owner === 'rdma 2' ? 'rdma 3' : 'rdma 2';
-  await client.meet([survivor]);
-  expect([await client.ask(4), await old.ask(2)]).toEqual([{ [survivor]: 4 }, { [survivor]: 2 }]);
+  // One of these two owns the port now, so both are killed in turn.
+  await run('kill', 2);
+  await client.meet(['rdma 3']);
+  await run('fork');
+  await client.meet(['rdma 3', 'rdma 4']);
+  await run('kill', 3);
+  await Promise.all([client.meet(['rdma 4']), old.meet(['rdma 4'])]);
+  expect([await client.ask(4), await old.ask(2)]).toEqual([{ 'rdma 4': 4 }, { 'rdma 4': 2 }]);
   expect(await visitByEachRoute(B, a, port)).toEqual({ rdma: 6 });
 });
 
