@@ -135,7 +135,7 @@ class FakeSocket final : public join::KernelSocket {
   size_t sendBuffer_ = random().pick({100, 3000, 20'000, 200'000});
   size_t receiveBuffer_ = random().pick({100, 3000, 20'000, 200'000});
   bool prompt_ = random().percent(60);  // as loopback is, unless the kernel has put its work off
-  bool grows_ = random().percent(60);
+  bool grows_ = random().percent(40);
   Budget unlimited_;
   ByteQueue incoming_{unlimited_};  // those that have arrived, and then those in flight
   uint64_t sent_ = 0;

@@ -22,6 +22,8 @@ class Holder final : public Task, private join::JoinedStream::Owner {
     settings_.maxRecvSize = random.pick<uint32_t>({kSmallPayload, 8192, 65'536});
   }
 
+  void connect(Holder& peer) { peer_ = &peer; }
+
   // The program's calls.
   int64_t read(MutableBytes out) { return diverts() ? joined_->read(out) : kernel_.receive(out); }
   int64_t write(Gather& bytes) { return diverts() ? joined_->write(bytes) : kernel_.send(bytes); }
@@ -40,7 +42,7 @@ class Holder final : public Task, private join::JoinedStream::Owner {
   bool mayJoin() const {
     return state_ == State::kPlain && !invitation_ && !closed_ && kernel_.isConnected();
   }
-  void dial(Holder& peer) { start(peer.invitation_ = std::make_shared<Wire>(), std::nullopt); }
+  void dial() { start(peer_->invitation_ = std::make_shared<Wire>(), std::nullopt); }
 
   bool mayLeave() const { return state_ < State::kGivenAway; }
   void leave() {
@@ -49,7 +51,7 @@ class Holder final : public Task, private join::JoinedStream::Owner {
     process_.count("leaves during the handshake", joined_->state() == Joined::State::kJoining);
     process_.count("leaves of both ends at once", joined_->state() == Joined::State::kLeaving);
     process_.count("leaves after the peer has gone", joined_->peerGone());
-    leaving_ = true;
+    leaving_ = hasBegunToLeave_ = true;
     joined_->leave();
   }
   // The program waits meanwhile.
@@ -95,6 +97,7 @@ class Holder final : public Task, private join::JoinedStream::Owner {
   }
   void dropStream() { joined_.reset(); }
 
+  bool hasDivertedUnread() const { return joined_ && joined_->divertedUnread() > 0; }
   bool owes() const { return joined_ && joined_->owed() > 0; }
   bool isHandingBack() const { return joined_ && joined_->state() == Joined::State::kLeaving; }
   bool hasLeft() const { return joined_ && joined_->state() == Joined::State::kLeft; }
@@ -104,6 +107,11 @@ class Holder final : public Task, private join::JoinedStream::Owner {
 
   bool diverts() const {
     return joined_ && state_ != State::kGivenAway && !(state_ == State::kLeft && joined_->allInKernel());
+  }
+
+  bool canResendAll() const {
+    const bool hasMemory = process_.run.shortagePercent == 0 && process_.budget.memoryLimit >= kAmpleMemory;
+    return hasMemory && !process_.dead && !closed_ && !hasBegunToLeave_;
   }
 
   void start(std::shared_ptr<Wire> wire, const std::optional<Hello>& hello) {
@@ -142,6 +150,7 @@ class Holder final : public Task, private join::JoinedStream::Owner {
     process_.count("leaves to a relay", !joined_->allInKernel());
     process_.count("leaves to the kernel's socket", joined_->allInKernel());
     if (!joined_->allInKernel()) {
+      process_.check(isHandingBack() || !peer_->canResendAll(), "a relay is the last resort");
       state_ = State::kRelaying;
     } else if (state_ != State::kJoining && !joined_->peerGone()) {
       state_ = State::kGivenAway;
@@ -162,6 +171,7 @@ class Holder final : public Task, private join::JoinedStream::Owner {
 
   Process& process_;
   FakeSocket& kernel_;
+  Holder* peer_ = nullptr;
   Settings settings_;
   std::shared_ptr<Wire> invitation_;
   FakePair* pair_ = nullptr;
@@ -169,6 +179,7 @@ class Holder final : public Task, private join::JoinedStream::Owner {
   State state_ = State::kPlain;
   bool readinessChanged_ = false;
   bool hasJoined_ = false;
+  bool hasBegunToLeave_ = false;
   bool leaving_ = false;
   bool closed_ = false;
 };

@@ -12,6 +12,8 @@
 
 namespace sdp::testing::joining {
 
+inline constexpr uint64_t kAmpleMemory = 1 << 30;
+
 // How often each thing that matters has happened, over all seeds.
 using Coverage = std::map<std::string_view, uint64_t>;
 
@@ -41,7 +43,8 @@ class Process {
  public:
   Process(Run& run, int index, std::function<void()> body)
       : run(run), index(index), fiber_(stacks[index], std::move(body)) {
-    budget.memoryLimit = run.random.pick({1 << 30, 1 << 30, 1 << 30, 200'000, 40'000});
+    budget.memoryLimit =
+        run.random.pick<uint64_t>({kAmpleMemory, kAmpleMemory, kAmpleMemory, 200'000, 40'000});
   }
 
   void resume() { fiber_.resume(); }

@@ -21,6 +21,7 @@ Program::Program(Run& run, int index) : process(run, index, [this] { live(); }) 
 void Program::connect(Program& peer) {
   peer_ = &peer;
   kernel.connect(peer.kernel);
+  holder_.connect(peer.holder_);
 }
 
 void Program::resume(bool mayAct) {
@@ -62,14 +63,19 @@ bool Program::step() {
 
 void Program::act() {
   const uint32_t choice = random_.below(100);
-  if (choice < 45) {
+  // Leaving is hardest with bytes to hand back.
+  if (holder_.hasDivertedUnread() && holder_.mayLeave() && random_.percent(leavePercent_ / 4)) {
+    holder_.leave();
+  } else if (choice < 45) {
     if (!wantsShutDown_) toWrite_ += random_.between(1, largestWrite_);
+    // A program may also write without having waited.
+    writeWaits_ = writeWaits_ && random_.percent(50);
   } else if (choice < 62) {
     paused_ = random_.percent(60);
   } else if (choice < 68) {
     busy_ = random_.percent(40);
   } else if (choice < 84) {
-    if (holder_.mayJoin() && peer_->holder_.mayJoin() && !peer_->process.dead) holder_.dial(peer_->holder_);
+    if (holder_.mayJoin() && peer_->holder_.mayJoin() && !peer_->process.dead) holder_.dial();
   } else if (choice < 91) {
     if (holder_.mayLeave() && random_.percent(leavePercent_)) holder_.leave();
   } else if (choice < 97) {
