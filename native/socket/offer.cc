@@ -1,5 +1,6 @@
 #include "socket/offer.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "fabric/os/system_failure.h"
@@ -9,11 +10,20 @@ namespace {
 
 constexpr uint32_t kMostVisitors = 4;
 
+// A socket that has yet to connect has only the first of these, and one that has had a FIN only the second.
+bool wasReset(int socket) {
+  constexpr int kBoth = POLLHUP | POLLRDHUP;
+  pollfd watched{socket, POLLRDHUP, 0};
+  return poll(&watched, 1, 0) > 0 && (watched.revents & kBoth) == kBoth;
+}
+
 }  // namespace
 
 Failure Offer::start() {
   if (Failure failure = name_.take(terms_.name, SOCK_SEQPACKET, kMostVisitors)) return failure;
   if (!process_.engine().control().watch(name_.socket().get(), *this)) return systemFailure("epoll_ctl");
+  if (terms_.endsAtReset && !process_.engine().control().watchChanges(holder_->socket(), *this))
+    return systemFailure("epoll_ctl");
   madeAt_ = engine::steadyNow();
   wakeAt(madeAt_ + std::min(terms_.promptWithin, terms_.lifetime));
   return {};
@@ -21,6 +31,7 @@ Failure Offer::start() {
 
 void Offer::cancel() {
   if (name_.socket()) process_.engine().control().forget(name_.socket().get());
+  if (terms_.endsAtReset && holder_ != nullptr) process_.engine().control().forget(holder_->socket());
   name_.release();
   visitors_.clear();
   holder_ = nullptr;
@@ -44,6 +55,7 @@ void Offer::run(Time now) {
     }
   }
   if (holder_ == nullptr) return;
+  if (terms_.endsAtReset && wasReset(holder_->socket())) return fail({Cause::kNoListener, ECONNREFUSED});
   std::erase(visitors_, nullptr);
   if (now - madeAt_ >= terms_.promptWithin) {
     process_.onUnanswered(terms_.destination);

@@ -15,6 +15,8 @@ class Offer final : public Meeting {
     // Where the connection goes, and how soon an answer counts as prompt. See Process::isUnresponsive().
     std::string destination{};
     Time promptWithin = kNever;
+    // The program waits for the join without the socket, so it can't see for itself that the server has died.
+    bool endsAtReset = false;
   };
 
   Offer(Stack& stack, Process& process, Holder& holder, Terms terms)

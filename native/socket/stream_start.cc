@@ -44,7 +44,8 @@ Failure Stream::offer(const Place& destination, bool needsSdp, bool& worthWaitin
   Offer::Terms terms{.name = offerName(inodeOf(socket())),
                      .lifetime = std::max(kOfferLifetime, longestConnect),
                      .destination = announcedName(destination),
-                     .promptWithin = options.fallbackDelay};
+                     .promptWithin = options.fallbackDelay,
+                     .endsAtReset = needsSdp};
   if (isThroughDirectory(options, destination)) {
     Endpoints endpoints{.local = {}, .remote = destination.address};
     if (Failure failure = chooseSource(socket(), endpoints.remote, endpoints.local)) return started(failure);
