@@ -13,6 +13,9 @@ async function measure(module, { port }, onConnect) {
   return { bytes, speed: bytes / seconds / 1e6, median };
 }
 
+// The server has only just started, and may answer late.
+net.configure({ fallbackDelay: 5000 });
+
 subscribe('sdp-net:resize', ({ socket }) => {
   const { recvSize, recvWindow } = socket.sdpInfo();
   console.log(`Buffers grew to ${recvSize} bytes, and the window to ${recvWindow}.`);

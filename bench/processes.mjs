@@ -6,11 +6,13 @@ import { fileURLToPath } from 'node:url';
 
 const here = fileURLToPath(new URL('.', import.meta.url));
 const started = new Set();
+// A cold or busy server answers late, and a run must not begin on TCP for that.
+const env = { SDP_FALLBACK_DELAY: '5000', ...process.env };
 
 /** A Node process that speaks lines of JSON. `cpus` pins it, as taskset does. */
 export function start(args, cpus) {
   const [command, ...rest] = [...(cpus ? ['taskset', '-c', cpus] : []), process.execPath, ...args];
-  const child = spawn(command, rest, { cwd: here, stdio: ['pipe', 'pipe', 'inherit'] });
+  const child = spawn(command, rest, { cwd: here, env, stdio: ['pipe', 'pipe', 'inherit'] });
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   const exited = once(child, 'exit').then(() => started.delete(child));
   started.add(child);

@@ -24,7 +24,7 @@ test('carries binary data each way, with a half close', async () => {
 });
 
 test("--listen serves one client, and goes on sending after that one's end", async () => {
-  const cat = start(['cat', '--listen', '127.0.0.1:0']);
+  const cat = start(['cat', '--listen', '127.0.0.1:0'], { env: { SDP_FALLBACK_DELAY: '20000' } });
   const socket = await connect(await portOf(cat), HALF_OPEN);
   socket.end('question');
   await cat.printed(/question/);

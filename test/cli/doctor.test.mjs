@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import nodeNet from 'node:net';
 import { expect, test } from 'vitest';
-import { listen, serve } from '../support/index.mjs';
-import { cli, scratch } from './cli.mjs';
+import { drive, listen, serve } from '../support/index.mjs';
+import { cli, scratch, start } from './cli.mjs';
 
 const ignore = (socket) => socket.on('error', () => {});
 
@@ -64,4 +64,16 @@ test('says which transport a client gets, and why', async () => {
   });
   await once(tcp.server.close(), 'close');
   expect(await ask(tcp.port)).toMatchObject({ status: 1, transport: null, error: 'ECONNREFUSED' });
+});
+
+test('a server that answers late is still found to give shm', async () => {
+  const server = drive();
+  const port = await server.run(({ serve }) => serve((socket) => socket.on('error', () => {})));
+  await server.freeze();
+  const doctor = start(['doctor', '--json', '--timeout', '40', `127.0.0.1:${port}`], {
+    env: { NODE_DEBUG: 'sdp' },
+  });
+  await doctor.printed(/established on tcp/);
+  server.thaw();
+  expect(await doctor.next()).toMatchObject({ transport: 'shm' });
 });

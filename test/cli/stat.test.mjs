@@ -9,7 +9,7 @@ const NOBODY = 65534;
 
 function isolated() {
   const directory = `${scratch()}/stat`;
-  const env = { SDP_STAT_DIR: directory };
+  const env = { SDP_STAT_DIR: directory, SDP_FALLBACK_DELAY: '20000' };
   const stat = (...args) => cli(['stat', '--timeout', '20', ...args], { env });
   return { directory, env, stat, files: () => fs.readdirSync(directory) };
 }
@@ -77,6 +77,19 @@ test('covers a worker thread, for as long as it lives', async () => {
   expect((await stat()).stdout).toMatch(new RegExp(`^${child.pid}/1 .* listening`, 'm'));
   await child.run(({ kept }) => kept.worker.terminate());
   expect(files()).toEqual([]);
+});
+
+test('totals count a connection once, however many threads its process has', async () => {
+  const { env, stat } = isolated();
+  const child = await watched(env, 3);
+  await child.run(async ({ require, kept, once }, port) => {
+    const source = `require('sdp-net').connect(${port}, '127.0.0.1', () => require('worker_threads').parentPort.postMessage(0))`;
+    kept.workers = [1, 2].map(() => new (require('node:worker_threads').Worker)(source, { eval: true }));
+    await Promise.all(kept.workers.map((worker) => once(worker, 'message')));
+  }, child.port);
+  await child.run(({ net, until }) => until(() => net.stats().established.shm === 10));
+  const [totals] = (await stat('--json', '--totals')).messages;
+  expect(totals).toMatchObject({ processes: 1, transports: { shm: { open: 10, connections: 10 } } });
 });
 
 test('starts nothing before the first connection or listener, or when off', async () => {

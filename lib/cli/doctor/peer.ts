@@ -22,12 +22,22 @@ function whyThisTransport({ transport, fallbackReason, localAddress }: Socket, a
   return `Only TCP was allowed, by the rules in ${rules}. \`sdp-net explain\` shows which.`;
 }
 
+/** A busy server answers after 'connect', and the stream then joins all the same. */
+async function awaitLateJoin(socket: Socket, milliseconds: number): Promise<void> {
+  if (socket.fallbackReason?.code !== 'SDP_TIMEOUT') return;
+  // Whatever ends the wait, the socket still shows how it connected.
+  const signal = AbortSignal.timeout(Math.floor(milliseconds));
+  await Promise.race([once(socket, 'transportchange', { signal }), once(socket, 'close')]).catch(() => {});
+}
+
 export async function examinePeer(address: Address, { transports, timeout, json }: Request): Promise<number> {
   const name = printable(endpoint(address.host, address.port));
   const socket = limit(connect({ ...address, sdp: { transports } }), timeout);
   try {
     await once(socket, 'connect');
-    const { transport, fallbackReason, remoteAddress } = socket;
+    const { remoteAddress } = socket;
+    await awaitLateJoin(socket, timeout / 2);
+    const { transport, fallbackReason } = socket;
     const why = whyThisTransport(socket, transports !== undefined);
     if (json) printJson({ ...address, address: remoteAddress, transport, why, fallbackReason });
     else {
