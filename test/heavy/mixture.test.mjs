@@ -1,11 +1,12 @@
 import { expect, test } from 'vitest';
 import { drive } from '../support/index.mjs';
 
-/** Gives a process `kept.play(socket)`, which writes, reads, stalls and sometimes aborts as a seed decides. */
+/** Gives a process `kept.add(socket)`, for a game in which it writes, reads, stalls and sometimes aborts, by a seed. */
 function learnToPlay({ kept, seeded, pattern, patternChecker, closed, sleep }, seed) {
   const random = seeded(seed);
   const source = pattern(4 << 20);
-  kept.play = async (socket) => {
+  kept.games = [];
+  kept.add = (socket) => {
     const check = patternChecker();
     const total = random.pick([0, 100, 30_000, 600_000, 4 << 20]);
     const largest = random.pick([200, 5000, 100_000, 2 << 20]);
@@ -17,22 +18,24 @@ function learnToPlay({ kept, seeded, pattern, patternChecker, closed, sleep }, s
     socket.on('end', () => {
       ended = true;
     });
-    socket.on('data', (chunk) => {
-      check(chunk);
-      if (random(20) === 0) setTimeout(() => socket.resume(), random(10), socket.pause());
+    kept.games.push(async () => {
+      socket.on('data', (chunk) => {
+        check(chunk);
+        if (random(20) === 0) setTimeout(() => socket.resume(), random(10), socket.pause());
+      });
+      for (let writes = 0; sent < total && writes < 2000 && socket.writable; writes++) {
+        const chunk = source.subarray(sent, Math.min(total, sent + 1 + random(largest)));
+        sent += chunk.length;
+        const written = new Promise((resolve) => socket.write(chunk, resolve));
+        if (abort && random(10) === 0) break;
+        if (socket.writableNeedDrain) await written;
+        else if (random(200) === 0) await sleep(1);
+      }
+      if (abort && !socket.destroyed) socket[abort]();
+      else socket.end();
+      const error = await closing;
+      return { localPort, remotePort, sent, received: check.bytes, ended, error, aborted: Boolean(abort) };
     });
-    for (let writes = 0; sent < total && writes < 2000 && socket.writable; writes++) {
-      const chunk = source.subarray(sent, Math.min(total, sent + 1 + random(largest)));
-      sent += chunk.length;
-      const written = new Promise((resolve) => socket.write(chunk, resolve));
-      if (abort && random(10) === 0) break;
-      if (socket.writableNeedDrain) await written;
-      else if (random(200) === 0) await sleep(1);
-    }
-    if (abort && !socket.destroyed) socket[abort]();
-    else socket.end();
-    const error = await closing;
-    return { localPort, remotePort, sent, received: check.bytes, ended, error, aborted: Boolean(abort) };
   };
 }
 
@@ -48,25 +51,25 @@ test.each([
   await Promise.all(
     both.map((end, index) => end.run(learnToPlay, Number(process.env.SEED ?? 1) * 2 + index)),
   );
-  const port = await server.run(({ serve, kept }) => {
-    kept.games = [];
-    return serve((socket) => kept.games.push(kept.play(socket)), { allowHalfOpen: true });
-  });
-  const clients = await client.run(
-    async ({ connect, kept }, options) => {
-      const results = [];
-      const lane = async () => {
-        for (let i = 0; i < 12; i++) results.push(await kept.play(await connect(options)));
-      };
-      await Promise.all(Array.from({ length: 25 }, lane));
-      return results;
-    },
-    { host: '127.0.0.1', port, allowHalfOpen: true },
-  );
-  const servers = await server.run(async ({ kept, until }) => {
-    await until(() => kept.games.length === 300);
-    return Promise.all(kept.games);
-  });
+  const port = await server.run(({ serve, kept }) => serve(kept.add, { allowHalfOpen: true }));
+  // All are made first, since a reset that comes early enough fails the connect, as on TCP.
+  for (let count = 1; count <= 300; count++) {
+    await client.run(async ({ connect, kept }, options) => kept.add(await connect(options)), {
+      host: '127.0.0.1',
+      port,
+      allowHalfOpen: true,
+    });
+  }
+  await server.run(({ kept, until }) => until(() => kept.games.length === 300));
+  const playAll = async ({ kept }) => {
+    const results = [];
+    const lane = async () => {
+      while (kept.games.length > 0) results.push(await kept.games.shift()());
+    };
+    await Promise.all(Array.from({ length: 25 }, lane));
+    return results;
+  };
+  const [servers, clients] = await Promise.all(both.map((end) => end.run(playAll)));
 
   for (const one of clients) {
     const other = servers.find(({ remotePort }) => remotePort === one.localPort);
@@ -84,9 +87,9 @@ test.each([
   }
   for (const end of both) {
     const stats = await end.run(({ net, until }) =>
-      until(() => net.stats().connections === 0 && net.stats()),
+      until(() => net.stats().connections + net.stats().bufferBytes === 0 && net.stats()),
     );
-    expect(stats).toMatchObject({ bufferBytes: 0, largeSockets: 0, protocolErrors: 0 });
+    expect(stats).toMatchObject({ largeSockets: 0, protocolErrors: 0 });
     expect(stats.resizesGranted).toBeGreaterThan(0);
   }
 });

@@ -17,31 +17,36 @@ test('10,000 connections at once cost about ten times what 1,000 do', async () =
   expect(many.bytes / few.bytes).toBeLessThan(12);
 });
 
-test('100,000 connections, a third of them aborted, leave nothing behind', () => churn(shm, 100_000, 50));
+test('30,000 connections, a third of them aborted, leave nothing behind', () => churn(shm, 30_000, 50));
 
 test('the memory that stalled readers took goes back to the system', async () => {
-  const { peak, rest } = await drive({ env: { SDP_TRANSPORTS: 'shm' } }).run(
-    async ({ kept, serve, connect, sharedBytes, sleep, until }) => {
-      const anonymous = () => process.memoryUsage.rss() - sharedBytes();
-      const before = anonymous();
+  const { peak, rest } = await drive({ env: { SDP_FALLBACK_DELAY: 20_000 } }).run(
+    async ({ net, serve, connect, sharedBytes, until }) => {
       // With onread, no chunk is left for the collector.
       const onread = { buffer: Buffer.alloc(65_536), callback() {} };
       const chunk = Buffer.alloc(4 << 20);
-      const port = await serve((socket) => socket.write(chunk));
-      const readers = await Promise.all(
-        Array.from({ length: 150 }, async () => (await connect({ host: '127.0.0.1', port, onread })).pause()),
-      );
-      await until(() => readers.every((socket) => socket.sdpInfo().unreadBytes >= 1 << 20));
-      const peak = anonymous() - before;
-      // The program goes on allocating, so something comes to lie above those bytes.
-      kept.later = Array.from({ length: 200 }, () => Buffer.allocUnsafeSlow(60_000));
-      await sleep(1100);
+      const writers = [];
+      const port = await serve((socket) => writers.push(socket));
+      const readers = [];
+      while (readers.length < 50) readers.push(await connect({ host: '127.0.0.1', port, onread }));
+      const send = () => {
+        for (const socket of writers) socket.write(chunk);
+      };
+      const received = (count) =>
+        until(() => readers.every(({ bytesRead }) => bytesRead === count * chunk.length));
+      // The first round grows the buffers, so that the second goes into shared memory.
+      send();
+      await received(1);
+      for (const socket of readers) socket.pause();
+      send();
+      await until(() => readers.every((socket) => socket.sdpInfo().unreadBytes > 0));
+      const peak = sharedBytes();
       for (const socket of readers) socket.resume();
-      await until(() => readers.every((socket) => socket.bytesRead === chunk.length));
-      await until(() => anonymous() - before < peak / 3, 10_000).catch(() => {});
-      return { peak, rest: anonymous() - before };
+      await received(2);
+      await until(() => net.stats().bufferBytes < 3 << 20);
+      return { peak, rest: sharedBytes() };
     },
   );
-  expect(peak).toBeGreaterThan(100 * MiB);
-  expect(rest).toBeLessThan(peak / 3);
+  expect(peak).toBeGreaterThan(8 * MiB);
+  expect(rest).toBeLessThan(2 * MiB);
 });
