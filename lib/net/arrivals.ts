@@ -31,7 +31,7 @@ import { claimSocket } from './socket.js';
 
 const PASSED_ON: Failure = { cause: Cause.PassedOn, errno: errno('ENOTCONN'), detail: '' };
 
-function adopt(handle: Handle | null | undefined, role: SocketState['role']): void {
+function adopt(handle: Handle | null | undefined, role: SocketState['role'], sender: number): void {
   if (!isTcpHandle(handle) || handle[kAdopted]) return;
   const socket = handle[kOwner] as NodeSocket | undefined;
   if (socket?._handle !== handle) return;
@@ -45,7 +45,7 @@ function adopt(handle: Handle | null | undefined, role: SocketState['role']): vo
   const settings = settingsFor(undefined);
   if (!transportsFor(settings, role, server.address, server.port).includes('shm')) return;
   const token = newToken();
-  const outcome = joins.adopt(handle.fd, settings.profile, token);
+  const outcome = joins.adopt(handle.fd, settings.profile, token, sender);
   if (typeof outcome !== 'number') return;
 
   const join = new Join(token, handle, settings, PASSED_ON);
@@ -60,20 +60,27 @@ function adopt(handle: Handle | null | undefined, role: SocketState['role']): vo
 }
 
 /** It runs before Node's listener, which makes the socket, and so its tick comes before that of 'message'. */
-function onHandleMessage(message: HandleMessage, handle: Handle | undefined): void {
-  if (message.type === 'net.Socket') nextTick(adopt, handle, message.key ? 'server' : 'client');
+function onHandleMessage(
+  sender: number | undefined,
+  message: HandleMessage,
+  handle: Handle | undefined,
+): void {
+  if (message.type === 'net.Socket') nextTick(adopt, handle, message.key ? 'server' : 'client', sender ?? 0);
 }
 
 /** Those that come with a message, from the parent or from a child. */
 export function watchForSentSockets(): void {
   subscribe('child_process', (message) => {
-    (message as { process: ChildProcess }).process.prependListener(HANDLE_MESSAGE, onHandleMessage);
+    const child = (message as { process: ChildProcess }).process;
+    child.prependListener(HANDLE_MESSAGE, (sent, handle) => onHandleMessage(child.pid, sent, handle));
   });
   if (!process.channel) return;
-  (process as NodeJS.EventEmitter).prependListener(HANDLE_MESSAGE, onHandleMessage);
+  // It changes when the parent exits, which may be before its last socket has arrived.
+  const { ppid } = process;
+  (process as NodeJS.EventEmitter).prependListener(HANDLE_MESSAGE, onHandleMessage.bind(null, ppid));
   // Messages arrive while `--import` is still loading this.
   for (const socket of undeliveredHandles()) {
-    if (socket instanceof net.Socket) adopt((socket as NodeSocket)._handle, 'server');
+    if (socket instanceof net.Socket) adopt((socket as NodeSocket)._handle, 'server', ppid);
   }
 }
 
@@ -83,6 +90,6 @@ export function watchForMovedSockets(): void {
   const deserialize = Reflect.get(net.Socket.prototype, kDeserialize);
   Reflect.set(net.Socket.prototype, kDeserialize, function (this: NodeSocket, data: unknown) {
     deserialize.call(this, data);
-    adopt(this._handle, 'server');
+    adopt(this._handle, 'server', process.pid);
   });
 }

@@ -138,7 +138,12 @@ class Joins {
   }
 
   Napi::Value answer(Call call) { return outcome(call, begin(call, &sockets::Stream::answer, true), true); }
-  Napi::Value adopt(Call call) { return outcome(call, begin(call, &sockets::Stream::adopt, false), false); }
+
+  Napi::Value adopt(Call call) {
+    const pid_t sender = call[3].As<Napi::Number>().Int32Value();
+    const auto start = [sender](sockets::Stream& stream) { return stream.adopt(sender); };
+    return outcome(call, begin(call, start, false), false);
+  }
 
   Napi::Value joinedInfo(Call call) {
     ConnectionReport report;
@@ -182,7 +187,7 @@ class Joins {
   }
 
   // The arguments are a descriptor, a profile and a token.
-  Failure begin(Call call, Failure (sockets::Stream::*how)(), bool accepted) const {
+  Failure begin(Call call, const std::function<Failure(sockets::Stream&)>& start, bool accepted) const {
     Failure failure;
     Process* process = Process::open(failure);
     if (process == nullptr) return failure;
@@ -190,7 +195,7 @@ class Joins {
     hooks::Tracking details = tracking(call[1], call[2], accepted);
     const Lock lock(process->engine());
     hooks::TrackedSocket* socket = hooks::TrackedSocket::create(*process, fd, std::move(details), failure);
-    return socket != nullptr ? (socket->stream().*how)() : failure;
+    return socket != nullptr ? start(socket->stream()) : failure;
   }
 
   uv_loop_t* uvLoop_ = nullptr;

@@ -3,6 +3,9 @@
 #pragma once
 
 #include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
 
 namespace sdp::sockets {
 
@@ -18,6 +21,17 @@ inline HandOverMark markOf(int socket) {
   return (status.st_mode & S_IXOTH) == 0 ? HandOverMark::kReleased : HandOverMark::kLeftSdp;
 }
 
-inline void setMark(int socket, HandOverMark mark) { fchmod(socket, static_cast<mode_t>(mark)); }
+// A holder without sdp-net passes on a mark that no longer holds. So the inode's modification time names the
+// process that made it.
+inline bool isMarkedBy(int socket, pid_t process) {
+  struct stat status{};
+  return fstat(socket, &status) == 0 && status.st_mtim.tv_sec == process;
+}
+
+inline void setMark(int socket, HandOverMark mark) {
+  const std::array<timespec, 2> times{timespec{0, UTIME_OMIT}, timespec{getpid(), 0}};
+  if (mark != HandOverMark::kNone) futimens(socket, times.data());
+  fchmod(socket, static_cast<mode_t>(mark));
+}
 
 }  // namespace sdp::sockets

@@ -49,8 +49,8 @@ class Stream final : public Task, private Holder, private join::JoinedStream::Ow
   Failure offer(const Place& destination, bool needsSdp, bool& worthWaiting);
   // For an accepted socket.
   Failure answer();
-  // For a connected socket that has come from another process.
-  Failure adopt();
+  // For a connected socket that has come straight from the process `sender`.
+  Failure adopt(pid_t sender);
 
   // The program's calls, with the results of recv(2), send(2) and shutdown(2).
   int64_t read(MutableBytes out) { return diverts() ? joined_->read(out) : kernel_.receive(out); }
