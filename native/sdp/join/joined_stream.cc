@@ -68,7 +68,7 @@ int64_t JoinedStream::read(MutableBytes out) {
 // A FIN that the peer did not announce means that it has died, and can come before the link's own news of
 // that.
 void JoinedStream::noticePeersDeath() {
-  if (peerGone() || state() != State::kJoined || peerEnded() || writer_.unreadByPeer() == 0) return;
+  if (peerGone() || state() != State::kJoined || peerEnded()) return;
   writer_.onPeerGone();
 }
 
