@@ -1,5 +1,6 @@
 // What a process that passes a socket on tells its next holder. The mark is kept in the permission bits of
-// the socket's inode, which mean nothing on a socket, so it goes wherever the descriptor does.
+// the socket's inode, which mean nothing on a socket, so it goes wherever the descriptor does. The sticky
+// bit is taken: it labels a socket of RDMA's relay.
 #pragma once
 
 #include <sys/stat.h>
@@ -11,13 +12,13 @@ namespace sdp::sockets {
 
 enum class HandOverMark : mode_t {
   kNone = 0777,
-  kLeftSdp = 01777,   // its peer has sdp-net, but the sender still holds it too
-  kReleased = 01776,  // the sender has closed it, and gave it to nobody else
+  kLeftSdp = 04777,   // its peer has sdp-net, but the sender still holds it too
+  kReleased = 04776,  // the sender has closed it, and gave it to nobody else
 };
 
 inline HandOverMark markOf(int socket) {
   struct stat status{};
-  if (fstat(socket, &status) != 0 || (status.st_mode & S_ISVTX) == 0) return HandOverMark::kNone;
+  if (fstat(socket, &status) != 0 || (status.st_mode & S_ISUID) == 0) return HandOverMark::kNone;
   return (status.st_mode & S_IXOTH) == 0 ? HandOverMark::kReleased : HandOverMark::kLeftSdp;
 }
 
