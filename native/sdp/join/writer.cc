@@ -19,6 +19,8 @@ int64_t Writer::write(Gather& bytes) {
   if (paths_.error != 0) return -paths_.takeError();
   if (broken_ || ended()) return -EPIPE;
   sendOwed();
+  // Even an empty write reports a reset.
+  if (size == 0) return paths_.kernel.send(bytes);
 
   const size_t done = divert(bytes);
   int64_t rest = bytes.size() > 0 ? -EAGAIN : 0;
