@@ -13,10 +13,11 @@ export async function compareOn(machine, options) {
 }
 
 export async function expectNoDifference(transport, count, machine = local) {
-  const { difference, raced, onSdp } = await compareOn(machine, { first, count, transport });
+  const { difference, raced, onSdp, changed } = await compareOn(machine, { first, count, transport });
   const replay = `SEED=${difference?.seed} SCRIPTS=1 replays ${JSON.stringify(difference?.script)}`;
   expect(difference?.actual, replay).toEqual(difference?.expected);
-  // Some stop early at a race, and some destroy the client before it connects.
+  // On RDMA some stop early at a race, and some destroy the client before it connects.
   expect(raced).toBeLessThanOrEqual(Math.ceil(count / 4));
   expect(onSdp).toBeGreaterThanOrEqual(Math.floor(count * 0.8));
+  if (transport === 'shm') expect(changed).toBeGreaterThanOrEqual(Math.floor(count / 10));
 }

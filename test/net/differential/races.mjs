@@ -1,5 +1,5 @@
 // Around a reset, TCP's own outcome depends on the network's timing, and loopback shows only one of those that
-// are possible. A script stops at such a point. docs/differences.md lists them, and closing.test.mjs pins ours.
+// are possible. On RDMA a script stops at such a point. docs/differences.md lists them.
 
 const unreadBy = (reader, writer) => (writer?._bytesDispatched ?? 0) - (reader?.bytesRead ?? 0);
 

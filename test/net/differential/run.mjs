@@ -1,4 +1,5 @@
 // Runs a script over one implementation of net, and returns all that its two ends could observe.
+import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout as sleep, setImmediate as turn } from 'node:timers/promises';
@@ -41,8 +42,9 @@ class End {
   aborter = new AbortController();
   #run;
 
-  constructor(plan) {
+  constructor(plan, isRdma) {
     this.plan = plan;
+    this.isRdma = isRdma;
     this.reactions = new Map(plan.reactions);
   }
 
@@ -77,7 +79,7 @@ class End {
         this.react(event);
       });
     }
-    watchForRaces(this);
+    if (this.isRdma) watchForRaces(this);
     if (!this.plan.flowing) socket.pause();
     socket.on('data', (chunk) => this.receive(chunk));
   }
@@ -89,11 +91,14 @@ class End {
       const args = argument ? writeArguments(argument) : [];
       result = socket[method](...args, (error) => this.note(`${method} callback`, error));
     } else if (method === 'burst') {
-      // It may arrive in other chunks than on TCP, which shows if the reader stops or acts at the first.
+      // On RDMA it may arrive in other chunks than on TCP, which shows if the reader stops or acts at the first.
       // Once this end has ended, whether the peer has heard of that yet is a race.
-      if (!this.peer.isSink || !socket.writable) return;
+      if (this.isRdma && !(this.peer.isSink && socket.writable)) return;
       for (let size = 1; size <= argument; size++)
         this.call(['write', { kind: 'buffer', size, offset: size }]);
+    } else if (method === 'shareWithChild') {
+      if (socket._handle && !socket.connecting)
+        spawnSync('true', { stdio: ['ignore', 'ignore', 'ignore', socket._handle.fd] });
     } else if (method === 'destroyWithError') socket.destroy(new Error('given up'));
     else if (method === 'abort') this.aborter.abort();
     else result = socket[method](argument);
@@ -107,7 +112,7 @@ class End {
   }
 
   snapshot() {
-    const names = this.socket?.errored?.syscall === 'write' ? STATE : [...STATE, 'bytesWritten'];
+    const names = this.isRdma && this.socket?.errored?.syscall === 'write' ? STATE : [...STATE, 'bytesWritten'];
     this.note('state', ...names.map((name) => `${name}=${this.socket?.[name]}`));
     this.settled = this.log.length;
     this.writesThisStep = 0;
@@ -121,7 +126,7 @@ const LATEST_MS = 5000;
 const progressOf = (ends) => ends.flatMap((end) => [end.log.length, end.socket?.bytesRead ?? -1]);
 
 /**
- * Waits until nothing is on its way, and returns how far the ends have got. RDMA connects in its own time, so given
+ * Waits until nothing is on its way, and returns how far the ends have got. SDP connects in its own time, so given
  * the `milestone` that TCP reached at this step, it first waits for that. What is missing then is a difference.
  */
 async function settle(ends, flush, milestone = []) {
@@ -152,14 +157,16 @@ async function flood(from, to, size) {
   for (let waited = 0; to.socket.bytesRead < total && waited < 20_000; waited++) await sleep(1);
 }
 
-export async function runScript({ net, host, sdp, flush }, script, expectedMilestones = []) {
-  const client = new End(script.client);
-  const server = new End(script.server);
+export async function runScript({ net, host, flush, isRdma, ...network }, script, expectedMilestones = []) {
+  const sdp = script.joinsLate ? { fallbackDelay: 0 } : network.sdp;
+  const client = new End(script.client, isRdma);
+  const server = new End(script.server, isRdma);
   const ends = [client, server];
   client.peer = server;
   server.peer = client;
 
   const milestones = [];
+  const transports = new Set();
   const settleStep = async () =>
     milestones.push(await settle(ends, flush, expectedMilestones[milestones.length]));
 
@@ -167,6 +174,8 @@ export async function runScript({ net, host, sdp, flush }, script, expectedMiles
   const listener = net.createServer({ allowHalfOpen, highWaterMark, pauseOnConnect, noDelay: true, sdp });
   listener.on('connection', (socket) => {
     server.attach(socket);
+    transports.add(socket.transport);
+    socket.on('transportchange', ({ to }) => transports.add(to));
   });
   await once(listener.listen(0, host), 'listening');
 
@@ -205,6 +214,6 @@ export async function runScript({ net, host, sdp, flush }, script, expectedMiles
     observed: { client: seenByClient, server: seenByServer },
     raced,
     milestones,
-    transport: server.socket?.transport,
+    transports,
   };
 }

@@ -56,3 +56,11 @@ export function makeScript(seed) {
     ),
   };
 }
+
+/** For shared memory, where a stream may join after its first bytes, and leaves when a child is given it. */
+export function withJoinsAndLeaves(script, seed) {
+  const random = seeded(-seed);
+  const { calls } = random.pick(script.steps);
+  if (random(3) === 0) calls?.splice(random(calls.length + 1), 0, ['shareWithChild']);
+  return { ...script, joinsLate: random(4) === 0 };
+}

@@ -20,6 +20,7 @@ class End {
   /** Whether it has read its peer's end or reset. */
   sawEnd = false;
   closed = false;
+  died = false;
 
   constructor(name) {
     this.name = name;
@@ -133,6 +134,9 @@ class Script {
 
   /** The first write draws a reset, and the second fails. */
   writeToClosed(end) {
+    // Nothing in shared memory tells of a death, so writes succeed until the process has heard of it.
+    if (end.peer.died && !end.sawEnd) this.resume(end);
+    if (end.closed) return;
     for (let i = 0; i < 2; i++) this.add(end, 'write', ...this.count(end, 100), 100);
     end.closed = true;
   }
@@ -226,7 +230,8 @@ class Script {
     if (end.closed) return;
     // Whether a reader meets the last bytes and the reset together is a race.
     if (resets && peer.flowing && !peer.closed) this.catchUp(peer);
-    this.add(end, how.startsWith('SIG') || how === 'exit' ? 'die' : 'close', how);
+    end.died = how.startsWith('SIG') || how === 'exit';
+    this.add(end, end.died ? 'die' : 'close', how);
     end.closed = true;
     this.isReset = resets;
     if (peer.flowing && !peer.closed && !peer.sawEnd) this.awaitEnd(peer);
