@@ -46,7 +46,9 @@ function transportOf(socket: NodeSocket): Transport | undefined {
   const known = peekState(socket)?.transportNow;
   const handle = socket._handle;
   if (known || !handle || socket.connecting) return known;
-  return rdma?.transportOf(handle) ?? (socket.localPort === undefined ? 'ipc' : 'tcp');
+  // A socket that was made from another's handle knows nothing of how that came to be.
+  const beneath = joinBeneath(socket)?.transport ?? rdma?.transportOf(handle);
+  return beneath ?? (socket.localPort === undefined ? 'ipc' : 'tcp');
 }
 
 /**

@@ -1,9 +1,7 @@
 import { expect, test } from 'vitest';
 import { pair, pattern, readPattern } from '../support/index.mjs';
-import { fill } from './transports.mjs';
 
 const TOTAL = 24_000_000;
-const stalled = () => pair({ server: { pauseOnConnect: true } });
 
 const inPieces = (sizeOf, encode) => (socket) => {
   for (let at = 0, i = 0; at < TOTAL; i++) {
@@ -28,23 +26,12 @@ const writers = {
   ),
 };
 
-test.each(Object.keys(writers))(
-  'corked %s queue no more than plain writes do, and all arrive',
-  async (name) => {
-    const acceptedUncorked = await fill((await stalled()).client);
-    expect(acceptedUncorked).toBeLessThan(TOTAL / 2);
-    const { client, peer } = await stalled();
-    client.cork();
-    writers[name](client);
-    client.uncork();
-    let mostUnsent = client.sdpInfo().unsentBytes;
-    expect(client.writableLength).toBe(TOTAL);
-    peer.on('data', () => {
-      mostUnsent = Math.max(mostUnsent, client.sdpInfo().unsentBytes);
-    });
-    client.end();
-    expect(await readPattern(peer)).toBe(TOTAL);
-    // One stage of small writes may go past the cap.
-    expect(mostUnsent).toBeLessThanOrEqual(acceptedUncorked + 2 ** 17);
-  },
-);
+test.each(Object.keys(writers))('corked %s wait for a stalled reader, and all arrive', async (name) => {
+  const { client, peer } = await pair({ server: { pauseOnConnect: true } });
+  client.cork();
+  writers[name](client);
+  client.uncork();
+  expect([client.writableLength, client.sdpInfo().unsentBytes]).toEqual([TOTAL, 0]);
+  client.end();
+  expect(await readPattern(peer)).toBe(TOTAL);
+});

@@ -1,87 +1,111 @@
-// An SDP attempt takes nothing from the time that a connect has for TCP.
-import { describe, expect, test } from 'vitest';
-import { preloaded } from '../preload/support.mjs';
-import { drive } from '../support/index.mjs';
+// How long a connect waits for SDP, and what becomes of an answer that is later than that.
+import { once } from 'node:events';
+import tcp from 'node:net';
+import net from 'sdp-net';
+import { expect, test } from 'vitest';
+import { closed, drive, listen, owned, pattern, readPattern, serve, until } from '../support/index.mjs';
 
-/** A stopped server: its kernel still accepts TCP, and SDP gets no answer. */
-async function silentServer() {
+const host = '127.0.0.1';
+const FOR_EVER = 3_600_000;
+
+/** An echo server that is stopped, or whose JavaScript is blocked. Its kernel accepts, and no offer is answered. */
+async function silentServer(how = 'stopped') {
   const server = drive();
-  const port = await server.run(({ serve }) => serve(() => {}, {}, { host: '127.0.0.1', port: 0 }));
-  await server.freeze();
-  return port;
+  const port = await server.run(({ serve }) =>
+    serve((socket) => socket.on('error', () => {}).pipe(socket), {}, { host: '127.0.0.1', port: 0 }),
+  );
+  if (how === 'stopped') return { port, wake: await server.freeze().then(() => server.thaw) };
+  server.run(({ block }) => block()).catch(() => {});
+  return { port, wake: await server.blocked() };
 }
 
-/**
- * Connects over a network on which TCP takes `latency` ms (null is for ever), with the loop stalled for `stall` ms just
- * after TCP has started. Gives the events up to the outcome.
- */
-async function connectSlowly({ require }, { latency = 0, stall = 0, twoAddresses, secure, ...options }) {
-  const { TCP } = process.binding('tcp_wrap');
-  const { connect } = TCP.prototype;
-  TCP.prototype.connect = function (...args) {
-    if (stall) setImmediate(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, stall));
-    if (latency === 0) return connect.apply(this, args);
-    if (latency !== null) setTimeout(() => connect.apply(this, args), latency);
-    return 0;
-  };
-  const addresses = [
-    { address: '127.0.0.1', family: 4 },
+test('a connect does not wait where no listener has announced itself', async () => {
+  const { port } = await listen(tcp.createServer());
+  const client = owned(net.connect({ host, port, sdp: { fallbackDelay: FOR_EVER } }));
+  await once(client, 'connect');
+  expect([client.transport, client.fallbackReason.code]).toEqual(['tcp', 'SDP_NO_LISTENER']);
+});
+
+test('a server does not wait for a client that has made no offer', async () => {
+  const { server, port } = await serve(undefined, { sdp: { fallbackDelay: FOR_EVER } });
+  owned(tcp.connect(port, host));
+  const [peer] = await once(server, 'connection');
+  expect([peer.transport, peer.fallbackReason.code]).toEqual(['tcp', 'SDP_CLIENT_USED_TCP']);
+});
+
+test.each(['stopped', 'blocked'])('clients of a server that is %s start on TCP, and join later', async (how) => {
+  const { port, wake } = await silentServer(how);
+  const clients = [0, 1, 4097, 1_000_000].map((early) => ({ early, socket: owned(net.connect(port, host)) }));
+  await Promise.all(clients.map(({ socket }) => once(socket, 'connect')));
+  for (const { socket, early } of clients) {
+    expect([socket.transport, socket.fallbackReason.code]).toEqual(['tcp', 'SDP_TIMEOUT']);
+    socket.write(pattern(early));
+  }
+  const changes = Promise.all(clients.map(({ socket }) => once(socket, 'transportchange')));
+  wake();
+  expect((await changes).flat()).toMatchObject(Array(4).fill({ from: 'tcp', to: 'shm' }));
+  for (const { socket, early } of clients) {
+    const echoed = readPattern(socket);
+    await until(() => socket.bytesRead === early);
+    const { bytesSent } = net.stats();
+    socket.end(pattern(100, early));
+    expect([await echoed, net.stats().bytesSent - bytesSent]).toEqual([early + 100, 100]);
+    expect([socket.transport, socket.fallbackReason]).toEqual(['shm', undefined]);
+  }
+});
+
+test('a client that does not allow TCP waits for the join, and sends nothing before it', async () => {
+  const { port, wake } = await silentServer();
+  const client = owned(net.connect({ host, port, sdp: { transports: ['shm'] } })).end(pattern(100));
+  await once(owned(net.connect(port, host)), 'connect');
+  expect([client.connecting, client.writableLength]).toEqual([true, 100]);
+  wake();
+  expect([await readPattern(client), client.transport]).toEqual([100, 'shm']);
+});
+
+const lookup = (_name, _options, done) =>
+  done(null, [
+    { address: host, family: 4 },
     { address: '::1', family: 6 },
-  ];
-  const lookup = (_name, _options, done) => done(null, addresses);
-  const where = twoAddresses ? { host: 'both.test', lookup, autoSelectFamily: true } : { host: '127.0.0.1' };
-  const socket = require(secure ? 'node:tls' : 'node:net').connect({ ...where, ...options });
-  const alive = setTimeout(() => {}, 20_000);
+  ]);
+
+/** The events up to the outcome of a connect. */
+async function eventsOf(options) {
+  const socket = owned(net.connect({ ...options, port: (await silentServer()).port }));
   const events = [];
   socket.on('connectionAttemptTimeout', () => events.push('next address'));
   await new Promise((resolve) => {
     for (const event of ['connect', 'timeout', 'error']) socket.on(event, () => resolve(events.push(event)));
   });
-  clearTimeout(alive);
-  socket.destroy();
-  return { events, reason: socket.fallbackReason?.code };
+  return [...events, socket.transport];
 }
 
-const run = async (options, env) =>
-  preloaded(connectSlowly, {
-    args: [{ port: await silentServer(), ...options }],
-    env: { SDP_FALLBACK_DELAY: '400', ...env },
-  }).result();
-
-describe.each([
+test.each([
   [
     'the time for each address',
-    { twoAddresses: true, autoSelectFamilyAttemptTimeout: 300 },
+    { host: 'both.test', lookup, autoSelectFamily: true, autoSelectFamilyAttemptTimeout: 500 },
     ['next address', 'error'],
   ],
-  ["the socket's timeout", { timeout: 300 }, ['timeout']],
-])('%s', (_, limit, onExpiry) => {
-  const connected = { events: ['connect'], reason: 'SDP_TIMEOUT' };
-
-  test.each([false, true])('is all left to a slow TCP, with TLS %s', async (secure) => {
-    expect(await run({ ...limit, secure, latency: 260 })).toMatchObject(connected);
-  });
-
-  test('does not end a TCP connect that finished while the loop was stalled', async () => {
-    expect(await run({ ...limit, stall: 350 })).toMatchObject(connected);
-  });
-
-  test('still ends a TCP connect that gets no answer', async () => {
-    expect((await run({ ...limit, latency: null })).events).toEqual(onExpiry);
-  });
-
-  test('still ends an SDP attempt where TCP is not allowed', async () => {
-    expect((await run(limit, { SDP_TRANSPORTS: 'shm' })).events).toEqual(onExpiry);
-  });
+  ["the socket's timeout", { host, timeout: 500 }, ['timeout']],
+])('%s ends the wait, and is a failure only where TCP is not allowed', async (_, limit, onExpiry) => {
+  const outcomes = await Promise.all([
+    eventsOf({ ...limit, sdp: { fallbackDelay: FOR_EVER } }),
+    eventsOf({ ...limit, sdp: { transports: ['shm'] } }),
+  ]);
+  expect(outcomes).toEqual([
+    ['connect', 'tcp'],
+    [...onExpiry, undefined],
+  ]);
 });
 
-test('a TLS socket over a connecting one still times out, if its handshake gets no answer', async () => {
-  async function secure({ require }, port) {
-    const socket = require('node:net').connect(port, '127.0.0.1');
-    await require('node:events').once(require('node:tls').connect({ socket }).setTimeout(100), 'timeout');
-    socket.destroy();
-    return socket.transport;
-  }
-  const options = { args: [await silentServer()], env: { SDP_FALLBACK_DELAY: '400' } };
-  expect(await preloaded(secure, options).result()).toBe('tcp');
+test('destroy() ends the wait, and runs the callbacks of early writes', async () => {
+  const { port } = await silentServer();
+  const client = net.connect({ host, port, sdp: { fallbackDelay: FOR_EVER } });
+  const written = new Promise((resolve) => client.write('early', resolve));
+  await once(owned(net.connect(port, host)), 'connect');
+  expect(client.connecting).toBe(true);
+  expect(await Promise.all([closed(client.destroy()), written])).toMatchObject([
+    undefined,
+    { code: 'ERR_SOCKET_CLOSED_BEFORE_CONNECTION' },
+  ]);
 });

@@ -1,12 +1,12 @@
 // A child is one end of a connection, and this process watches what its exit or death looks like.
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
-import { closed, local, readAll, readPattern, serve, sleep } from '../support/index.mjs';
-import { onEachTransport } from './transports.mjs';
+import { closed, local, readAll, readPattern, serve, sleep, until } from '../support/index.mjs';
+import { onEachTransport, PATIENT, PATIENT_SERVER } from './transports.mjs';
 
 /** Runs `act(socket, tools, ...args)` in a child once it has connected. The peer here starts paused. */
-async function withChild(transport, act, { args = [], env, sdp } = {}) {
-  const { server, port } = await serve(undefined, { pauseOnConnect: true, allowHalfOpen: true, sdp });
+async function withChild(transport, act, ...args) {
+  const { server, port } = await serve(undefined, { pauseOnConnect: true, allowHalfOpen: true, ...PATIENT_SERVER });
   const child = local.node(
     ({ net, require, send }, port, source, args) => {
       const { pattern } = require('./test/support/data.cjs');
@@ -14,16 +14,15 @@ async function withChild(transport, act, { args = [], env, sdp } = {}) {
         new Function(`return ${source}`)()(socket, { net, bytes: pattern, send }, ...args),
       );
     },
-    { args: [port, String(act), args], env: { SDP_TRANSPORTS: transport, ...env } },
+    { args: [port, String(act), args], env: transport === 'tcp' ? { SDP_TRANSPORTS: 'tcp' } : PATIENT },
   );
   const [peer] = await once(server, 'connection');
   expect(peer.transport).toBe(transport);
   return { child, peer };
 }
 
-// A new connection has credit for far less, so most of it is still in the child when that exits.
+// A new connection has credit for far less, so small writes begin on SDP and then overflow.
 const ACCEPTED = 48_000;
-const PATIENT = { args: [ACCEPTED], env: { SDP_EXIT_LINGER: '20000' } };
 
 const EXITS = {
   'process.exit()': (socket, { bytes }, size) => {
@@ -49,7 +48,7 @@ const EXITS = {
 
 onEachTransport((transport) => {
   test.each(Object.keys(EXITS))('what was accepted arrives, with an orderly end, after %s', async (name) => {
-    const { child, peer } = await withChild(transport, EXITS[name], PATIENT);
+    const { child, peer } = await withChild(transport, EXITS[name], ACCEPTED);
     expect(await readPattern(peer)).toBe(ACCEPTED);
     expect((await child.exit()).status).toBe(name === 'an uncaught exception' ? 1 : 0);
   });
@@ -60,15 +59,13 @@ onEachTransport((transport) => {
         socket.write(bytes(size));
         process.exit(7);
       });
-    const { child, peer } = await withChild(transport, answer, PATIENT);
+    const { child, peer } = await withChild(transport, answer, ACCEPTED);
     peer.write('?');
     expect([await readPattern(peer), (await child.exit()).status]).toEqual([ACCEPTED, 7]);
   });
 
   test("nothing is lost by exiting at 'finish'", async () => {
-    const { peer } = await withChild(transport, (socket, { bytes }) => socket.end(bytes(6e6), process.exit), {
-      env: { SDP_EXIT_LINGER: '0' },
-    });
+    const { peer } = await withChild(transport, (socket, { bytes }) => socket.end(bytes(6e6), process.exit));
     expect(await readPattern(peer)).toBe(6e6);
   });
 
@@ -95,36 +92,25 @@ onEachTransport((transport) => {
     child.kill(how === 'exit' ? 'SIGTERM' : 'SIGKILL');
     expect(await closed(peer.resume())).toMatchObject({ code: 'ECONNRESET', syscall: 'read' });
   });
-});
 
-const fillAndExit = (socket, { bytes, send }) => {
-  socket.write(bytes(2 ** 24));
-  setTimeout(() => {
-    send(Date.now());
-    process.exit();
-  }, 50);
-};
-
-test('exit with a write unfinished is a reset', async () => {
-  const { child, peer } = await withChild('shm', fillAndExit, { env: { SDP_EXIT_LINGER: '0' } });
-  await child.exit();
-  await expect(readPattern(peer)).rejects.toMatchObject({ code: 'ECONNRESET' });
-});
-
-test('a stalled reader holds an exit up for exitLinger, and then sees a reset', async () => {
-  const writeAndExit = (socket, { bytes, send }, size) => {
-    socket.write(bytes(size));
-    send([socket.writableLength, Date.now()]);
-    process.exit();
-  };
-  const { child, peer } = await withChild('shm', writeAndExit, {
-    args: [ACCEPTED],
-    env: { SDP_EXIT_LINGER: '300' },
-    sdp: { recvWindow: 1, rcvbufScale: 1 },
+  test('exit with a write unfinished is an orderly end, after the part that was taken', async () => {
+    const { child, peer } = await withChild(transport, (socket, { bytes, send }) => {
+      socket.write(bytes(2 ** 25));
+      send(2 ** 25 - socket._handle.writeQueueSize);
+      process.exit();
+    });
+    const taken = await child.next();
+    await child.exit();
+    expect(await readPattern(peer)).toBe(taken);
   });
-  const [notAccepted, exitingAt] = await child.next();
-  await child.exit();
-  expect(notAccepted).toBe(0);
-  expect(Date.now() - exitingAt).toBeGreaterThan(290);
-  await expect(readPattern(peer)).rejects.toMatchObject({ code: 'ECONNRESET' });
+
+  test('a write fails with EPIPE once the end of a killed peer has been read', async () => {
+    const { child, peer } = await withChild(transport, (_, { send }) => send());
+    await child.next();
+    child.kill('SIGKILL');
+    await readAll(peer);
+    const failure = closed(peer);
+    await until(() => peer.destroyed || void peer.write('anyone there?'));
+    expect(await failure).toMatchObject({ code: 'EPIPE', syscall: 'write' });
+  });
 });

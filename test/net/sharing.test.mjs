@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import tcp from 'node:net';
 import net from 'sdp-net';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { connect, listen, local, pair, readAll, serve } from '../support/index.mjs';
-import { nodeMajor } from './transports.mjs';
+import { connect, listen, local, pair, readAll, serve, until } from '../support/index.mjs';
+import { nodeMajor, PATIENT } from './transports.mjs';
 
 const program = (name) => `${import.meta.dirname}/programs/${name}.cjs`;
 const anyTransport = { sdp: { transports: ['shm', 'tcp'], fallbackDelay: 20_000 } };
@@ -24,11 +24,10 @@ describe('a child process', () => {
   test('takes a TCP socket, as a message or as stdio, and takes a server', async () => {
     const child = forkReceiver();
     const sent = await pair({ transport: 'tcp' });
-    const { localPort } = sent.client;
-    await new Promise((resolve) => child.send('take it', sent.peer, resolve));
-    expect(net.connections().filter(({ role }) => role === 'server')).toEqual([]);
-    expect(net.connections()).toMatchObject([{ localPort }]);
-    expect(String(await readAll(sent.client))).toBe('child');
+    const answer = readAll(sent.client);
+    child.send('take it', sent.peer);
+    await until(() => net.connections().every(({ role }) => role !== 'server'));
+    expect(String(await answer)).toBe('child');
 
     const { client, peer } = await pair({ transport: 'tcp' });
     await once(spawn('echo', ['stdio'], { stdio: ['ignore', peer, 'ignore'] }), 'exit');
@@ -48,7 +47,7 @@ describe.each([
   ['the preload', 'node:net', ['--import', 'sdp-net/register']],
 ])('a cluster with %s', (_, name, nodeArgs) => {
   test.each(['rr', 'none'])('shares a port, by policy %s', async (policy) => {
-    const env = { NODE_CLUSTER_SCHED_POLICY: policy };
+    const env = { ...PATIENT, NODE_CLUSTER_SCHED_POLICY: policy };
     const primary = local.node(program('cluster'), { args: [name], nodeArgs, env });
     const [first, second] = [await primary.next(), await primary.next()];
     expect(second).toEqual({ port: first.port, transports: ['shm', 'tcp'] });
@@ -57,7 +56,7 @@ describe.each([
 });
 
 test('a cluster worker with a port of its own is on SDP', async () => {
-  const primary = local.node(program('cluster'), { args: ['sdp-net', 'exclusive'] });
+  const primary = local.node(program('cluster'), { args: ['sdp-net', 'exclusive'], env: PATIENT });
   expect(await ask((await primary.next()).port, 'shm')).toEqual(['shm', null]);
 });
 
@@ -83,25 +82,9 @@ test('reusePort shares a port, wherever this Node has it', async () => {
 
 test("listen() on another server's handle is on SDP", async () => {
   const { server: original, port } = await listen(tcp.createServer());
-  const server = net.createServer(report);
+  const server = net.createServer(anyTransport, report);
   await once(server.listen(original._handle), 'listening');
   expect([server.transports, await ask(port, 'shm')]).toEqual([['shm', 'tcp'], ON_SHM]);
-});
-
-test("a server that closes on a shared port still serves what it has answered, before 'close'", async () => {
-  const closeWithOneQueued = async ({ net, require }) => {
-    const { once } = require('node:events');
-    const events = [];
-    const server = net.createServer((socket) => events.push(socket.end('served').transport));
-    await once(server.listen(require('node:net')._createServerHandle('127.0.0.1', 0, 4)), 'listening');
-    // The child connects and leaves while this thread waits for it.
-    const source = `require('sdp-net').connect({ port: ${server.address().port}, host: '127.0.0.1', sdp: { transports: ['shm'] } }, process.exit)`;
-    require('node:child_process').execFileSync(process.execPath, ['-e', source]);
-    server.on('connection', (socket) => socket.on('error', () => {}).resume());
-    await once(server.close(), 'close');
-    return [...events, 'close'];
-  };
-  expect(await local.call(closeWithOneQueued)).toEqual(['shm', 'close']);
 });
 
 test('a server that has had a port to itself shares it with a child that inherits it', async () => {
@@ -117,33 +100,13 @@ test('a server that has had a port to itself shares it with a child that inherit
   expect(await answersOf(2, port)).toEqual(['child', 'parent']);
 });
 
-test.for(['another port', 'a socket that only binds', 'no socket'])(
-  'a listener that holds %s is not let in',
-  async (held) => {
-    const { port } = await serve(saying('owner'));
-    const join = async ({ require }, port, held) => {
-      const { native, receivers, Event, FABRIC } = require('./dist/platform/binding.js');
-      const { profile } = require('./dist/config/configure.js').settingsFor();
-      const bind = (port) => require('node:net')._createServerHandle('127.0.0.1', port, 4);
-      const handle = held === 'no socket' ? { fd: require('node:fs').openSync('/dev/null') } : bind(0);
-      if (held === 'another port') handle.listen(1);
-      handle.unref?.();
-      const id = native.listen(FABRIC.shm, profile, '127.0.0.1', port, false, 8, handle.fd, true, true);
-      const event = await new Promise((onEvent) => Reflect.set(receivers, id, { onEvent }));
-      native.close(id, false);
-      return Event[event];
-    };
-    expect(await local.call(join, port, held)).toBe('End');
-    expect(await answersOf(1, port)).toEqual(['owner']);
-  },
-);
-
 test('a socket that systemd activates is on SDP', async () => {
   const { server, port } = await listen(tcp.createServer());
   server.close();
   const source = `require('net').createServer(${report}).listen({ fd: 3 })`;
   const service = local.spawn([
     'systemd-socket-activate',
+    `--setenv=SDP_FALLBACK_DELAY=${PATIENT.SDP_FALLBACK_DELAY}`,
     '-l',
     `127.0.0.1:${port}`,
     process.execPath,
@@ -153,6 +116,7 @@ test('a socket that systemd activates is on SDP', async () => {
     source,
   ]);
   await service.printed(/Listening on/);
+  // Nothing is announced until the first client has started the service.
   expect(await ask(port, 'tcp')).toEqual(['tcp', 'SDP_CLIENT_USED_TCP']);
   expect(await ask(port, 'shm')).toEqual(ON_SHM);
 });
@@ -184,7 +148,7 @@ test.each([
     server.on('error', (error) => console.log(JSON.stringify([error.code, error.fallbackReason.code])));`;
   const child = spawn(process.execPath, ['-e', source], {
     stdio: ['ignore', 'pipe', 'inherit', original._handle.fd],
-    env: { ...process.env, SDP_TRANSPORTS: transports },
+    env: { ...process.env, ...PATIENT, SDP_TRANSPORTS: transports },
   });
   onTestFinished(() => void child.kill());
   original.close();

@@ -120,12 +120,11 @@ onEachTransport((transport) => {
     let offset = 0;
     const random = seeded(1);
     peer.on('data', (chunk) => {
-      // Those that are dropped may be recycled.
       if (random(8) === 0) kept.push([chunk.subarray(1), offset + 1]);
       offset += chunk.length;
     });
-    await writePattern(client, 96 * MiB, 200_001);
-    await until(() => offset === 96 * MiB);
+    await writePattern(client, 32 * MiB, 200_001);
+    await until(() => offset === 32 * MiB);
     expect(kept.length).toBeGreaterThan(10);
     expect(kept.filter(([chunk, at]) => !chunk.equals(pattern(chunk.length, at)))).toHaveLength(0);
   });

@@ -44,8 +44,8 @@ onEachTransport((transport) => {
         const server = require(process.cwd()).createServer((socket) => sockets.push(socket.pipe(socket)));
         server.listen(0, () => parentPort.postMessage(server.address().port));
         parentPort.on('message', () => {
-          // Node stops a worker's JavaScript before its loop, and a last poll in between would drain TCP.
-          for (const socket of sockets) if (socket.transport === 'tcp') socket._handle.readStop();
+          // Node stops a worker's JavaScript before its loop, and a last poll in between would read them.
+          for (const socket of sockets) socket._handle.readStop();
           parentPort.postMessage('blocking');
           require('./test/support/block.cjs').blockFor(Infinity);
         });`;

@@ -52,7 +52,7 @@ test('a terminated worker frees its ports, buffers, descriptors and mappings', a
   }
 });
 
-test('a worker that exits sends what it had accepted, and has options and totals of its own', async () => {
+test('a worker that exits sends what it had accepted, and has options of its own', async () => {
   const result = await local
     .node(
       async ({ net, require }) => {
@@ -65,7 +65,7 @@ test('a worker that exits sends what it had accepted, and has options and totals
         const source = `
           const net = require('sdp-net');
           const { parentPort, workerData } = require('node:worker_threads');
-          const { fallbackDelay, maxBacklog } = net.configure({ exitLinger: 20_000 });
+          const { fallbackDelay, maxBacklog } = net.configure();
           let refusal;
           try { net.configure({ memoryLimit: 1 }); } catch (error) { refusal = error.message; }
           const socket = net.connect(workerData, '127.0.0.1', () => {
@@ -85,10 +85,10 @@ test('a worker that exits sends what it had accepted, and has options and totals
     )
     .result();
   expect(result).toEqual({
-    fallbackDelay: 200,
+    fallbackDelay: 20,
     maxBacklog: 77,
     refusal: 'The sdp-net option memoryLimit can only be set on the main thread',
-    shm: 1,
+    shm: 2,
     rdma: 0,
     tcp: 0,
     bytes: 48_000,

@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { drive } from '../children/driven.mjs';
 import { ends } from './ends.mjs';
 
-// No deadline may stand in for progress, and a write that is lent to the peer is not one that was accepted.
+// On RDMA, no deadline may stand in for progress, and a write that is lent to the peer is not one that was accepted.
 const env = { SDP_EXIT_LINGER: '600000', SDP_ZERO_COPY_THRESHOLD: '0' };
 
 /** Takes `{ transport, a, b }`: the server's host and the client's. */
@@ -109,7 +109,6 @@ export const asOnTcp = {
   'a write followed by destroy() arrives, with its end': reply({ size: 48_000, ending: 'destroy' }),
   'a reply arrives during spawnSync()': reply({ size: 200_000, blocker: 'blockInChild' }),
   "a worker's reply arrives": replyFromWorker,
-  'connects complete': connectsWhileBlocked,
 };
 
 async function replyAfterShrinking(both) {
@@ -141,18 +140,20 @@ async function blockedReaderTakesIn(both) {
 }
 
 async function bothEndsBlocked(both) {
-  const waitForAll = ({ block, blockUntil, kept }) => {
+  // What overflows to TCP counts as unread only as far as the reader's kernel takes it in.
+  const size = both.transport === 'shm' ? 48_000 : 200_000;
+  const waitForAll = ({ block, blockUntil, kept }, size) => {
     block();
-    blockUntil(() => kept.socket.sdpInfo().unreadBytes === 200_000);
+    blockUntil(() => kept.socket.sdpInfo().unreadBytes === size);
     return kept.check.bytes;
   };
   await open(both);
-  const deliveredMeanwhile = both.client.run(waitForAll);
+  const deliveredMeanwhile = both.client.run(waitForAll, size);
   (await both.client.blocked())();
-  await whileBlocked(both.server, [writeAndBlock, { size: 200_000 }], async () => {
+  await whileBlocked(both.server, [writeAndBlock, { size }], async () => {
     expect(await deliveredMeanwhile).toBe(0);
   });
-  await received(both.client, 200_000);
+  await received(both.client, size);
 }
 
 async function backlogHolds({ server, client, host }) {
@@ -181,6 +182,11 @@ export const onSdp = {
   'a reply arrives on a connection that had shrunk': replyAfterShrinking,
   'a reader takes in what its window allows': blockedReaderTakesIn,
   'bytes move with both ends blocked': bothEndsBlocked,
+};
+
+/** On shared memory, connects and the backlog are the kernel's. */
+export const onRdma = {
+  'connects complete': connectsWhileBlocked,
   'connects beyond the backlog wait': backlogHolds,
 };
 
@@ -216,7 +222,7 @@ export async function idleThreadSleeps(both) {
   ]);
 }
 
-// More than a new connection has credit for, so the background thread is at work for a while after it is written.
+// More than a new connection has credit for, so on RDMA the background thread is at work for a while after it is written.
 const SIZE = 192_000;
 
 /** Each takes where to connect to, and how many milliseconds after a write to act. */

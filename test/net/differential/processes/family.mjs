@@ -3,7 +3,7 @@
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import tcp from 'node:net';
 import { createInterface } from 'node:readline';
 import { onTestFinished } from 'vitest';
@@ -39,6 +39,13 @@ class Holder {
 
   signal(name) {
     if (this.isAlive) process.kill(this.pid, name);
+  }
+
+  async stop() {
+    this.signal('SIGSTOP');
+    const threads = `/proc/${this.pid}/task`;
+    const isStopped = (id) => readFileSync(`${threads}/${id}/status`, 'utf8').includes('State:\tT');
+    await until(() => readdirSync(threads).every(isStopped));
   }
 
   /** `how` is 'exit' or a signal. */

@@ -1,10 +1,10 @@
 // holder.cjs CONTROL: holds one end of a connection at a time, and does with it what the test says on that socket.
 const { fork, spawn, spawnSync } = require('node:child_process');
 const { once } = require('node:events');
-const { readSync } = require('node:fs');
+const { existsSync, readSync } = require('node:fs');
 const net = require('node:net');
 const { createInterface } = require('node:readline');
-const { blockFor } = require('../../../support/block.cjs');
+const { blockFor, blockUntil } = require('../../../support/block.cjs');
 const { pattern, patternChecker } = require('../../../support/data.cjs');
 const { sleep, until } = require('../../../support/wait.cjs');
 
@@ -129,6 +129,8 @@ const commands = {
     if (closing && !closing.destroyed) await once(closing[method](), 'close');
   },
   block: blockFor,
+  blockUntilExists: (file) => void setImmediate(blockUntil, () => existsSync(file)),
+  transport: () => [socket.transport, socket.fallbackReason?.code],
   exit: () => process.exit(),
   joined: () => until(() => socket.transport === 'shm', 10_000),
   takeBytesSentOnSdp() {

@@ -134,8 +134,9 @@ class Script {
 
   /** The first write draws a reset, and the second fails. */
   writeToClosed(end) {
-    // Nothing in shared memory tells of a death, so writes succeed until the process has heard of it.
-    if (end.peer.died && !end.sawEnd) this.resume(end);
+    // TCP's error depends on whether the FIN is still behind unread bytes. And nothing in shared memory tells of a
+    // death, so writes succeed until the process has heard of it.
+    if ((end.peer.died || end.peer.backlog > 0) && !end.sawEnd) this.resume(end);
     if (end.closed) return;
     for (let i = 0; i < 2; i++) this.add(end, 'write', ...this.count(end, 100), 100);
     end.closed = true;
@@ -228,9 +229,10 @@ class Script {
       this.write(peer, this.size(DELIVERED));
     } else this.catchUp(end);
     if (end.closed) return;
-    // Whether a reader meets the last bytes and the reset together is a race.
-    if (resets && peer.flowing && !peer.closed) this.catchUp(peer);
     end.died = how.startsWith('SIG') || how === 'exit';
+    // libuv takes a reset for an end if it meets that together with the last bytes. For a flowing reader that is a
+    // race, and a death with bytes unread in shared memory is always reported as a reset.
+    if (resets && (peer.flowing || end.died) && !peer.closed) this.catchUp(peer);
     this.add(end, end.died ? 'die' : 'close', how);
     end.closed = true;
     this.isReset = resets;

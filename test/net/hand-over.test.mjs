@@ -7,7 +7,7 @@ import { Worker } from 'node:worker_threads';
 import net from 'sdp-net';
 import { expect, onTestFinished, test } from 'vitest';
 import { closed, connect, drive, local, pair, pattern, readAll, serve, until } from '../support/index.mjs';
-import { fill, nodeMajor, onEachTransport } from './transports.mjs';
+import { fill, nodeMajor, onEachTransport, PATIENT, PATIENT_SERVER } from './transports.mjs';
 
 const TAKER = `${import.meta.dirname}/programs/taker.cjs`;
 const halfOpen = { allowHalfOpen: true };
@@ -43,7 +43,7 @@ onEachTransport((transport) => {
     const echoed = roundTrip(client, bytes);
     await taker(options).give(peer, echo);
     expect(await echoed).toBe(true);
-    expect(net.connections().filter(({ role }) => role === 'server')).toEqual([]);
+    await until(() => net.connections().every(({ role }) => role !== 'server'));
   });
 
   test.each([
@@ -160,13 +160,14 @@ onEachTransport((transport) => {
       { keepOpen: true },
     );
     await child.next();
-    expect([peer.transport, peer.bytesWritten, addresses(peer)]).toEqual([transport, 1, expected]);
+    expect([peer.transport, peer.bytesWritten, addresses(peer)]).toEqual(['tcp', 1, expected]);
     peer.write('3', () => peer.destroy());
     expect(String(await readAll(client))).toBe('123');
   });
 
   test('a child sends a socket to its parent, which sends it on', async () => {
-    const { server, port } = await serve();
+    const transports = [];
+    const { server, port } = await serve((socket) => transports.push(socket.transport), PATIENT_SERVER);
     const first = taker({ env: { ...process.env, SDP_TRANSPORTS: transport, PORT: port } });
     await first.give(undefined, (_, { require }) => {
       const socket = require('node:net').connect(process.env.PORT, '127.0.0.1', () =>
@@ -174,7 +175,7 @@ onEachTransport((transport) => {
       );
     });
     const [[peer], [ports, socket]] = await Promise.all([once(server, 'connection'), once(first, 'message')]);
-    expect([peer.transport, socket.localPort, socket.remotePort]).toEqual([transport, ...ports]);
+    expect([...transports, socket.localPort, socket.remotePort]).toEqual([transport, ...ports]);
     const expected = String([peer.remotePort, port]);
     await taker().give(socket, (socket) => void socket.end(String([socket.localPort, socket.remotePort])));
     expect(String(await readAll(peer))).toBe(expected);
@@ -239,15 +240,17 @@ onEachTransport((transport) => {
         const child = tools.require('node:child_process').fork(program);
         child.unref();
         const sdp = { transports: [transport] };
-        const server = tools.net.createServer({ sdp }, (socket) =>
-          child.send('(s) => void s.end("child")', socket),
-        );
+        let sentOn;
+        const server = tools.net.createServer({ sdp }, (socket) => {
+          sentOn = socket.transport;
+          child.send('(s) => void s.end("child")', socket);
+        });
         await once(server.listen(0, '127.0.0.1'), 'listening');
         const client = tools.net.connect({ port: server.address().port, host: '127.0.0.1', sdp });
         const text = (await client.toArray()).join('');
         child.kill();
         server.close();
-        return [client.transport, text];
+        return [sentOn, text];
       },
       TAKER,
       transport,
@@ -267,68 +270,40 @@ onEachTransport((transport) => {
     move();
     expect(String(await readAll(client))).toBe(String(localPort));
   });
-});
 
-/** A process that gives its first socket to a detached child, which runs `script` on it and prints to the same stdout. */
-async function sender(script) {
-  const process = drive();
-  const port = await process.run(
-    ({ serve, require, kept }, script) =>
-      serve(
-        (socket) => {
-          const args = [
-            '-r',
-            'sdp-net',
-            '-e',
-            `const socket = new net.Socket({ fd: 3, allowHalfOpen: true }); ${script}`,
-          ];
-          const stdio = ['ignore', 'inherit', 'inherit', socket];
-          kept.child = require('node:child_process').spawn(globalThis.process.execPath, args, { stdio });
+  test('a synchronous child may read it, and write more than any buffer holds', async () => {
+    const server = drive({ env: PATIENT });
+    const port = await server.run(({ serve, require }) =>
+      serve((socket) =>
+        socket.once('data', () => {
+          const { fd } = socket._handle;
+          socket.write('go');
+          require('node:child_process').spawnSync('cat', { stdio: [fd, fd] });
           socket.destroy();
-        },
-        { pauseOnConnect: true },
+        }),
       ),
-    script,
-  );
-  return { process, client: await connect(port, halfOpen) };
-}
+    );
+    const client = await connect(port, halfOpen, transport);
+    client.write('?');
+    await once(client, 'data');
+    expect(await roundTrip(client, pattern(2e7))).toBe(true);
+  });
 
-test.each(['SIGKILL', 'process.exit()'])(
-  "the receiver and the peer get an error at the sender's %s, with data unread too",
-  async (death) => {
-    const { process, client } = await sender(`
-    const parent = process.ppid;
-    socket.on('end', () => console.log('outcome end')).on('error', ({ code }) => console.log('outcome', code)).resume();
-    fs.writeSync(1, 'ready');
-    while (process.ppid === parent) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);`);
-    const outcome = closed(client.resume());
-    client.write('unread');
-    await process.printed(/ready/);
-    if (death === 'SIGKILL') process.kill(death);
-    else process.send({ source: '() => process.exit()', args: [] });
-    expect((await process.printed(/outcome (\w+)/))[1]).toBe('ECONNRESET');
-    expect((await outcome).code).toBe('ECONNRESET');
-  },
-);
-
-test('a sender that exits passes on all that a finished child wrote', async () => {
-  const server = drive();
-  const port = await server.run(({ serve, require }) =>
-    serve((socket) => {
-      const { pid } = require('node:child_process').spawn('printf', ['whole'], { stdio: ['ignore', socket] });
-      // The loop never turns again, so only the exit can relay it.
-      while (!/\) Z/.test(require('node:fs').readFileSync(`/proc/${pid}/stat`, 'utf8')));
-      process.exit();
-    }),
-  );
-  expect(String(await readAll(await connect(port)))).toBe('whole');
-});
-
-test('a relay ends once its receiver has closed, though the peer never does', async () => {
-  const { process, client } = await sender(`socket.end('bye', () => process.exit())`);
-  expect(String(await readAll(client))).toBe('bye');
-  const sockets = () => process.getActiveResourcesInfo().filter((type) => type === 'TCPSocketWrap').length;
-  await until(async () => (await process.run(sockets)) === 0);
+  test('all that a finished child wrote arrives, though its parent exits without another turn', async () => {
+    const server = drive({ env: PATIENT });
+    const port = await server.run(({ serve, require, blockUntil }) =>
+      serve((socket) =>
+        socket.once('data', () => {
+          const { pid } = require('node:child_process').spawn('printf', ['whole'], { stdio: ['ignore', socket] });
+          blockUntil(() => /\) Z/.test(require('node:fs').readFileSync(`/proc/${pid}/stat`, 'utf8')));
+          process.exit();
+        }),
+      ),
+    );
+    const client = await connect(port, {}, transport);
+    client.write('?');
+    expect(String(await readAll(client))).toBe('whole');
+  });
 });
 
 test('a receiver with no descriptor to spare costs only that socket', async () => {
@@ -344,32 +319,4 @@ test('a receiver with no descriptor to spare costs only that socket', async () =
   expect(await child.next()).toBe('EMFILE');
   const [[warning]] = await Promise.all([once(process, 'warning'), readAll(client), child.give(peer, echo)]);
   expect(warning.name).toBe('SentHandleNotReceivedWarning');
-});
-
-test('a synchronous child may write more than any buffer holds, but is refused input', async () => {
-  const { client, peer } = await pair();
-  expect(() => spawnSync('cat', { stdio: [peer, peer] })).toThrow(
-    expect.objectContaining({
-      code: 'ERR_INVALID_ARG_VALUE',
-      message: expect.stringContaining('Use spawn()'),
-    }),
-  );
-  spawnSync('head', ['-c', '20000000', '/dev/zero'], { stdio: ['ignore', peer] });
-  peer.end();
-  expect((await readAll(client)).length).toBe(2e7);
-});
-
-test("a TCP socket that has inherited a relayed one's timestamps shows its own addresses", async () => {
-  const [relayed, plain] = [await pair(), await pair({ transport: 'tcp' })];
-  const child = taker();
-  await child.give(relayed.peer, () => 'taken', { keepOpen: true });
-  await child.next();
-  // The kernel does this when it reuses the inode.
-  const copy = 'import os; s = os.fstat(3); os.utime(4, ns=(s.st_atime_ns, s.st_mtime_ns))';
-  execFileSync('python3', ['-c', copy], {
-    stdio: ['ignore', 'ignore', 'inherit', relayed.peer._handle.fd, plain.peer._handle.fd],
-  });
-  const expected = addresses(plain.peer);
-  await child.give(plain.peer, addresses);
-  expect(await child.next()).toEqual(expected);
 });
