@@ -55,7 +55,8 @@ bool JoinedStream::allInKernel() const {
 }
 
 int64_t JoinedStream::read(MutableBytes out) {
-  if (leave_.underWay() && !reader_.broken()) return -EAGAIN;
+  // Nothing is collected until the peer has stopped too, so a relay can pass on a frozen peer's bytes.
+  if (leave_.underWay() && leave_.state() != Leave::State::kStopped && !reader_.broken()) return -EAGAIN;
   int64_t result = reader_.read(out);
   if (result == 0 && !out.empty()) {
     noticePeersDeath();

@@ -8,7 +8,7 @@ namespace sdp::join {
 // Returns a stream to its kernel connection, in both directions, so that a program with no hooks can take it.
 // Either end may begin, or both at once, and then each does the same:
 //
-//   kStopped     It has stopped reading and writing, and waits for the peer to stop.
+//   kStopped     It has stopped writing, and waits for the peer to stop.
 //   kCollecting  It takes its unread bytes out of both paths, unless they are all in the kernel already.
 //   kHandedBack  It has handed those to the peer, which sends them again through the kernel.
 //   kDone        Each end has resent the other's bytes.
@@ -23,7 +23,7 @@ class Leave {
       : paths_(paths), reader_(reader), writer_(writer), budget_(budget), returned_(budget) {}
 
   State state() const { return state_; }
-  // Meanwhile the program can neither read nor write.
+  // Meanwhile the program can't write, and after kStopped it can't read either.
   bool underWay() const { return state_ != State::kJoined && state_ != State::kDone; }
 
   void begin();
