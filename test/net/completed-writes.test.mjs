@@ -37,9 +37,14 @@ test.each(['late', 'stopped'])(`to a reader that is %s, after ${DEATHS.join(', '
     kept.sockets = [];
     return serve((socket) => kept.sockets.push(socket), { pauseOnConnect: true });
   });
-  const writers = DEATHS.map((death) => local.node(writeAndDie, { args: [port, STREAMS, death], env: PATIENT }));
+  const writers = DEATHS.map((death) =>
+    local.node(writeAndDie, { args: [port, STREAMS, death], env: PATIENT }),
+  );
   for (const writer of writers) expect(await writer.next()).toEqual(Array(STREAMS).fill('shm'));
-  await reader.run(({ until, kept }, count) => until(() => kept.sockets.length === count), STREAMS * DEATHS.length);
+  await reader.run(
+    ({ until, kept }, count) => until(() => kept.sockets.length === count),
+    STREAMS * DEATHS.length,
+  );
   if (state === 'stopped') await reader.freeze();
 
   const expected = {};
@@ -54,7 +59,9 @@ test.each(['late', 'stopped'])(`to a reader that is %s, after ${DEATHS.join(', '
   if (state === 'late') await sleep(4000);
   else reader.thaw();
   const read = await reader.run(({ readPattern, kept }) =>
-    Promise.all(kept.sockets.map(async (each) => [each.remotePort, [each.transport, await readPattern(each)]])),
+    Promise.all(
+      kept.sockets.map(async (each) => [each.remotePort, [each.transport, await readPattern(each)]]),
+    ),
   );
   expect(Object.fromEntries(read)).toEqual(expected);
 });

@@ -33,26 +33,32 @@ test('a server does not wait for a client that has made no offer', async () => {
   expect([peer.transport, peer.fallbackReason.code]).toEqual(['tcp', 'SDP_CLIENT_USED_TCP']);
 });
 
-test.each(['stopped', 'blocked'])('clients of a server that is %s start on TCP, and join later', async (how) => {
-  const { port, wake } = await silentServer(how);
-  const clients = [0, 1, 4097, 1_000_000].map((early) => ({ early, socket: owned(net.connect(port, host)) }));
-  await Promise.all(clients.map(({ socket }) => once(socket, 'connect')));
-  for (const { socket, early } of clients) {
-    expect([socket.transport, socket.fallbackReason.code]).toEqual(['tcp', 'SDP_TIMEOUT']);
-    socket.write(pattern(early));
-  }
-  const changes = Promise.all(clients.map(({ socket }) => once(socket, 'transportchange')));
-  wake();
-  expect((await changes).flat()).toMatchObject(Array(4).fill({ from: 'tcp', to: 'shm' }));
-  for (const { socket, early } of clients) {
-    const echoed = readPattern(socket);
-    await until(() => socket.bytesRead === early);
-    const { bytesSent } = net.stats();
-    socket.end(pattern(100, early));
-    expect([await echoed, net.stats().bytesSent - bytesSent]).toEqual([early + 100, 100]);
-    expect([socket.transport, socket.fallbackReason]).toEqual(['shm', undefined]);
-  }
-});
+test.each(['stopped', 'blocked'])(
+  'clients of a server that is %s start on TCP, and join later',
+  async (how) => {
+    const { port, wake } = await silentServer(how);
+    const clients = [0, 1, 4097, 1_000_000].map((early) => ({
+      early,
+      socket: owned(net.connect(port, host)),
+    }));
+    await Promise.all(clients.map(({ socket }) => once(socket, 'connect')));
+    for (const { socket, early } of clients) {
+      expect([socket.transport, socket.fallbackReason.code]).toEqual(['tcp', 'SDP_TIMEOUT']);
+      socket.write(pattern(early));
+    }
+    const changes = Promise.all(clients.map(({ socket }) => once(socket, 'transportchange')));
+    wake();
+    expect((await changes).flat()).toMatchObject(Array(4).fill({ from: 'tcp', to: 'shm' }));
+    for (const { socket, early } of clients) {
+      const echoed = readPattern(socket);
+      await until(() => socket.bytesRead === early);
+      const { bytesSent } = net.stats();
+      socket.end(pattern(100, early));
+      expect([await echoed, net.stats().bytesSent - bytesSent]).toEqual([early + 100, 100]);
+      expect([socket.transport, socket.fallbackReason]).toEqual(['shm', undefined]);
+    }
+  },
+);
 
 test('a client that does not allow TCP waits for the join, and sends nothing before it', async () => {
   const { port, wake } = await silentServer();

@@ -6,12 +6,12 @@ import { Worker } from 'node:worker_threads';
 import net from 'sdp-net';
 import { expect, onTestFinished, test } from 'vitest';
 import { local, owned, pattern, readAll, readPattern, serve, until } from '../support/index.mjs';
-import { PATIENT_SERVER } from './transports.mjs';
+import { PATIENT_OPTIONS } from './transports.mjs';
 
 /** With default options. The accepted end is paused. */
 async function joinedPair() {
-  const { server, port } = await serve(undefined, { pauseOnConnect: true, ...PATIENT_SERVER });
-  const client = owned(net.connect({ host: '127.0.0.1', port, ...PATIENT_SERVER }));
+  const { server, port } = await serve(undefined, { pauseOnConnect: true });
+  const client = owned(net.connect({ host: '127.0.0.1', port, ...PATIENT_OPTIONS }));
   const [[peer]] = await Promise.all([once(server, 'connection'), once(client, 'connect')]);
   expect([client.transport, peer.transport]).toEqual(['shm', 'shm']);
   return { client, peer, port };
@@ -112,9 +112,20 @@ test('a blocking socket returns to TCP, with its unread bytes', async () => {
 
 test('ss lists both ends of each connection, with their process and descriptor', async () => {
   for (const { client, peer, port } of [await joinedPair(), await joinedPair()]) {
-    const listing = await local.run(['ss', '-Htnp', 'state', 'established', `sport = ${port} or dport = ${port}`]);
+    const listing = await local.run([
+      'ss',
+      '-Htnp',
+      'state',
+      'established',
+      `sport = ${port} or dport = ${port}`,
+    ]);
     const rows = [...listing.matchAll(/127\.0\.0\.1:(\d+) +127\.0\.0\.1:(\d+) .*pid=(\d+),fd=(\d+)/g)];
-    const expected = [client, peer].map((end) => [end.localPort, end.remotePort, process.pid, end._handle.fd]);
+    const expected = [client, peer].map((end) => [
+      end.localPort,
+      end.remotePort,
+      process.pid,
+      end._handle.fd,
+    ]);
     expect(rows.map((row) => row.slice(1).map(Number)).sort()).toEqual(expected.sort());
   }
 });

@@ -2,11 +2,11 @@
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
 import { closed, local, readAll, readPattern, serve, sleep, until } from '../support/index.mjs';
-import { onEachTransport, PATIENT, PATIENT_SERVER } from './transports.mjs';
+import { onEachTransport, PATIENT } from './transports.mjs';
 
 /** Runs `act(socket, tools, ...args)` in a child once it has connected. The peer here starts paused. */
 async function withChild(transport, act, ...args) {
-  const { server, port } = await serve(undefined, { pauseOnConnect: true, allowHalfOpen: true, ...PATIENT_SERVER });
+  const { server, port } = await serve(undefined, { pauseOnConnect: true, allowHalfOpen: true });
   const child = local.node(
     ({ net, require, send }, port, source, args) => {
       const { pattern } = require('./test/support/data.cjs');

@@ -7,7 +7,7 @@ import { Worker } from 'node:worker_threads';
 import net from 'sdp-net';
 import { expect, onTestFinished, test } from 'vitest';
 import { closed, connect, drive, local, pair, pattern, readAll, serve, until } from '../support/index.mjs';
-import { fill, nodeMajor, onEachTransport, PATIENT, PATIENT_SERVER } from './transports.mjs';
+import { fill, nodeMajor, onEachTransport, PATIENT } from './transports.mjs';
 
 const TAKER = `${import.meta.dirname}/programs/taker.cjs`;
 const halfOpen = { allowHalfOpen: true };
@@ -167,7 +167,7 @@ onEachTransport((transport) => {
 
   test('a child sends a socket to its parent, which sends it on', async () => {
     const transports = [];
-    const { server, port } = await serve((socket) => transports.push(socket.transport), PATIENT_SERVER);
+    const { server, port } = await serve((socket) => transports.push(socket.transport));
     const first = taker({ env: { ...process.env, SDP_TRANSPORTS: transport, PORT: port } });
     await first.give(undefined, (_, { require }) => {
       const socket = require('node:net').connect(process.env.PORT, '127.0.0.1', () =>
@@ -294,7 +294,9 @@ onEachTransport((transport) => {
     const port = await server.run(({ serve, require, blockUntil }) =>
       serve((socket) =>
         socket.once('data', () => {
-          const { pid } = require('node:child_process').spawn('printf', ['whole'], { stdio: ['ignore', socket] });
+          const { pid } = require('node:child_process').spawn('printf', ['whole'], {
+            stdio: ['ignore', socket],
+          });
           blockUntil(() => /\) Z/.test(require('node:fs').readFileSync(`/proc/${pid}/stat`, 'utf8')));
           process.exit();
         }),

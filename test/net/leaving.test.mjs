@@ -82,7 +82,10 @@ describe.each(Object.keys(STATES))('while the peer %s', (state) => {
     const [read] = await Promise.all([readToEnd(holder), release?.()]);
     expect(read).toEqual([total, 'end']);
     if (isGone) return;
-    expect([await holder.call('write', 5000, 5000, 100), await holder.call('end')]).toEqual(['written', 'finished']);
+    expect([await holder.call('write', 5000, 5000, 100), await holder.call('end')]).toEqual([
+      'written',
+      'finished',
+    ]);
     expect(await readToEnd(peer)).toEqual([10_000, 'end']);
   });
 });

@@ -4,7 +4,7 @@ import tcp from 'node:net';
 import net from 'sdp-net';
 import { expect, test } from 'vitest';
 import { drive, listen, owned, pattern, readPattern, writePattern } from '../support/index.mjs';
-import { fill, PATIENT, PATIENT_SERVER } from './transports.mjs';
+import { fill, PATIENT, PATIENT_OPTIONS } from './transports.mjs';
 
 /** What plain TCP takes in writes of `piece` bytes. It varies a little from one connection to the next. */
 async function roomOnTcp(piece) {
@@ -20,7 +20,7 @@ async function connections(count) {
     kept.sockets = [];
     return serve((socket) => kept.sockets.push(socket), { pauseOnConnect: true, allowHalfOpen: true });
   });
-  const options = { host: '127.0.0.1', port, ...PATIENT_SERVER };
+  const options = { host: '127.0.0.1', port, ...PATIENT_OPTIONS };
   const clients = Array.from({ length: count }, () => owned(net.connect(options)).pause());
   await Promise.all(clients.map((client) => once(client, 'connect')));
   await reader.run(({ until, kept }, count) => until(() => kept.sockets.length === count), count);

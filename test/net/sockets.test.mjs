@@ -8,7 +8,7 @@ import { inherits } from 'node:util';
 import net from 'sdp-net';
 import { expect, onTestFinished, test } from 'vitest';
 import { closed, connect, listen, local, owned, pair, readAll, serve } from '../support/index.mjs';
-import { onEachTransport, PATIENT_SERVER } from './transports.mjs';
+import { onEachTransport, PATIENT_OPTIONS } from './transports.mjs';
 
 const host = '127.0.0.1';
 const sayTransport = (socket) => socket.on('error', () => {}).end(socket.transport);
@@ -21,7 +21,7 @@ function socketPath() {
 }
 
 test('a closed socket connects again, on any transport', async () => {
-  const { port } = await serve(sayTransport, PATIENT_SERVER);
+  const { port } = await serve(sayTransport);
   const path = socketPath();
   await once(net.createServer(sayTransport).unref().listen(path), 'listening');
   const socket = owned(new net.Socket());
@@ -42,7 +42,7 @@ test('a socket that never connected has no transport, and can try again', async 
     expect((await closed(socket.connect(where))).syscall).toBe('connect');
     expect(socket.transport).toBeUndefined();
   }
-  const { port } = await serve(sayTransport, PATIENT_SERVER);
+  const { port } = await serve(sayTransport);
   expect(String(await readAll(socket.connect({ host, port, sdp: only('shm') })))).toBe('shm');
 });
 
@@ -53,7 +53,7 @@ onEachTransport((transport) => {
   });
 
   test('a second connect() while connecting fails with EALREADY', async () => {
-    const { port } = await serve(sayTransport, PATIENT_SERVER);
+    const { port } = await serve(sayTransport);
     const options = { host, port, sdp: only(transport) };
     expect(await closed(net.connect(options).connect(options))).toMatchObject({ code: 'EALREADY' });
   });
@@ -98,8 +98,8 @@ test('a socket that was bound beforehand keeps its port, and joins', async () =>
 });
 
 test('a server that takes over from another takes its SDP listeners too', async () => {
-  const first = await serve(() => expect.unreachable(), PATIENT_SERVER);
-  const second = net.createServer(PATIENT_SERVER, sayTransport);
+  const first = await serve(() => expect.unreachable());
+  const second = net.createServer(PATIENT_OPTIONS, sayTransport);
   await once(second.listen(first.server), 'listening');
   expect(second.transports).toContain('shm');
   expect(String(await readAll(await connect(first.port)))).toBe('shm');
@@ -119,7 +119,7 @@ test('instanceof holds in both directions', async () => {
 test('subclasses work, by class and by util.inherits', async () => {
   class Greeter extends net.Server {
     constructor() {
-      super(PATIENT_SERVER, sayTransport);
+      super(PATIENT_OPTIONS, sayTransport);
     }
   }
   class Modern extends net.Socket {
@@ -151,7 +151,7 @@ test('subclasses work, by class and by util.inherits', async () => {
 });
 
 test("the plain import leaves node:net's own sockets on TCP", async () => {
-  const { port } = await serve(sayTransport, PATIENT_SERVER);
+  const { port } = await serve(sayTransport);
   const socket = owned(tcp.connect(port, host));
   expect([String(await readAll(socket)), 'transport' in socket]).toEqual(['tcp', false]);
 });

@@ -6,7 +6,7 @@ export const onEachTransport = (suite) => describe.each(['tcp', 'shm'])('on %s',
 
 /** Default options, but for a wait that lets a loaded machine join before 'connect'. */
 export const PATIENT = { SDP_FALLBACK_DELAY: '20000' };
-export const PATIENT_SERVER = { sdp: { fallbackDelay: 20_000 } };
+export const PATIENT_OPTIONS = { sdp: { fallbackDelay: 20_000 } };
 
 export const nodeMajor = Number.parseInt(process.versions.node, 10);
 

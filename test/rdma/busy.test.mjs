@@ -10,7 +10,11 @@ async function runAll(scenarios, a, b) {
 }
 
 test('while JavaScript is blocked, all goes on that does on TCP', ({ a, b }) =>
-  runAll({ ...busy.asOnTcp, ...busy.onSdp, ...busy.onRdma, 'keep-alive goes on': busy.keepAliveGoesOn }, a, b));
+  runAll(
+    { ...busy.asOnTcp, ...busy.onSdp, ...busy.onRdma, 'keep-alive goes on': busy.keepAliveGoesOn },
+    a,
+    b,
+  ));
 
 test('a takeover may be interrupted, and afterwards the thread sleeps', async ({ a, b }) => {
   const both = busy.start({ transport: 'rdma', a, b });

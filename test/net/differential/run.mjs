@@ -91,9 +91,9 @@ class End {
       const args = argument ? writeArguments(argument) : [];
       result = socket[method](...args, (error) => this.note(`${method} callback`, error));
     } else if (method === 'burst') {
-      // On RDMA it may arrive in other chunks than on TCP, which shows if the reader stops or acts at the first.
-      // Once this end has ended, whether the peer has heard of that yet is a race.
-      if (this.isRdma && !(this.peer.isSink && socket.writable)) return;
+      // It may arrive in other chunks than on TCP, which shows if the reader stops or acts at the first.
+      // On RDMA, once this end has ended, whether the peer has heard of that yet is a race.
+      if (!this.peer.isSink || (this.isRdma && !socket.writable)) return;
       for (let size = 1; size <= argument; size++)
         this.call(['write', { kind: 'buffer', size, offset: size }]);
     } else if (method === 'shareWithChild') {
@@ -112,7 +112,8 @@ class End {
   }
 
   snapshot() {
-    const names = this.isRdma && this.socket?.errored?.syscall === 'write' ? STATE : [...STATE, 'bytesWritten'];
+    const names =
+      this.isRdma && this.socket?.errored?.syscall === 'write' ? STATE : [...STATE, 'bytesWritten'];
     this.note('state', ...names.map((name) => `${name}=${this.socket?.[name]}`));
     this.settled = this.log.length;
     this.writesThisStep = 0;

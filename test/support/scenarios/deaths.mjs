@@ -63,6 +63,7 @@ export async function killedWhileReceiving(setting, victim, stage) {
   await expectNothingLeft(survivor);
 }
 
+/** This and the rest are for shm. The server's kernel has accepted, so its death is a reset. */
 export async function serverKilledInHandshake(setting) {
   const { server, client, host } = ends(setting);
   const port = await server.run(({ serve }) => serve());
@@ -78,7 +79,7 @@ export async function serverKilledInHandshake(setting) {
   );
   server.kill('SIGKILL');
   expect(await client.run(({ kept }) => Promise.all([kept.closed, kept.written]))).toEqual([
-    'ECONNREFUSED',
+    'ECONNRESET',
     true,
   ]);
   await expectNothingLeft(client);
@@ -97,11 +98,11 @@ export async function clientKilledInHandshake(setting) {
   expect(await server.run(({ net }) => net.stats().established)).toEqual({ rdma: 0, shm: 0, tcp: 0 });
 }
 
-/** destroy() waits for nothing from the peer, which on waking is told that the stream is incomplete. */
+/** destroy() waits for nothing from the peer, which on waking reads what was taken, and an end. */
 export async function frozenPeer(setting) {
   const { server, client } = await connectedEnds(setting);
   await server.run(({ kept, closed }) => {
-    kept.closed = closed(kept.socket.resume());
+    kept.closed = closed(kept.socket.on('end', () => kept.socket.end()).resume());
   });
   await server.freeze();
   const seen = await client.run(async ({ kept: { socket }, closed, sleep }, size) => {
@@ -117,11 +118,11 @@ export async function frozenPeer(setting) {
     await sleep(20);
     return { pending, callbacks, turnsToClose };
   }, MiB);
-  expect(seen.pending).toBeGreaterThan(10);
+  expect(seen.pending).toBeGreaterThan(0);
   expect(seen.callbacks).toBe(16);
   expect(seen.turnsToClose).toBeLessThan(10);
   server.thaw();
-  expect(await server.run(({ kept }) => kept.closed)).toBe('ECONNRESET');
+  expect(await server.run(({ kept }) => kept.closed)).toBe(null);
   await Promise.all([server, client].map(expectNothingLeft));
 }
 

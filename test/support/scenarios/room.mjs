@@ -14,7 +14,7 @@ export async function writeBeforeRead(setting) {
 
 /** The writer exits as soon as no more is accepted, and the reader reads only after that. */
 export async function exitAheadOfReader(setting) {
-  // A write that the peer pulls is accepted only once the peer has it.
+  // These are for RDMA, where a write that the peer pulls is accepted only once the peer has it.
   const env = { SDP_EXIT_LINGER: '100000', SDP_ZERO_COPY_THRESHOLD: '0' };
   const { server, client } = await connectedEnds({ ...setting, env });
   const accepted = await server.run(

@@ -4,7 +4,7 @@ import { drive } from '../children/driven.mjs';
 
 // Longer than the longest deadline, which is that of a close.
 const SILENCE_MS = 62_000;
-// A new connection has credit for far less, so most of it leaves while the deadline runs.
+// A new connection has credit for far less, so on RDMA most of it leaves while the deadline runs.
 const SIZE = 48_000;
 
 /** Each has a process of its own, so that nothing breaks its silence. */
