@@ -93,16 +93,19 @@ test.each([
     ['next address', 'error'],
   ],
   ["the socket's timeout", { host, timeout: 500 }, ['timeout']],
-])('%s ends the wait, and is a failure only where TCP is not allowed', async (_, limit, onExpiry) => {
-  const outcomes = await Promise.all([
-    eventsOf({ ...limit, sdp: { fallbackDelay: FOR_EVER } }),
-    eventsOf({ ...limit, sdp: { transports: ['shm'] } }),
-  ]);
-  expect(outcomes).toEqual([
-    ['connect', 'tcp'],
-    [...onExpiry, undefined],
-  ]);
-});
+])(
+  '%s runs out during the wait, which is a failure only where TCP is not allowed',
+  async (_, limit, onExpiry) => {
+    const outcomes = await Promise.all([
+      eventsOf({ ...limit, sdp: { fallbackDelay: 1000 } }),
+      eventsOf({ ...limit, sdp: { transports: ['shm'] } }),
+    ]);
+    expect(outcomes).toEqual([
+      ['connect', 'tcp'],
+      [...onExpiry, undefined],
+    ]);
+  },
+);
 
 test('destroy() ends the wait, and runs the callbacks of early writes', async () => {
   const { port } = await silentServer();

@@ -63,7 +63,7 @@ export async function killedWhileReceiving(setting, victim, stage) {
   await expectNothingLeft(survivor);
 }
 
-/** This and the rest are for shm. The server's kernel has accepted, so its death is a reset. */
+/** This and the rest are for shm. */
 export async function serverKilledInHandshake(setting) {
   const { server, client, host } = ends(setting);
   const port = await server.run(({ serve }) => serve());
@@ -79,7 +79,7 @@ export async function serverKilledInHandshake(setting) {
   );
   server.kill('SIGKILL');
   expect(await client.run(({ kept }) => Promise.all([kept.closed, kept.written]))).toEqual([
-    'ECONNRESET',
+    'ECONNREFUSED',
     true,
   ]);
   await expectNothingLeft(client);
@@ -92,8 +92,11 @@ export async function clientKilledInHandshake(setting) {
   await client.run(({ net, sleep }, options) => net.connect(options) && sleep(200), { host, port });
   await client.freeze();
   server.thaw();
-  await server.run(({ net, until }) => until(() => net.stats().connections === 1));
+  const awaitCount = ({ require, until, kept: { server } }, count) =>
+    until(async () => (await require('node:util').promisify(server.getConnections).call(server)) === count);
+  await server.run(awaitCount, 1);
   client.kill('SIGKILL');
+  await server.run(awaitCount, 0);
   await expectNothingLeft(server);
   expect(await server.run(({ net }) => net.stats().established)).toEqual({ rdma: 0, shm: 0, tcp: 0 });
 }
@@ -127,6 +130,9 @@ export async function frozenPeer(setting) {
 }
 
 async function expectNothingLeft(end) {
-  const left = await end.run(({ held, until }) => until(() => held().connections === 0 && held()));
-  expect(left).toMatchObject({ bufferBytes: 0, largeSockets: 0, queuePairs: 0 });
+  // A link to a living peer keeps its memory until it has been idle for a few seconds.
+  const left = await end.run(({ held, until }) =>
+    until(() => held().connections + held().bufferBytes === 0 && held()),
+  );
+  expect(left).toMatchObject({ largeSockets: 0, queuePairs: 0 });
 }

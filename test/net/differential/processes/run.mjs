@@ -2,7 +2,7 @@
 import { sleep } from '../../../support/index.mjs';
 import { Family } from './family.mjs';
 
-const LONGEST_STEP_MS = Number(process.env.STEP_MS ?? 20_000);
+const LONGEST_STEP_MS = 20_000;
 const HUNG = 'no answer';
 
 async function handOver(side, { plain, keepOpen, lastWrite, death }, receiver) {
