@@ -23,6 +23,8 @@ class Relay {
   enum class Progress : uint8_t { kWaiting, kMoreToDo, kFinished, kReset };
   // Call it whenever the watcher or the stream has news.
   Progress run();
+  // Whether all that the new holder wrote, and its end, have been passed on.
+  bool hasSentEnd() const { return outward_.ended; }
 
  private:
   // One direction, and the bytes that it has read and not yet written.

@@ -110,7 +110,9 @@ bool Stream::startRelay() {
 void Stream::runRelay() {
   const Relay::Progress progress = relay_->run();
   if (progress == Relay::Progress::kMoreToDo) wake();
-  if (progress == Relay::Progress::kReset) kernel_.setResetOnClose(true);
+  // If this process dies before the new holder has finished, the peer must not take the stream for whole.
+  kernel_.setResetOnClose(progress == Relay::Progress::kReset || !relay_->hasSentEnd() ||
+                          joined_->owed() > 0 || joined_->broken());
   if (progress < Relay::Progress::kFinished) return;
   relay_.reset();
   joined_->close();
