@@ -230,9 +230,9 @@ class Script {
     } else this.catchUp(end);
     if (end.closed) return;
     end.died = how.startsWith('SIG') || how === 'exit';
-    // libuv takes a reset for an end if it meets that together with the last bytes. For a flowing reader that is a
-    // race, and a death with bytes unread in shared memory is always reported as a reset.
-    if (resets && (peer.flowing || end.died) && !peer.closed) this.catchUp(peer);
+    // libuv takes a reset for an end if it meets that together with the last bytes, which is a race if the peer has
+    // been reading. And a death with bytes unread in shared memory is always reported as a reset.
+    if (resets && (peer.mostRead > peer.leastRead || end.died) && !peer.closed) this.catchUp(peer);
     this.add(end, end.died ? 'die' : 'close', how);
     end.closed = true;
     this.isReset = resets;
