@@ -38,7 +38,11 @@ class Holder {
   }
 
   signal(name) {
-    if (this.isAlive) process.kill(this.pid, name);
+    try {
+      if (this.isAlive) process.kill(this.pid, name);
+    } catch (error) {
+      if (error.code !== 'ESRCH') throw error;
+    }
   }
 
   async stop() {
@@ -51,8 +55,8 @@ class Holder {
   /** `how` is 'exit' or a signal. */
   async die(how) {
     how === 'exit' ? this.call('exit') : this.signal(how);
-    this.isAlive = false;
     await until(() => isDead(this.pid));
+    this.isAlive = false;
   }
 }
 

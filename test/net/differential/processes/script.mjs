@@ -73,7 +73,7 @@ class Script {
   }
 
   awaitJoin(end) {
-    if (this.joined !== 'soon' || end.peer.closed) return;
+    if (this.joined !== 'soon' || end.peer.closed || (end.ended && end.peer.ended)) return;
     for (const each of this.ends) this.wake(each);
     for (const each of this.ends) this.add(each, 'joined');
     this.joined = 'yes';
