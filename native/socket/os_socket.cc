@@ -73,9 +73,23 @@ bool OsSocket::loadCounts() {
     // A packet that a local firewall dropped is counted twice above. This count is exact but for the SYN,
     // which it has at the connecting end alone. After a shutdown, no SDP byte will follow, so neither
     // matters.
-    return shutDown_ || now.bytesAcked + unacknowledged - sent_ <= 1;
+    const uint64_t excess = now.bytesAcked + unacknowledged - sent_;
+    countedSyn_ = excess == 1 ? 1 : 0;
+    return shutDown_ || excess <= 1;
   }
   return false;
+}
+
+bool OsSocket::countOthersWrites() {
+  TcpCounts before{};
+  if (shutDown_ || !readCounts(fd_, before)) return false;
+  const size_t unacknowledged = queued(fd_, TIOCOUTQ);
+  // An acknowledgement between the two calls makes this too low, never too high.
+  const uint64_t written = before.bytesAcked + unacknowledged;
+  const bool mayWrite = before.state == TCP_ESTABLISHED || before.state == TCP_CLOSE_WAIT;
+  if (!mayWrite || written <= sent_ + countedSyn_) return false;
+  sent_ = written - countedSyn_;
+  return true;
 }
 
 void OsSocket::reset() {

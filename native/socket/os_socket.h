@@ -29,6 +29,7 @@ class OsSocket final : public join::KernelSocket {
 
   uint64_t sent() const override { return sent_; }
   uint64_t received() const override { return received_; }
+  bool countOthersWrites() override;
   int64_t send(const Gather& bytes) override;
   int64_t receive(MutableBytes out) override;
   int64_t peek() override;
@@ -46,6 +47,7 @@ class OsSocket final : public join::KernelSocket {
   std::optional<linger> programsLinger_;
   uint64_t sent_ = 0;
   uint64_t received_ = 0;
+  uint8_t countedSyn_ = 0;  // 1 where the kernel counts its SYN among the bytes acknowledged
   bool shutDown_ = false;
   bool acknowledgeAtOnce_ = false;
 };

@@ -10,6 +10,8 @@ class KernelSocket {
   // Bytes since the connection was made, by whichever process.
   virtual uint64_t sent() const = 0;
   virtual uint64_t received() const = 0;
+  // Adds to sent() what others have written to the connection, and says whether there was any.
+  virtual bool countOthersWrites() = 0;
 
   virtual int64_t send(const Gather& bytes) = 0;
   // 0 is the end of the stream. Like the kernel, both report a reset once.

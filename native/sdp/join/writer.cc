@@ -37,7 +37,7 @@ int64_t Writer::write(Gather& bytes) {
 }
 
 bool Writer::mayDivert() const {
-  if (stopped_ || paths_.peer().has(Position::kClosed)) return false;
+  if (stopped_ || mixed_ || paths_.peer().has(Position::kClosed)) return false;
   return diverting_ || unreadByPeer() == 0;
 }
 
@@ -46,6 +46,7 @@ size_t Writer::divert(Gather& bytes) {
   if (room == 0 || bytes.size() == 0) return 0;
   if (room < bytes.size() && bytes.size() <= kLargestWholeWrite && !paced_) return 0;
   if (!std::exchange(diverting_, true)) {
+    paths_.kernel.countOthersWrites();
     paths_.own().runStart.store(paths_.kernel.sent(), std::memory_order_release);
     paths_.own().set(Position::kDiverting);
   }
@@ -55,7 +56,11 @@ size_t Writer::divert(Gather& bytes) {
 }
 
 int64_t Writer::overflow(const Gather& bytes) {
-  if (std::exchange(diverting_, false)) paths_.own().set(Position::kDiverting, false);
+  if (std::exchange(diverting_, false)) {
+    // Left open, the run makes the reader refuse the kernel's bytes, as their place in it is unknown.
+    mixed_ = paths_.kernel.countOthersWrites();
+    paths_.own().set(Position::kDiverting, mixed_);
+  }
   const int64_t count = paths_.kernel.send(bytes);
   if (count > 0 && !stopped_) paths_.counters.overflowBytes += count;
   return count;
@@ -118,6 +123,7 @@ void Writer::onAlreadyShutDown() {
 }
 
 void Writer::announceEnd() {
+  paths_.kernel.countOthersWrites();
   paths_.own().kernelSent.store(paths_.kernel.sent(), std::memory_order_relaxed);
   paths_.own().set(Position::kEnded);
   if (paths_.connection.state() == Connection::State::kOpen) paths_.connection.end();
@@ -158,6 +164,7 @@ void Writer::stop() {
   stopped_ = true;
   paced_ = diverting_ = false;
   stall_.stop();
+  paths_.kernel.countOthersWrites();
   paths_.own().kernelSent.store(paths_.kernel.sent(), std::memory_order_relaxed);
   paths_.own().set(Position::kDiverting, false);
   paths_.own().set(Position::kStopped);

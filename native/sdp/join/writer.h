@@ -64,6 +64,7 @@ class Writer {
   bool stopped_ = false;
   bool resent_ = false;
   bool broken_ = false;
+  bool mixed_ = false;         // somebody wrote past the hooks during the last run
   bool waiting_ = false;       // the last write was short
   bool paced_ = false;         // it waits for SDP in place of overflowing: see write()
   bool waitedLately_ = false;  // since stall_ last ran out

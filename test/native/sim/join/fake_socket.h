@@ -16,6 +16,7 @@ class FakeSocket final : public join::KernelSocket {
 
   uint64_t sent() const override { return afterPreemption(sent_); }
   uint64_t received() const override { return afterPreemption(received_); }
+  bool countOthersWrites() override { return false; }
 
   int64_t send(const Gather& bytes) override {
     if (!enter()) return -EAGAIN;
