@@ -68,10 +68,9 @@ Failure Stream::answer() {
 Failure Stream::adopt(pid_t sender) {
   // What a Unix socket has carried before it came here can't be known.
   if (!endpointsOf(socket())) return started({Cause::kPassedOn, ECONNREFUSED});
-  // Its earlier holder may have accepted it without answering its offer.
-  if (markOf(socket()) == HandOverMark::kNone) return answer();
   // A sender without sdp-net may have kept a descriptor, and would write past the hooks.
-  if (!isMarkedBy(socket(), sender)) return started({Cause::kPassedOn, ECONNREFUSED});
+  if (markOf(socket()) == HandOverMark::kNone || !isMarkedBy(socket(), sender))
+    return started({Cause::kPassedOn, ECONNREFUSED});
   awaitsRelease_ = true;
   return started(rejoin());
 }
