@@ -50,10 +50,11 @@ void Stream::run(Time now) {
     followJoinedStream();
   }
   if (state_ == State::kFinished) return;
-  if (state_ == State::kLingering && joined_->owed() == 0) return finish();
+  // As with TCP, bytes that come for a closed socket reset it: their writer might never read otherwise.
+  if (state_ == State::kLingering && (joined_->owed() == 0 || kernel_.unread() > 0)) return finish();
   if (isLeaving()) {
     const bool underWay = joined_ && joined_->state() == Joined::kLeaving;
-    underWay&& now < leaveDeadline_ ? wakeAt(leaveDeadline_) : finishLeaving();
+    (underWay && now < leaveDeadline_) ? wakeAt(leaveDeadline_) : finishLeaving();
   }
   if (state_ == State::kRelaying) runRelay();
   if (state_ == State::kLeft && !isLeaving()) afterLeft();
