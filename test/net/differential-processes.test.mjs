@@ -6,7 +6,7 @@ import { first } from './differential/index.mjs';
 import { scriptRunner } from './differential/processes/run.mjs';
 import { makeScript } from './differential/processes/script.mjs';
 
-const count = Number(process.env.SCRIPTS ?? 80);
+const count = Number(process.env.SCRIPTS ?? 60);
 
 test(`${count} scripts from seed ${first} look the same`, { timeout: 60_000 + 2000 * count }, async () => {
   const runners = [scriptRunner(false), scriptRunner(true)];

@@ -69,7 +69,7 @@ test('a worker that exits sends what it had accepted, and has options of its own
           let refusal;
           try { net.configure({ memoryLimit: 1 }); } catch (error) { refusal = error.message; }
           const socket = net.connect(workerData, '127.0.0.1', () => {
-            parentPort.postMessage({ fallbackDelay, maxBacklog, refusal, ...net.stats().established });
+            parentPort.postMessage({ fallbackDelay, maxBacklog, refusal, transport: socket.transport });
             socket.write(require('./test/support/data.cjs').pattern(48_000));
             process.exit();
           });`;
@@ -88,9 +88,7 @@ test('a worker that exits sends what it had accepted, and has options of its own
     fallbackDelay: 20,
     maxBacklog: 77,
     refusal: 'The sdp-net option memoryLimit can only be set on the main thread',
-    shm: 2,
-    rdma: 0,
-    tcp: 0,
+    transport: 'shm',
     bytes: 48_000,
   });
 });

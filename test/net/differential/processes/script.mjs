@@ -4,8 +4,7 @@ import { seeded } from '../../../support/data.cjs';
 
 // Loopback TCP takes this much ahead of a reader that has stalled.
 const ROOM = 1_000_000;
-// So little is in the reader's own kernel, where a reset doesn't discard it.
-const DELIVERED = 30_000;
+const ONE_PACKET = 1000;
 
 class End {
   written = 0;
@@ -216,25 +215,28 @@ class Script {
 
   close(end) {
     const { peer } = end;
-    const { random } = this;
-    this.finishFlood(end);
-    this.finishFlood(peer);
-    const how = random.pick(['destroy', 'destroy', 'resetAndDestroy', 'exit', 'SIGTERM', 'SIGKILL']);
-    const leavesUnread = !peer.closed && !peer.ended && random(3) === 0;
+    for (const each of this.ends) this.finishFlood(each);
+    const how = this.random.pick(['destroy', 'destroy', 'resetAndDestroy', 'exit', 'SIGTERM', 'SIGKILL']);
+    const dies = how.startsWith('SIG') || how === 'exit';
+    const leavesUnread = !peer.closed && !peer.ended && this.random(3) === 0;
     const resets = leavesUnread || how === 'resetAndDestroy';
-    if (resets && !peer.closed && end.backlog > DELIVERED) this.catchUp(peer);
+    // A reset discards whatever the kernel has yet to send.
+    if (resets && !peer.closed) this.catchUp(peer);
     if (leavesUnread) {
       this.pause(end);
       this.wake(peer);
-      this.write(peer, this.size(DELIVERED));
+      this.write(peer, this.size(ONE_PACKET));
     } else this.catchUp(end);
     if (end.closed) return;
-    end.died = how.startsWith('SIG') || how === 'exit';
-    // libuv takes a reset for an end if it meets that together with the last bytes, which is a race if the peer has
-    // been reading. And a death with bytes unread in shared memory is always reported as a reset.
-    if (resets && (peer.mostRead > peer.leastRead || end.died) && !peer.closed) this.catchUp(peer);
-    this.add(end, end.died ? 'die' : 'close', how);
-    end.closed = true;
+    // libuv takes a reset for an end if it meets that together with the last bytes. A death with bytes unread in
+    // shared memory is always reported as a reset.
+    if (resets && !dies && !end.ended && !peer.closed && this.random(2) === 0) {
+      this.wake(peer);
+      this.pause(peer);
+      this.add(end, 'write', ...this.count(end, this.size(ONE_PACKET)), ONE_PACKET);
+    }
+    this.add(end, dies ? 'die' : 'close', how);
+    Object.assign(end, { closed: true, died: dies });
     this.isReset = resets;
     if (peer.flowing && !peer.closed && !peer.sawEnd) this.awaitEnd(peer);
   }
