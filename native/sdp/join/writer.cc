@@ -108,7 +108,7 @@ int Writer::shutDown() {
   if (ended()) return 0;
   fin_ = Fin::kHeld;
   waiting_ = false;
-  if (!stopped_) announceEnd();
+  announceEnd();
   if (owed_.empty() && (broken_ || unreadByPeer() == 0)) {
     fin_ = Fin::kSent;
     return paths_.kernel.shutDown();
@@ -122,11 +122,13 @@ void Writer::onAlreadyShutDown() {
   announceEnd();
 }
 
+// Also during a leave, since a peer that has not heard of that yet takes an unannounced FIN for a death.
 void Writer::announceEnd() {
+  Position& own = paths_.own();
   paths_.kernel.countOthersWrites();
-  paths_.own().kernelSent.store(paths_.kernel.sent(), std::memory_order_relaxed);
-  paths_.own().set(Position::kEnded);
-  if (paths_.connection.state() == Connection::State::kOpen) paths_.connection.end();
+  if (!own.has(Position::kStopped)) own.kernelSent.store(paths_.kernel.sent(), std::memory_order_relaxed);
+  own.set(Position::kEnded);
+  if (!stopped_ && paths_.connection.state() == Connection::State::kOpen) paths_.connection.end();
 }
 
 void Writer::sendFinIfDue() {
