@@ -94,6 +94,8 @@ void JoinedStream::close() {
   paths_.refresh();
   const bool unread = reader_.diverted() > 0;
   if (unread) paths_.kernel.setResetOnClose(true);
+  // As on TCP, a close with bytes unread resets at once, and does not wait for those still to be sent.
+  if (writer_.owed() > 0 && (unread || paths_.kernel.unread() > 0)) writer_.dropOwed();
   // After a leave the socket may live on with another holder.
   if (paths_.own().has(Position::kLeaving)) return;
   paths_.own().set(unread ? Position::kClosed | Position::kClosedUnread : Position::kClosed);

@@ -137,6 +137,12 @@ void Writer::sendFinIfDue() {
   paths_.kernel.shutDown();
 }
 
+// The reset that was set up for them stays, and no FIN may come before it.
+void Writer::dropOwed() {
+  broken_ = broken_ || !owed_.empty();
+  owed_.clear();
+}
+
 void Writer::onClose() {
   if (fin_ != Fin::kHeld || !owed_.empty() || broken_) return;
   fin_ = Fin::kSent;

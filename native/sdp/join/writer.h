@@ -34,6 +34,7 @@ class Writer {
   void onPeerGone();
   // A reset must not overtake the FIN, and nothing will be sent again now.
   void onClose();
+  void dropOwed();
 
   // For leaving. From stop() on, nothing goes through SDP.
   void stop();
