@@ -184,6 +184,13 @@ const BUGS = [
     'paths_.kernel.setResetOnClose(true);\n    owed_',
     'owed_',
   ],
+  [
+    'leaving: a shutdown that looks like a death',
+    WRITER,
+    '  announceEnd();\n  if (owed_',
+    '  if (!stopped_) announceEnd();\n  if (owed_',
+  ],
+  ['leaving: a resend that calls off a reset', STREAM, 'writer_.dropOwed();', 'void();'],
 ].filter(([name]) => name.includes(process.argv[2] ?? ''));
 
 const root = fileURLToPath(new URL('../../..', import.meta.url));

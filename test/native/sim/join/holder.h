@@ -100,6 +100,7 @@ class Holder final : public Task, private join::JoinedStream::Owner {
   bool hasDivertedUnread() const { return joined_ && joined_->divertedUnread() > 0; }
   bool owes() const { return joined_ && joined_->owed() > 0; }
   bool isHandingBack() const { return joined_ && joined_->state() == Joined::State::kLeaving; }
+  bool hasBegunToLeave() const { return hasBegunToLeave_; }
   bool hasLeft() const { return joined_ && joined_->state() == Joined::State::kLeft; }
 
  private:

@@ -63,9 +63,13 @@ bool Program::step() {
 
 void Program::act() {
   const uint32_t choice = random_.below(100);
-  // Leaving is hardest with bytes to hand back.
+  // Leaving is hardest with bytes to hand back, and so is ending in the middle of that.
   if (holder_.hasDivertedUnread() && holder_.mayLeave() && random_.percent(leavePercent_ / 4)) {
     holder_.leave();
+  } else if (holder_.isHandingBack() && random_.percent(15)) {
+    wantsShutDown_ = true;
+  } else if (holder_.owes() && random_.percent(5)) {
+    close();
   } else if (choice < 45) {
     if (!wantsShutDown_) toWrite_ += random_.between(1, largestWrite_);
     // A program may also write without having waited.
@@ -159,7 +163,9 @@ void Program::write() {
   if (process.dead) return;
   process.trace("writes", std::ssize(bytes), result);
   process.check(result != 0, "a write takes something, or says why not");
-  process.check(result < 0 || !writesMustFail_, "a writer learns that its reader has gone");
+  // The kernel alone knows nothing of what was lost on SDP, so a new holder may get one more write in.
+  process.check(result < 0 || !writesMustFail_ || holder_.hasBegunToLeave(),
+                "a writer learns that its reader has gone");
   offered_ = written_ += std::max<int64_t>(result, 0);
   toWrite_ -= std::max<int64_t>(result, 0);
   writeWaits_ = result != std::ssize(bytes);
