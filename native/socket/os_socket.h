@@ -23,7 +23,7 @@ class OsSocket final : public join::KernelSocket {
   // While replies take SDP, no packet carries an acknowledgement back. TCP would send one after 40 ms, and
   // Nagle's algorithm would hold the peer's next overflow until then. With this on, each read sends one.
   void setAcknowledgeAtOnce(bool on) { acknowledgeAtOnce_ = on && !isUnix(); }
-  bool isShutDown() const { return shutDown_; }
+  bool isShutDown() const override { return shutDown_; }
   // Resets the connection now, for all of its holders.
   void reset();
 

@@ -133,7 +133,6 @@ void Stream::onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& 
   resizes_ = 0;
   joined_.emplace(stack_, profile_->settings, kernel_, static_cast<join::JoinedStream::Owner&>(*this),
                   std::move(pair), hello);
-  if (kernel_.isShutDown()) joined_->onAlreadyShutDown();
 }
 
 void Stream::onMeetingFailed(const Failure& failure) {

@@ -22,6 +22,8 @@ JoinedStream::JoinedStream(Stack& stack, Settings settings, KernelSocket& kernel
       writer_(paths_, stack.budget()),
       leave_(paths_, reader_, writer_, stack.budget()) {
   paths_.side()->setEvents(this);
+  // Before the peer can join, or it would take the FIN for a death.
+  if (kernel.isShutDown()) writer_.onAlreadyShutDown();
   // An accept has no timeout: the peer may have written by the time that one ran out.
   hello ? paths_.connection.accept(std::move(pair), *hello, kNever, {})
         : paths_.connection.dial(std::move(pair));

@@ -70,7 +70,6 @@ class JoinedStream final : private Connection::Owner, private SideChannelEvents 
   int64_t read(MutableBytes out);
   int64_t write(Gather& bytes);
   int shutDown();
-  void onAlreadyShutDown() { writer_.onAlreadyShutDown(); }
   Readiness readiness();
   // Comes right before the kernel's connection is closed.
   void close();

@@ -21,6 +21,7 @@ class KernelSocket {
   virtual size_t unread() = 0;
   // Sends the FIN.
   virtual int shutDown() = 0;
+  virtual bool isShutDown() const = 0;
 
   // While this is on, the connection is reset when its last holder closes it or dies.
   virtual void setResetOnClose(bool on) = 0;

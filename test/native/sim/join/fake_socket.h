@@ -98,7 +98,7 @@ class FakeSocket final : public join::KernelSocket {
   uint64_t inFlight() const { return sent_ - peer_->arrived_; }
   bool isPrompt() const { return prompt_; }
   bool isClosed() const { return closed_; }
-  bool isShutDown() const { return shutDown_; }
+  bool isShutDown() const override { return shutDown_; }
   bool isConnected() const { return !reset_ && !(shutDown_ && gotFin_); }
 
  private:

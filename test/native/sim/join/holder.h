@@ -119,7 +119,6 @@ class Holder final : public Task, private join::JoinedStream::Owner {
     state_ = State::kJoining;
     joined_.emplace(stack_, settings_, kernel_, static_cast<Joined::Owner&>(*this),
                     std::make_unique<FakePair>(process_, std::move(wire), pair_), hello);
-    if (kernel_.isShutDown()) joined_->onAlreadyShutDown();
   }
 
   void declineInvitation() {
