@@ -137,7 +137,7 @@ class Holder final : public Task, private join::JoinedStream::Owner {
       process_.count(std::exchange(hasJoined_, true) ? "rejoins" : "joins");
     }
     if (state_ <= State::kJoined && hasLeft()) state_ = State::kLeft;
-    if (closed_) return owes() ? void() : finish();
+    if (closed_) return owes() && kernel_.unread() == 0 ? void() : finish();
     if (leaving_) return isHandingBack() ? void() : finishLeaving();
     const bool declined = state_ == State::kJoining && joined_->state() == Joined::State::kDeclined;
     const bool over = state_ == State::kLeft || state_ == State::kGivenAway;

@@ -74,6 +74,9 @@ void Program::act() {
     if (!wantsShutDown_) toWrite_ += random_.between(1, largestWrite_);
     // A program may also write without having waited.
     writeWaits_ = writeWaits_ && random_.percent(50);
+  } else if (choice < 50) {
+    // A relay reads whenever there is news, whatever readiness() says.
+    if (!readOver_) read();
   } else if (choice < 62) {
     paused_ = random_.percent(60);
   } else if (choice < 68) {
@@ -120,7 +123,7 @@ bool Program::serveProgram() {
 
 // Whether every byte of the peer's completed writes is at this end, on one path or the other.
 bool Program::allHasArrived() const {
-  return peer_->kernel.inFlight() == 0 && !peer_->owing_ && !peer_->holder_.owes() &&
+  return peer_->kernel.inFlight() == 0 && !peer_->owing_ && !peer_->closedOwing_ && !peer_->holder_.owes() &&
          !holder_.isHandingBack() && !peer_->holder_.isHandingBack();
 }
 
@@ -199,6 +202,7 @@ void Program::onGone() {
 void Program::close() {
   process.trace("closes");
   onGone();
+  closedOwing_ = holder_.owes();
   holder_.close();
 }
 

@@ -74,6 +74,7 @@ class Program {
   bool expectsEnd_ = false;
   bool writesMustFail_ = false;
   bool owing_ = false;
+  bool closedOwing_ = false;
   bool diedOwing_ = false;
   bool closeOrdered_ = false;
   bool gone_ = false;
