@@ -1,0 +1,174 @@
+// Each binary of the release tarball diverts real streams, run as nearly on its own machine as an x64 host with glibc
+// allows. The other end is this process.
+import { once } from 'node:events';
+import fs from 'node:fs';
+import path from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { compilerFor, fromConda, runtimeFor, TARGETS } from '../../scripts/targets.mjs';
+import { install, installed, NO_COMPILER, remove, tarball } from '../install/consumer.mjs';
+import {
+  connect,
+  local,
+  pattern,
+  project,
+  readAll,
+  readPattern,
+  serve,
+  writePattern,
+} from '../support/index.mjs';
+
+const [x64Glibc, x64Musl, arm64Glibc, arm64Musl] = TARGETS;
+const source = (file) => path.join(import.meta.dirname, 'echo', file);
+let app;
+let arm64;
+
+beforeAll(async () => {
+  app = await install(await tarball(), NO_COMPILER);
+  arm64 = (await local.run(['test/release/fetch-arm64'])).trim();
+});
+afterAll(() => app && remove(app));
+
+const emulated = (program) => ['qemu-aarch64', '-L', arm64, program];
+
+const inNode = (target, node) => ({
+  command: [...node, '--require', 'sdp-net/register', source('echo.cjs')],
+  addon: installed(app, target.binary),
+});
+
+function withOldestGlibc() {
+  const file = 'x86_64-conda-linux-gnu/sysroot/lib64/ld-2.28.so';
+  const loader = fromConda('sysroot-x64', file, ['sysroot_linux-64=2.28']);
+  const node = fromConda('node-22', 'bin/node', ['nodejs=22']);
+  return inNode(x64Glibc, [loader, '--library-path', path.dirname(loader), node]);
+}
+
+/** Neither Debian nor conda-forge has a Node for musl. So echo.c uses all of the binary's objects but N-API's. */
+async function withoutNode(target) {
+  const [zig] = compilerFor(target);
+  const [module, program] = ['module.so', 'echo'].map((file) => `${app}/${target.name}-${file}`);
+  const objects = fs
+    .readdirSync(path.join(project, target.objects))
+    .filter((file) => file.endsWith('.o') && !file.startsWith('addon'))
+    .map((file) => `${target.objects}/${file}`);
+  const sources = [source('module.cc'), 'native/addon/rebind.cc', 'native/addon/loaded_object.cc'];
+  const flags = ['-shared', '-fPIC', '-fvisibility=hidden'];
+  await local.run([
+    ...compilerFor(target),
+    ...flags,
+    ...sources,
+    ...objects,
+    ...runtimeFor(target),
+    '-o',
+    module,
+  ]);
+  const cc = [zig, 'cc', '-target', target.triple, '-O2', '-dynamic', '-rdynamic'];
+  await local.run([...cc, source('echo.c'), module, '-o', program]);
+  return { command: target.arch === 'arm64' ? emulated(program) : [program] };
+}
+
+/** The musl binary itself, N-API included. On arm64, the two libraries' pthread types differ in size. */
+async function withGlibcStandingIn() {
+  const folder = fs.mkdtempSync(`${app}/lib-`);
+  // Node has loaded all the rest, but glibc has these only in a static library.
+  fs.writeFileSync(
+    `${folder}/libc.cc`,
+    `using Handler = void (*)();
+    extern "C" int __cxa_atexit(Handler, void*, void*);
+    extern "C" int __register_atfork(Handler, Handler, Handler, void*);
+    extern "C" int atexit(Handler run) { return __cxa_atexit(run, nullptr, nullptr); }
+    extern "C" int pthread_atfork(Handler a, Handler b, Handler c) { return __register_atfork(a, b, c, nullptr); }`,
+  );
+  await local.run([
+    ...compilerFor(x64Musl),
+    '-shared',
+    '-nostdlib',
+    `${folder}/libc.cc`,
+    '-o',
+    `${folder}/libc.so`,
+  ]);
+  // The binary is chosen by the loader that Node's executable names.
+  const [muslProgram] = (await withoutNode(x64Musl)).command;
+  fs.writeFileSync(`${folder}/pretend.cjs`, `process.execPath = ${JSON.stringify(muslProgram)};`);
+  const node = ['env', `LD_LIBRARY_PATH=${folder}`, process.execPath, '--require', `${folder}/pretend.cjs`];
+  return inNode(x64Musl, node);
+}
+
+/** How many segments with data each end of the TCP connection has sent, as the kernel tells. */
+async function tcpDataSegments({ localPort, remotePort }) {
+  const count = async (from, to) => {
+    const text = await local.run(`ss -Htin state established sport = ${from} dport = ${to}`);
+    expect(text).toContain(' segs_in:');
+    return Number(/data_segs_out:(\d+)/.exec(text)?.[1] ?? 0);
+  };
+  return [await count(localPort, remotePort), await count(remotePort, localPort)];
+}
+
+async function expectEcho(socket) {
+  const chunks = socket.iterator({ destroyOnReturn: false });
+  // One short message at a time never overflows.
+  for (let round = 0; round < 500; round++) {
+    const message = pattern(500 + round, round);
+    socket.write(message);
+    let reply = Buffer.alloc(0);
+    while (reply.length < message.length) reply = Buffer.concat([reply, (await chunks.next()).value]);
+    expect(reply.equals(message)).toBe(true);
+  }
+  await chunks.return();
+  expect(await tcpDataSegments(socket)).toEqual([0, 0]);
+
+  const total = 16 << 20;
+  const [received] = await Promise.all([
+    readPattern(socket),
+    writePattern(socket, total).then(() => socket.end()),
+  ]);
+  expect({ received, transport: socket.transport }).toEqual({ received: total, transport: 'shm' });
+}
+
+describe.for([
+  ['x64-glibc in Node, with glibc 2.28', withOldestGlibc],
+  ['arm64-glibc in Node, emulated', () => inNode(arm64Glibc, emulated(`${arm64}/usr/bin/node`))],
+  ['x64-musl in Node, with glibc standing in', withGlibcStandingIn],
+  ['x64-musl on musl, without Node', () => withoutNode(x64Musl)],
+  ['arm64-musl on musl, without Node, emulated', () => withoutNode(arm64Musl)],
+])('%s', ([, prepare]) => {
+  let echo;
+  beforeAll(async () => {
+    echo = await prepare();
+  });
+
+  const sdp = { fallbackDelay: 60_000 };
+  const start = (...args) =>
+    local.spawn([...echo.command, ...args], { cwd: app, env: { SDP_FALLBACK_DELAY: '60000' } });
+  const expectJoined = async (child) =>
+    expect(await child.next()).toEqual({ transport: 'shm', addon: echo.addon });
+
+  test('accepts a stream, whose bytes stay off TCP', async () => {
+    const child = start('accept');
+    const socket = await connect((await child.next()).port);
+    await expectJoined(child);
+    await expectEcho(socket);
+    await child.result();
+  });
+
+  test('connects a stream, whose bytes stay off TCP', async () => {
+    const { server, port } = await serve(undefined, { sdp });
+    const child = start('connect', String(port));
+    const [[socket]] = await Promise.all([once(server, 'connection'), expectJoined(child)]);
+    await expectEcho(socket);
+    await child.result();
+  });
+
+  test('returns a stream to TCP for a child, with its unread bytes', async () => {
+    const child = start('hand-over');
+    const socket = await connect((await child.next()).port, { sdp: { ...sdp, transports: ['shm', 'tcp'] } });
+    await expectJoined(child);
+    await new Promise((resolve) => socket.write(pattern(1000), resolve));
+    expect(await tcpDataSegments(socket)).toEqual([0, 0]);
+
+    child.end();
+    expect(await once(socket, 'transportchange')).toMatchObject([{ from: 'shm', to: 'tcp' }]);
+    socket.end(pattern(1000, 1000));
+    expect(await readAll(socket)).toEqual(pattern(2000));
+    await child.result();
+  });
+});
