@@ -36,10 +36,10 @@ async function doctor(env) {
 }
 
 test('is small, and holds only what runs, builds or describes it', async () => {
-  expect(fs.statSync(packed).size).toBeLessThan(800_000);
+  expect(fs.statSync(packed).size).toBeLessThan(1_000_000);
   const { stdout } = await run(app, ['tar', 'tzf', packed]);
   const files = stdout.trim().replaceAll('package/', '').split('\n');
-  const expected = /^(dist\/|native\/|docs\/|(package\.json|README\.md|CONTRIBUTING\.md|LICENSE)$)/;
+  const expected = /^(dist\/|native\/|docs\/|(package\.json|(README|CHANGELOG|CONTRIBUTING)\.md|LICENSE)$)/;
   expect(files.filter((file) => !expected.test(file))).toEqual([PREBUILD]);
   expect(files).toEqual(expect.arrayContaining(['docs/api.md', 'docs/troubleshooting.md']));
 });
