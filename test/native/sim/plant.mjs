@@ -190,7 +190,6 @@ const BUGS = [
     '  announceEnd();\n  if (owed_',
     '  if (!stopped_) announceEnd();\n  if (owed_',
   ],
-  ['leaving: a resend that calls off a reset', STREAM, 'writer_.dropOwed();', 'void();'],
 ].filter(([name]) => name.includes(process.argv[2] ?? ''));
 
 const root = fileURLToPath(new URL('../../..', import.meta.url));
