@@ -17,7 +17,9 @@ test('10,000 connections at once cost about ten times what 1,000 do', async () =
   expect(many.bytes / few.bytes).toBeLessThan(12);
 });
 
-test('30,000 connections, a third of them aborted, leave nothing behind', () => churn(shm, 30_000, 50));
+// The young generation of a recent V8 would otherwise grow by more than a leak that this looks for.
+test('30,000 connections, a third of them aborted, leave nothing behind', () =>
+  churn({ ...shm, nodeArgs: ['--max-semi-space-size=4'] }, 30_000, 50));
 
 test('the memory that stalled readers took goes back to the system', async () => {
   const { peak, rest } = await drive({ env: { SDP_FALLBACK_DELAY: 20_000 } }).run(

@@ -166,18 +166,20 @@ describe('a reader that stops', () => {
 
   test('starves no other connection, even of a small budget', async () => {
     const seen = await drive({ env: { SDP_MEMORY_LIMIT: 4 * MiB, SDP_FALLBACK_DELAY: 20_000 } }).run(
-      async ({ net, serve, connect, pattern, readPattern, writePattern, until }) => {
+      async ({ serve, connect, pattern, patternChecker, writePattern, until }) => {
         const peers = [];
         const port = await serve((socket) => peers.push(socket));
         (await connect({ host: '127.0.0.1', port })).write(pattern(16 << 20));
         const client = await connect({ host: '127.0.0.1', port });
         await until(() => peers.length === 2 && peers[0].sdpInfo().unreadBytes > 0);
-        const before = net.stats().bytesSent;
-        writePattern(client, 8 << 20).then(() => client.end());
-        return [await readPattern(peers[1]), client.transport, net.stats().bytesSent - before > 1 << 20];
+        const check = patternChecker();
+        peers[1].on('data', check);
+        await writePattern(client, 8 << 20);
+        await until(() => check.bytes === 8 << 20);
+        return [client.transport, peers[1].sdpInfo().resizes > 0];
       },
     );
-    expect(seen).toEqual([8 * MiB, 'shm', true]);
+    expect(seen).toEqual(['shm', true]);
   });
 
   test('at both ends costs no CPU and no growth', () =>

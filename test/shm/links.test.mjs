@@ -7,7 +7,10 @@ const held = (end) => end.run(({ held }) => held());
 /** Opens `count` connections, and has each echo a text of its own while all are open. */
 async function open({ connect, kept, once }, options, count) {
   kept.sockets = [];
-  while (kept.sockets.length < count) kept.sockets.push(await connect(options));
+  while (kept.sockets.length < count) {
+    const length = Math.min(50, count - kept.sockets.length);
+    kept.sockets.push(...(await Promise.all(Array.from({ length }, () => connect(options)))));
+  }
   const answers = kept.sockets.map(async (socket, index) => {
     socket.on('error', () => {}).write(String(index));
     return String(await once(socket, 'data')) === String(index) && socket.transport === 'shm';

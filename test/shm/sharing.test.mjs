@@ -1,12 +1,11 @@
+// Many connections share one link's memory. test/net/room.test.mjs compares the room of each with TCP's.
 import { expect, test } from 'vitest';
-import { exitAheadOfReader, writeBeforeRead } from '../support/scenarios/room.mjs';
 import {
   allClosed,
   connect,
   countFromNow,
   echoProcess,
   KiB,
-  local,
   MiB,
   pair,
   pattern,
@@ -16,20 +15,6 @@ import {
   transfer,
   writePattern,
 } from './common.mjs';
-
-const setting = { transport: 'shm', a: local, b: local };
-
-test('both ends can write 4 MiB before either reads', () => writeBeforeRead(setting));
-
-test('all that was accepted arrives, though the writer exits before the reader reads', () =>
-  exitAheadOfReader(setting));
-
-test('a reader that stalls while small writes trickle in gets the same room', async () => {
-  const { client, peer } = await pair();
-  await writePattern(client, 3 * MiB, 1500);
-  client.end();
-  expect(await readPattern(peer)).toBe(3 * MiB);
-});
 
 test('hundreds of busy connections share a few megabytes of one link, and every byte arrives', async () => {
   const { port } = await echoProcess();
