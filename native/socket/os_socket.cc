@@ -55,7 +55,7 @@ bool OsSocket::isUnix() const { return getOption(fd_, SOL_SOCKET, SO_DOMAIN) == 
 
 bool OsSocket::loadCounts() {
   TcpCounts before{};
-  if (!readCounts(fd_, before)) return isUnix();
+  if (!readCounts(fd_, before)) return !shared_ || isUnix();
   for (int tries = 0; tries < kCountingTries; tries++) {
     const size_t unreadBytes = unread();
     const size_t unacknowledged = queued(fd_, TIOCOUTQ);

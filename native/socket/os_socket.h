@@ -20,6 +20,9 @@ class OsSocket final : public join::KernelSocket {
   // A socket may have carried bytes before it came here. This takes the counts from the kernel, and is false
   // if that can't give them exactly. A Unix socket has none, so it must be counted here from its start.
   [[nodiscard]] bool loadCounts();
+  // Another holder may have used it. Until then, the counts kept here will do where the kernel gives none, as
+  // under qemu-user and before Linux 4.19.
+  void onShared() { shared_ = true; }
   // While replies take SDP, no packet carries an acknowledgement back. TCP would send one after 40 ms, and
   // Nagle's algorithm would hold the peer's next overflow until then. With this on, each read sends one.
   void setAcknowledgeAtOnce(bool on) { acknowledgeAtOnce_ = on && !isUnix(); }
@@ -49,6 +52,7 @@ class OsSocket final : public join::KernelSocket {
   uint64_t received_ = 0;
   uint8_t countedSyn_ = 0;  // 1 where the kernel counts its SYN among the bytes acknowledged
   bool shutDown_ = false;
+  bool shared_ = false;
   bool acknowledgeAtOnce_ = false;
 };
 

@@ -76,6 +76,7 @@ Failure Stream::adopt(pid_t sender) {
 }
 
 Failure Stream::rejoin() {
+  kernel_.onShared();
   std::optional<Endpoints> endpoints;
   Counterpart counterpart;
   if (findCounterpart(endpoints, counterpart) || !endpoints) return {Cause::kPassedOn, ECONNREFUSED};
