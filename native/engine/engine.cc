@@ -16,7 +16,7 @@ void Engine::enableResume(std::unique_ptr<StandbyFabric> standby, const Secret& 
 
 Stream* Engine::dial(Transport transport, Dialer::Plan plan, Failure& failure) {
   auto& stream = sockets_.add<Stream>();
-  failure = stream.dial(stack_, *fabric(transport), std::move(plan));
+  failure = stream.dial(stack_, *fabric(transport), plan);
   if (!failure) return &stream;
   sockets_.remove(stream.id());
   return nullptr;

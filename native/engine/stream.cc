@@ -12,7 +12,7 @@ constexpr uint32_t kBytesPerTurn = 512 << 10;
 
 Failure Stream::dial(Stack& stack, Fabric& fabric, Dialer::Plan plan) {
   state_ = plan.probe ? State::kProbing : State::kDialing;
-  dialer_ = &stack.create<Dialer>(fabric, std::move(plan), static_cast<Dialer::Client&>(*this));
+  dialer_ = &stack.create<Dialer>(fabric, plan, static_cast<Dialer::Client&>(*this));
   Failure failure = dialer_->earlyFailure();
   failure ? close(Close::kOrderly) : updateLiveness();
   return failure;

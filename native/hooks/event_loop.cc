@@ -28,7 +28,7 @@ Failure EventLoop::attach(sockets::Process& process) {
   Descriptor interrupts(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
   if (!interrupts) return {Cause::kDescriptors, errno};
   epoll_event interrupt{.events = EPOLLIN | EPOLLET, .data = {.ptr = &interrupts_}};
-  epoll_event doorbell{.events = EPOLLIN, .data = {.ptr = &process_}};
+  epoll_event doorbell{.events = EPOLLIN, .data = {.ptr = this}};
   if (epoll_ctl(epoll_, EPOLL_CTL_ADD, interrupts.get(), &interrupt) != 0 ||
       epoll_ctl(epoll_, EPOLL_CTL_ADD, process.engine().links().doorbells().descriptor(), &doorbell) != 0) {
     return systemFailure("epoll_ctl");
@@ -125,7 +125,7 @@ int EventLoop::dropOwnEvents(std::span<epoll_event> events, int count) {
   engine::ProcessEngine& engine = process_->engine();
   int kept = 0;
   for (const epoll_event event : events.first(count)) {
-    if (event.data.ptr == &process_) {
+    if (event.data.ptr == this) {
       engine.links().doorbells().dispatch();
       engine.waitCounters().wakeUps++;
     } else if (!isOwn(event)) {

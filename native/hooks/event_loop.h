@@ -74,9 +74,7 @@ class EventLoop {
   Plan plan(Time now, bool mayWait);
   void pauseSpin(Time now);
   int finishWait(std::span<epoll_event> events, int count, Time now);
-  bool isOwn(epoll_event event) const {
-    return event.data.ptr == &process_ || event.data.ptr == &interrupts_;
-  }
+  bool isOwn(epoll_event event) const { return event.data.ptr == this || event.data.ptr == &interrupts_; }
   int collect(std::span<epoll_event> events, int count);
   int dropOwnEvents(std::span<epoll_event> events, int count);
   bool sortReviewed();

@@ -15,7 +15,7 @@ constexpr int kMaxHangUpsInARow = 4;
 }  // namespace
 
 Dialer::Dialer(Stack& stack, Fabric& fabric, Plan plan, Client& client)
-    : Task(stack), fabric_(fabric), plan_(std::move(plan)), client_(client) {
+    : Task(stack), fabric_(fabric), plan_(plan), client_(client) {
   dial();
   wake();
 }

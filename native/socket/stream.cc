@@ -126,7 +126,7 @@ void Stream::runRelay() {
 // other end know that nobody will write past the hooks of the new holder.
 void Stream::afterLeft() {
   kernel_.setAcknowledgeAtOnce(false);
-  if (!joined_->allInKernel() || !(joined_->peerGone() || otherHolders_ == 2)) return;
+  if (!joined_->allInKernel() || (!joined_->peerGone() && otherHolders_ < 2)) return;
   if (gaveAway_ || !joined_->peerMayRejoin()) return finish();
   unwatchKernel();
   joined_.reset();

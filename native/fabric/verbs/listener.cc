@@ -42,7 +42,7 @@ Bytes requestOf(const CmEvent& event) {
 class CmListener final : public Listener, CmHandler, PortProver {
  public:
   CmListener(FabricState& fabric, ListenOptions options, ListenerEvents& events)
-      : fabric_(fabric), options_(std::move(options)), events_(events), credential_(options_.credential) {}
+      : fabric_(fabric), options_(options), events_(events), credential_(options_.credential) {}
 
   // The group's name settles which of the listeners that share a port is to own it.
   Failure start() {

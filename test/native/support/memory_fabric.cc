@@ -90,7 +90,7 @@ void MemoryNetwork::deliverRequest(size_t index) {
 }
 
 MemoryListener::MemoryListener(MemoryFabric& fabric, ListenOptions options, ListenerEvents& events)
-    : fabric(fabric), options(std::move(options)), events(events) {
+    : fabric(fabric), options(options), events(events) {
   fabric.network_.listeners_.push_back(this);
   fabric.network_.counts_.listeners++;
 }

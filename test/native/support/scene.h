@@ -22,7 +22,7 @@ class Loops {
 
   Program& dial(Dialer::Plan plan = {}) {
     plan.options = {.peer = address, .tuning = kReads};
-    clientStack.create<Dialer>(clientFabric_, std::move(plan), clients.emplace_back());
+    clientStack.create<Dialer>(clientFabric_, plan, clients.emplace_back());
     return clients.back();
   }
 
