@@ -82,7 +82,7 @@ Napi::Value dial(Environment& environment, Call call) {
     std::memcpy(static_cast<void*>(&plan.key.emplace()), key.data(), std::min(key.size(), sizeof(PortKey)));
   }
   plan.settings.resumeOverTcp = plan.options.mayUseTcp = plan.limit != kNever;
-  const Socket* stream = environment.engine().dial(transport, std::move(plan), failure);
+  const Socket* stream = environment.engine().dial(transport, plan, failure);
   return opened(environment, call, stream, failure);
 }
 

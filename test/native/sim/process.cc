@@ -74,7 +74,7 @@ void Process::dispatch(const engine::Event& event) {
 
 void Process::dial(Actor& actor, Dialer::Plan plan) {
   Failure failure;
-  actor.stream = engine->dial(Transport::kRdma, std::move(plan), failure);
+  actor.stream = engine->dial(Transport::kRdma, plan, failure);
   if (actor.stream == nullptr) return actor.onEvent({0, engine::EventType::kDialFailed, 0, &failure});
   actors_[actor.stream->id()] = &actor;
 }
