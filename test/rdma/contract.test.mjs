@@ -25,7 +25,7 @@ test('shared memory survives strict overcommit', { timeout: 600_000 }, async ({
   try {
     // An ordinary user can't take the memory that is kept for root, on which the guest's own processes run.
     const options = { env: { SDP_TEST_STRICT_OVERCOMMIT: '1' }, user: true };
-    expect(await runSuite({ a, shared, skip }, 'overcommit', options)).toBe(2);
+    expect(await runSuite({ a, shared, skip }, 'overcommit', options)).toBe(3);
   } finally {
     await a.run('cd /proc/sys/vm; echo 0 > overcommit_memory; echo 50 > overcommit_ratio');
   }

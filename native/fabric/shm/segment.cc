@@ -15,6 +15,7 @@ namespace {
 
 // F_SEAL_FUTURE_WRITE, of Linux 5.1, which older headers lack. It forbids punching holes too.
 constexpr int kSealFutureWrite = 0x10;
+constexpr off_t kStatBlockSize = 512;
 constexpr int kSeals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL | kSealFutureWrite;
 
 // There the kernel may refuse a page when it is first touched, which would raise SIGBUS.
@@ -54,6 +55,8 @@ Failure Segment::map(const Descriptor& file, size_t size) {
                      system.f_type == TMPFS_MAGIC && fstat(file.get(), &status) == 0 &&
                      static_cast<uint64_t>(status.st_size) >= size;
   if (!sound) return {Cause::kProtocol, EPROTO, "shared memory that is not sealed"};
+  if (overcommitIsStrict() && status.st_blocks * kStatBlockSize < status.st_size)
+    return {Cause::kProtocol, EPROTO, "shared memory whose pages are not all there"};
   return attach(file, size, PROT_READ);
 }
 

@@ -141,4 +141,16 @@ OVERCOMMIT_CASE("with no memory to commit, a link's untouched pages are still th
   CHECK(rig.server.messages.back() == pattern(2000, kMaxPostedReceives - 1));
 }
 
+TEST_CASE("where pages may be refused, memory with holes is never mapped" *
+          doctest::test_suite("overcommit") * doctest::skip(!hasStrictOvercommit())) {
+  shm::Segment made;
+  Descriptor whole;
+  REQUIRE_FALSE(made.create(kPage, whole));
+  const Descriptor sparse(memfd_create("sparse", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  REQUIRE(ftruncate(sparse.get(), static_cast<off_t>(kPage)) == 0);
+  REQUIRE(fcntl(sparse.get(), F_ADD_SEALS, fcntl(whole.get(), F_GET_SEALS)) == 0);
+  CHECK(shm::Segment().map(sparse, kPage).error == EPROTO);
+  CHECK_FALSE(shm::Segment().map(whole, kPage));
+}
+
 }  // namespace sdp::contract
