@@ -73,11 +73,10 @@ class FakeSocket final : public join::KernelSocket {
   bool deliver() {
     FakeSocket& peer = *peer_;
     const uint64_t count = std::min<uint64_t>(inFlight(), peer.receiveBuffer_ - peer.queued());
+    if (!resetDue_ && (reset_ || peer.reset_)) return false;
     if (std::exchange(resetDue_, false)) {
       if (!peer.reset_ && !(peer.gotFin_ && gotFin_)) peer.error_ = peer.gotFin_ ? EPIPE : ECONNRESET;
       peer.reset_ = true;
-    } else if (reset_ || peer.reset_) {
-      return false;
     } else if (count > 0 && peer.closed_) {
       peer.abort();
     } else if (count > 0) {

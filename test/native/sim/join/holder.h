@@ -107,7 +107,7 @@ class Holder final : public Task, private join::JoinedStream::Owner {
   enum class State : uint8_t { kPlain, kJoining, kJoined, kLeft, kGivenAway, kRelaying };
 
   bool diverts() const {
-    return joined_ && state_ != State::kGivenAway && !(state_ == State::kLeft && joined_->allInKernel());
+    return joined_ && state_ != State::kGivenAway && (state_ != State::kLeft || !joined_->allInKernel());
   }
 
   bool canResendAll() const {

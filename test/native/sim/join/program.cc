@@ -66,11 +66,11 @@ void Program::act() {
   // Leaving is hardest with bytes to hand back, and so is ending in the middle of that.
   if (holder_.hasDivertedUnread() && holder_.mayLeave() && random_.percent(leavePercent_ / 4)) {
     holder_.leave();
-  } else if (holder_.isHandingBack() && random_.percent(15)) {
-    wantsShutDown_ = true;
-  } else if (holder_.owes() && random_.percent(5)) {
-    close();
-  } else if (choice < 45) {
+    return;
+  }
+  if (holder_.isHandingBack() && random_.percent(15)) return void(wantsShutDown_ = true);
+  if (holder_.owes() && random_.percent(5)) return close();
+  if (choice < 45) {
     if (!wantsShutDown_) toWrite_ += random_.between(1, largestWrite_);
     // A program may also write without having waited.
     writeWaits_ = writeWaits_ && random_.percent(50);
