@@ -33,7 +33,8 @@ Failure ProcessEngine::startThread() {
 
 bool ProcessEngine::poll(Time now) {
   const bool heard = links_.poll();
-  if (stack_.ready()) stack_.run(now);
+  // A connection passes its news to its stream in one round, and that to the program in the next.
+  for (int round = 0; round < 2 && stack_.ready(); round++) stack_.run(now);
   return heard;
 }
 

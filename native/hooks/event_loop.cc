@@ -156,7 +156,8 @@ int EventLoop::collect(std::span<epoll_event> events, int count) {
   }
   auto next = reviewed_.begin();
   for (; next != reviewed_.end() && kept < std::ssize(events); ++next) {
-    const Entry& entry = find(*next)->loopEntry();
+    Entry& entry = find(*next)->loopEntry();
+    if (std::exchange(entry.hasNews, false)) continue;
     if (entry.pass == pass) {
       events[entry.index].events |= entry.ready;
     } else {

@@ -32,6 +32,9 @@ class EventLoop {
     uint64_t pass = 0;    // the last in which it was looked at
     int index = 0;        // of its event in that pass
     List list = List::kNone;
+    // The program is being told of its transport, through a descriptor of its own. Its bytes wait for one
+    // pass, so that the kernel's event for that comes first.
+    bool hasNews = false;
   };
 
   explicit EventLoop(int epoll) : epoll_(epoll) {}

@@ -41,7 +41,7 @@ int EventLoop::wait(std::span<epoll_event> events, int timeout, const sigset_t* 
       const sockets::Lock lock(engine);
       step = plan(now, mayWait);
       // The kernel was asked a moment ago.
-      if (step == Plan::kReturn && now < glanceAt && !reviewed_.empty()) return collect(events, 0);
+      if (const int ready = step == Plan::kReturn && now < glanceAt ? collect(events, 0) : 0) return ready;
     }
     if (step == Plan::kSpin && now < glanceAt) {
       pauseSpin(now);
@@ -59,6 +59,7 @@ int EventLoop::wait(std::span<epoll_event> events, int timeout, const sigset_t* 
     if (step == Plan::kSleep) now = engine::steadyNow();
     const int kept = finishWait(events, std::max(count, 0), now);
     if (kept > 0) return kept;
+    glanceAt = now;
     errno = error;
     if (count < 0 || now >= deadline) return std::min(count, 0);
   }

@@ -40,6 +40,7 @@ void TrackedSocket::close() {
 }
 
 void TrackedSocket::onEvent(Stream::Event event, const Failure& why) {
+  loopEntry_.hasNews = loopEntry_.hasNews || event == Stream::Event::kJoined;
   tracking_.observer->onEvent(tracking_.label, event, why);
 }
 
