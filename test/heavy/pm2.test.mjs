@@ -13,7 +13,9 @@ const APP = `
   const answer = (socket) => socket.end(process.env.NODE_APP_INSTANCE + ' ' + socket.localPort);
   const server = require('node:net').createServer((socket) => socket.once('data', () => answer(socket)));
   server.listen(process.env.PORT, '${host}');
-  process.on('SIGINT', () => server.close(() => process.exit()));`;
+  // Node's primary never closes a connection that was on its way to a worker that simply exits.
+  process.on('SIGINT', () => require('node:cluster').worker.disconnect());
+  process.on('disconnect', () => process.exit());`;
 
 async function setUp() {
   const home = scratch();
