@@ -36,7 +36,7 @@ export async function compare({ first, count, host, transport, faulty }) {
   for (let seed = first; seed < first + count && !outcome.difference; seed++) {
     const script = isRdma ? makeScript(seed) : withJoinsAndLeaves(makeScript(seed), seed);
     const expected = await runScript(reference, script);
-    const actual = await runScript(tested, script, expected.milestones);
+    const actual = await runScript(tested, script, expected);
     if (!isDeepStrictEqual(actual.observed, expected.observed))
       outcome.difference = { seed, script, expected: expected.observed, actual: actual.observed };
     outcome.raced += expected.raced;

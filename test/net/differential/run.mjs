@@ -158,7 +158,8 @@ async function flood(from, to, size) {
   for (let waited = 0; to.socket.bytesRead < total && waited < 20_000; waited++) await sleep(1);
 }
 
-export async function runScript({ net, host, flush, isRdma, ...network }, script, expectedMilestones = []) {
+/** `reference` is what the same script gave on TCP. */
+export async function runScript({ net, host, flush, isRdma, ...network }, script, reference) {
   const sdp = script.joinsLate ? { fallbackDelay: 0 } : network.sdp;
   const client = new End(script.client, isRdma);
   const server = new End(script.server, isRdma);
@@ -169,7 +170,7 @@ export async function runScript({ net, host, flush, isRdma, ...network }, script
   const milestones = [];
   const transports = new Set();
   const settleStep = async () =>
-    milestones.push(await settle(ends, flush, expectedMilestones[milestones.length]));
+    milestones.push(await settle(ends, flush, reference?.milestones[milestones.length]));
 
   const { allowHalfOpen, highWaterMark, pauseOnConnect } = script.server;
   const listener = net.createServer({ allowHalfOpen, highWaterMark, pauseOnConnect, noDelay: true, sdp });
@@ -203,7 +204,9 @@ export async function runScript({ net, host, flush, isRdma, ...network }, script
     if (step.flood) await flood(from, to, step.flood);
     else if (from.socket) for (const call of step.calls) from.call(call);
     await settleStep();
-    if (client.raced || server.raced) break;
+    // A race that TCP met leaves nothing to compare with, whether or not this run meets it too.
+    const tcpRaced = reference?.raced && milestones.length === reference.milestones.length;
+    if (client.raced || server.raced || tcpRaced) break;
     for (const end of ends) end.snapshot();
   }
 
