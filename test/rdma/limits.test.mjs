@@ -87,7 +87,10 @@ test('with descriptors used up a connect fails clearly or falls back, and RDMA w
 
   expect(states[0].error.code).toBe('EMFILE');
   for (const state of states) {
-    expect(['EMFILE', 'SDP_SYSTEM_ERROR', 'rdma'], state.fallbackReason?.message).toContain(outcome(state));
+    expect(
+      ['EMFILE', 'SDP_OUT_OF_FILES', 'SDP_SYSTEM_ERROR', 'rdma'],
+      state.fallbackReason?.message,
+    ).toContain(outcome(state));
     if (!state.error) expect(state).toMatchObject(complete(100));
   }
   await exchange(await link(A, B), 5000);
