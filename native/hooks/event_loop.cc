@@ -138,6 +138,7 @@ int EventLoop::dropOwnEvents(std::span<epoll_event> events, int count) {
 // Turns the `count` events that the kernel gave into those that the program gets, and returns their number.
 int EventLoop::collect(std::span<epoll_event> events, int count) {
   const uint64_t pass = ++pass_;
+  collections_++;
   int kept = 0;
   for (epoll_event event : events.first(count)) {
     TrackedSocket* socket = event.data.u64 < kFirstNonDescriptor ? find(event.data.fd) : nullptr;
@@ -156,8 +157,8 @@ int EventLoop::collect(std::span<epoll_event> events, int count) {
   }
   auto next = reviewed_.begin();
   for (; next != reviewed_.end() && kept < std::ssize(events); ++next) {
-    Entry& entry = find(*next)->loopEntry();
-    if (std::exchange(entry.hasNews, false)) continue;
+    const Entry& entry = find(*next)->loopEntry();
+    if (entry.joinedBefore == collections_) continue;
     if (entry.pass == pass) {
       events[entry.index].events |= entry.ready;
     } else {

@@ -32,9 +32,7 @@ class EventLoop {
     uint64_t pass = 0;    // the last in which it was looked at
     int index = 0;        // of its event in that pass
     List list = List::kNone;
-    // The program is being told of its transport, through a descriptor of its own. Its bytes wait for one
-    // pass, so that the kernel's event for that comes first.
-    bool hasNews = false;
+    uint64_t joinedBefore = 0;  // the first collect() after its join
   };
 
   explicit EventLoop(int epoll) : epoll_(epoll) {}
@@ -57,6 +55,9 @@ class EventLoop {
   Failure attach(sockets::Process& process);
   void add() { sockets_++; }
   void remove(const Entry& entry);
+  // The program hears of a join through a descriptor of its own. Bytes that are ready already wait for the
+  // next pass, so that the kernel's event for that descriptor comes first.
+  void onJoined(Entry& entry) const { entry.joinedBefore = collections_ + 1; }
   // The socket's readiness may have changed.
   void review(TrackedSocket& socket);
   // The kernel's set holds a socket and not its number, so one that is replaced must be put in again.
@@ -97,6 +98,7 @@ class EventLoop {
   std::vector<int> toUnmask_;  // those that were masked when they became plain
   std::atomic<uint32_t> sockets_{0};
   uint64_t pass_ = 0;
+  uint64_t collections_ = 0;
   Time yieldAt_{};
   bool interestsChanged_ = false;
   bool sleeping_ = false;

@@ -40,7 +40,7 @@ void TrackedSocket::close() {
 }
 
 void TrackedSocket::onEvent(Stream::Event event, const Failure& why) {
-  loopEntry_.hasNews = loopEntry_.hasNews || event == Stream::Event::kJoined;
+  if (event == Stream::Event::kJoined) loop().onJoined(loopEntry_);
   tracking_.observer->onEvent(tracking_.label, event, why);
 }
 
