@@ -1,7 +1,7 @@
 // The SDP side of one kernel connection, from the offer until its handle is closed. The addon moves the bytes and
 // decides where they go. This only follows its events, and holds the connection back from the program for a while.
 import type { Settings } from '../config/settings.js';
-import { onTransportChange } from '../observe/established.js';
+import { countConnection, onTransportChange } from '../observe/established.js';
 import { warnOfLateFallback } from '../observe/fallback-warnings.js';
 import { Cause, type Failure } from '../platform/binding.js';
 import { resizeChannel } from '../platform/channels.js';
@@ -36,6 +36,7 @@ export class Join implements JoinListener, SdpConnection {
   failure: Failure | undefined;
   /** Whether it has ever been on SDP. */
   hasJoined = false;
+  mayStillJoin = true;
   /** Set once the program has the connection. */
   socket: NodeSocket | undefined;
   holder: Holder | undefined;
@@ -104,6 +105,7 @@ export class Join implements JoinListener, SdpConnection {
   /** No event follows. Gives the holder, if the connection was being held. */
   close(): Holder | undefined {
     if (joinListeners.get(this.token) === this) joinListeners.delete(this.token);
+    this.onOutcome();
     return this.takeHolder();
   }
 
@@ -116,6 +118,7 @@ export class Join implements JoinListener, SdpConnection {
     const wasOnSdp = !this.failure;
     this.failure = failure;
     this.hasJoined ||= !failure;
+    this.onOutcome();
     const { socket } = this;
     if (!socket) {
       this.release();
@@ -125,6 +128,11 @@ export class Join implements JoinListener, SdpConnection {
     if (reason && this.settings.options.warnOnFallback) warnOfLateFallback(socket, reason);
     if (wasOnSdp === !failure) stateOf(socket).fallbackReason = reason;
     else onTransportChange(socket, this.transport, reason);
+  }
+
+  private onOutcome(): void {
+    if (this.mayStillJoin && this.socket) countConnection(this.transport);
+    this.mayStillJoin = false;
   }
 
   private publishResize(): void {

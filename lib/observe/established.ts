@@ -18,12 +18,14 @@ export function onEstablished(
   state.transport = transport;
   state.connection = connection;
   state.fallbackReason = reason;
-  if (transport !== 'ipc') {
-    list(socket);
-    countEstablished(transport);
-  }
+  if (transport !== 'ipc') list(socket);
+  if (!connection?.mayStillJoin) countConnection(transport);
   if (debug.enabled) debug('%s established on %s %s', state.role, transport, reason?.message ?? '');
   if (reason) onFallback(socket, reason);
+}
+
+export function countConnection(transport: Transport): void {
+  if (transport !== 'ipc') countEstablished(transport);
 }
 
 /** The stream has joined SDP after it was established, or has left SDP for `reason`. */

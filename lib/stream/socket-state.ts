@@ -9,6 +9,8 @@ import type { SdpInfo, Transport } from '../platform/types.js';
 /** The SDP side of a connection, which may not carry its bytes at present. */
 export interface SdpConnection {
   readonly transport: Transport;
+  /** While its first answer has yet to come. It then counts the connection itself, once the outcome is known. */
+  readonly mayStillJoin?: boolean;
   info(): SdpInfo | undefined;
 }
 

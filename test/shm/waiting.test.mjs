@@ -41,6 +41,7 @@ describe('with a stopped server', () => {
   ])("'connect' comes on TCP after %i ms, and a late answer joins in mid-stream", async (delay, sdp) => {
     const { server, port } = await echoProcess();
     await server.freeze();
+    const before = net.stats().established;
     const start = performance.now();
     const socket = owned(net.connect({ host, port, sdp }));
     const changes = changesOf(socket);
@@ -54,6 +55,7 @@ describe('with a stopped server', () => {
     server.thaw();
     await until(() => socket.transport === 'shm' && socket.bytesRead === MiB);
     expect([changes, socket.fallbackReason]).toEqual([[{ from: 'tcp', to: 'shm' }], undefined]);
+    expect(net.stats().established).toEqual({ ...before, shm: before.shm + 1 });
     socket.end(pattern(1000, MiB));
     expect(await length).toBe(MiB + 1000);
     expect((await statsOf(server)).bytesReceived).toBe(1000);
