@@ -30,13 +30,13 @@ export const isLoopback = (address: string): boolean => LOOPBACK.test(address);
 export let rdma: RdmaPath | undefined;
 
 /** Looking for the libraries and devices costs more than a connection, and a device may appear at any time. */
-function atMostEachSecond<T>(find: () => T): () => T {
+function atMostEachSecond<T>(find: () => T, isLasting = (_: T) => true): () => T {
   let found: T;
   let staleAt = 0;
   return () => {
     if (uptime() < staleAt) return found;
     found = find();
-    staleAt = uptime() + 1;
+    if (isLasting(found)) staleAt = uptime() + 1;
     return found;
   };
 }
@@ -55,7 +55,8 @@ function load(): RdmaPath | RdmaFailure {
   return rdma;
 }
 
-const loadIfDue = atMostEachSecond(load);
+// A descriptor may come free at any moment.
+const loadIfDue = atMostEachSecond(load, (found) => !('cause' in found) || found.errno !== errno('EMFILE'));
 // Unlike the list of devices, this needs no library.
 const hasDeviceFile = atMostEachSecond(() => look(() => existsSync('/dev/infiniband/rdma_cm')));
 
