@@ -23,16 +23,6 @@ constexpr Time kLongestDelivery = 100ms;
 constexpr int kDeferredPasses = 64;
 // A spin looks at the loop's other descriptors this often.
 constexpr Time kGlanceInterval = 10us;
-// A yield that takes this long has let another process run.
-constexpr Time kShortestSwitch = 3us;
-
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
 
 template <typename T>
 LoopDriver& driverOf(T* handle) {
@@ -211,7 +201,7 @@ LoopDriver::Spin LoopDriver::spin() {
       yieldCore();
       glanceAt = now_ + kGlanceInterval;
     } else {
-      sharesCore_ ? yieldCore() : relax();
+      sharesCore_ ? yieldCore() : engine::relax();
     }
   }
   counters_.spinMisses++;
@@ -231,7 +221,7 @@ void LoopDriver::yieldCore() {
   const Time before = engine::steadyNow();
   sched_yield();
   updateTime();
-  sharesCore_ = now_ - before >= kShortestSwitch;
+  sharesCore_ = now_ - before >= engine::kShortestSwitch;
 }
 
 // An active idle handle keeps the loop from blocking, so it comes back after one turn.

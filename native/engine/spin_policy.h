@@ -7,6 +7,18 @@
 
 namespace sdp::engine {
 
+// A yield that takes this long has let another process run.
+inline constexpr Time kShortestSwitch = std::chrono::microseconds(3);
+
+// Tells the processor that this thread is spinning.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
 // Decides whether to spin before sleeping, and until when. It reads no clock.
 //
 // A spin can fail to pay in two ways. If it catches nothing, it has wasted its own length. If another process

@@ -11,18 +11,8 @@ using namespace std::chrono_literals;
 
 // A spin asks the kernel about the loop's other descriptors this often, and offers its core to others.
 constexpr Time kGlanceInterval = 8us;
-// A yield that takes this long has let another process run.
-constexpr Time kShortestSwitch = 3us;
 // If the loop has been away for this much longer than a spin would last, no answer is near any more.
 constexpr Time kTurnGrace = 100us;
-
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
 
 }  // namespace
 
@@ -94,12 +84,12 @@ EventLoop::Plan EventLoop::plan(Time now, bool mayWait) {
 void EventLoop::pauseSpin(Time now) {
   if (!sharesCore_ && now < yieldAt_) {
     // The lock stays free meanwhile, for the other threads.
-    for (int i = 0; i < 4; i++) relax();
+    for (int i = 0; i < 4; i++) engine::relax();
     return;
   }
   sched_yield();
   const Time after = engine::steadyNow();
-  sharesCore_ = after - now >= kShortestSwitch;
+  sharesCore_ = after - now >= engine::kShortestSwitch;
   yieldAt_ = after + kGlanceInterval;
 }
 
