@@ -50,18 +50,10 @@ class ChildServer final : public Task, private Poller::Watcher {
 constinit Descriptor* childEnd = nullptr;
 constinit bool forked = false;
 
-bool openPair(Descriptor& first, Descriptor& second) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
-  first = Descriptor(ends[0]);
-  second = Descriptor(ends[1]);
-  return true;
-}
-
 bool askParent(int fd) {
   Descriptor reply;
   Descriptor parentsEnd;
-  if (!openPair(reply, parentsEnd)) return false;
+  if (!openUnixPair(reply, parentsEnd, SOCK_SEQPACKET)) return false;
   const ChildRequest request{inodeOf(fd), fd};
   const int passed = parentsEnd.get();
   if (sendMessage(*childEnd, std::as_bytes(std::span(&request, 1)), {&passed, 1})) return false;
@@ -82,7 +74,7 @@ Failure serveChildren(sockets::Process& process) {
   if (childEnd != nullptr) return {};
   Descriptor own;
   Descriptor childs;
-  if (!openPair(own, childs)) return {Cause::kDescriptors, errno};
+  if (!openUnixPair(own, childs, SOCK_SEQPACKET)) return {Cause::kDescriptors, errno};
   if (Descriptor higher(fcntl(childs.get(), F_DUPFD_CLOEXEC, kChildEndFloor)); higher)
     childs = std::move(higher);
   if (!process.engine().stack().create<ChildServer>(std::move(own)).start(process.engine().control()))

@@ -1,9 +1,9 @@
 #include "socket/process.h"
 
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #include "fabric/os/system_failure.h"
+#include "fabric/os/unix_socket.h"
 #include "socket/limits.h"
 
 namespace sdp::sockets {
@@ -19,12 +19,7 @@ constexpr size_t kMostDestinations = 4096;
 }  // namespace
 
 Process::Process() : engine_(limits().budget) {
-  std::array<int, 2> ends{};
-  if (!engine_.isOpen() ||
-      socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    return;
-  probe_ = Descriptor(ends[0]);
-  close(ends[1]);
+  if (Descriptor otherEnd; engine_.isOpen()) openUnixPair(probe_, otherEnd);
 }
 
 Process* Process::open(Failure& failure) {

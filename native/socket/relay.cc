@@ -7,6 +7,7 @@
 #include "fabric/os/peer_socket.h"
 #include "fabric/os/socket_address.h"
 #include "fabric/os/socket_option.h"
+#include "fabric/os/unix_socket.h"
 
 namespace sdp::sockets {
 namespace {
@@ -36,14 +37,6 @@ bool openTcpPair(int original, Descriptor& substitute, Descriptor& farEnd) {
   substitute = Descriptor(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   setOption(farEnd.get(), IPPROTO_TCP, TCP_NODELAY, 1);
   return substitute && nameOf(substitute.get(), getpeername) == nameOf(farEnd.get());
-}
-
-bool openUnixPair(Descriptor& substitute, Descriptor& farEnd) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
-  substitute = Descriptor(ends[0]);
-  farEnd = Descriptor(ends[1]);
-  return true;
 }
 
 }  // namespace

@@ -52,6 +52,14 @@ Descriptor openUnixSocket(int type) {
   return Descriptor(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
+bool openUnixPair(Descriptor& first, Descriptor& second, int type) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
+  first = Descriptor(ends[0]);
+  second = Descriptor(ends[1]);
+  return true;
+}
+
 Failure listenOn(const Descriptor& socket, const std::string& name, uint32_t backlog) {
   const UnixAddress address(name);
   if (bind(socket.get(), address.get(), address.size()) != 0) return systemFailure("bind");

@@ -12,6 +12,8 @@
 namespace sdp {
 
 Descriptor openUnixSocket(int type = SOCK_STREAM);
+// Two that are connected to each other. False, with errno set, on failure.
+bool openUnixPair(Descriptor& first, Descriptor& second, int type = SOCK_STREAM);
 
 // A name that begins with a slash is a file, whose folder may have a path of any length. Any other is
 // abstract.

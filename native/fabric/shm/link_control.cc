@@ -1,6 +1,7 @@
 #include <sys/socket.h>
 
 #include "fabric/os/system_failure.h"
+#include "fabric/os/unix_socket.h"
 #include "fabric/shm/link.h"
 #include "fabric/shm/links.h"
 
@@ -18,11 +19,8 @@ constexpr int kMessagesPerTurn = 64;
 Failure Link::begin(std::unique_ptr<ControlSocket>& control) {
   Descriptor file;
   if (Failure failure = memory_.open(file)) return failure;
-  std::array<int, 2> bells{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, bells.data()) != 0)
-    return systemFailure("socketpair");
-  doorbell_ = Descriptor(bells[0]);
-  Descriptor peersBell(bells[1]);
+  Descriptor peersBell;
+  if (!openUnixPair(doorbell_, peersBell)) return systemFailure("socketpair");
   if (Failure failure = watch(control)) return failure;
   control_->send({.type = Type::kLink, .process = links_.processId()}, std::move(file), std::move(peersBell));
   return {};
