@@ -35,7 +35,7 @@ interface Joins {
   expectConnect(profile: Profile, token: number, needsSdp: boolean): void;
   connectOutcome(): JoinOutcome | Failure;
   /** Takes up the offer for an accepted socket. */
-  answer(fd: number, profile: Profile, token: number, needsSdp: boolean): JoinOutcome | Failure;
+  answer(fd: number, profile: Profile, token: number): JoinOutcome | Failure;
   /** Joins again on a socket that has come from another thread or process, whose pid is `sender`. */
   adopt(fd: number, profile: Profile, token: number, sender: number): JoinOutcome | Failure;
   joinedInfo(fd: number): NativeInfo | undefined;

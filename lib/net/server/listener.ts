@@ -139,9 +139,7 @@ export class Listener {
     const { settings, mayUseTcp } = this;
     const token = newToken();
     const outcome =
-      this.announcement === undefined
-        ? undefined
-        : joins.answer(client.fd, settings.profile, token, !mayUseTcp);
+      this.announcement === undefined ? undefined : joins.answer(client.fd, settings.profile, token);
     trackHandle(client, undefined);
     client[kListener] = this;
     if (typeof outcome !== 'number') {
