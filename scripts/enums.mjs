@@ -3,9 +3,11 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 const ENUMS = {
-  'native/engine/events.h': { Transport: 'Fabric', EventType: 'Event' },
+  'native/addon/joins.h': { Outcome: 'JoinOutcome' },
   'native/fabric/failure.h': { Cause: 'Cause' },
-  'native/fabric/port_proof.h': { Screening: 'Screening' },
+  'native/sdp/join/diversion.h': { Transport: 'Carrier' },
+  'native/socket/event.h': { Event: 'JoinEvent' },
+  'native/socket/route.h': { Route: 'Route' },
 };
 
 export const ENUMS_FILE = 'lib/platform/enums.ts';

@@ -2,8 +2,6 @@
 import { isMainThread } from 'node:worker_threads';
 import { loadError, native } from '../platform/binding.js';
 import { badOption, misplacedOption, unknownOption } from '../platform/errors.js';
-import { joins } from '../platform/joins.js';
-import { unavailable } from '../platform/node-support.js';
 import { policy } from '../platform/policy.js';
 import { OPTIONS } from '../platform/tables.js';
 import { rulesAt } from './rules.js';
@@ -40,7 +38,6 @@ function apply(options: Options): Settings {
     native.setTiming(options.spinMicroseconds, options.exitLinger);
     policy.setLimits(options, isMainThread);
   }
-  if (!unavailable) joins.setSpin(options.spinMicroseconds);
   return new Settings(options, true);
 }
 

@@ -20,13 +20,11 @@ import {
   type NodeSocket,
   undeliveredHandles,
 } from '../platform/node-internals.js';
-import { os } from '../platform/os-calls.js';
 import { nextTick } from '../platform/timers.js';
 import { type SocketState, stateOf } from '../stream/socket-state.js';
 import { watchForTls } from '../stream/tls-above.js';
 import { setJoin, trackHandle } from './handles.js';
 import { Join } from './join.js';
-import { mayBeRelayed, prepareRdma } from './rdma.js';
 import { claimSocket } from './socket.js';
 
 const PASSED_ON: Failure = { cause: Cause.PassedOn, errno: errno('ENOTCONN'), detail: '' };
@@ -35,15 +33,11 @@ function adopt(handle: Handle | null | undefined, role: SocketState['role'], sen
   if (!isTcpHandle(handle) || handle[kAdopted]) return;
   const socket = handle[kOwner] as NodeSocket | undefined;
   if (socket?._handle !== handle) return;
-  if (mayBeRelayed() && os.relayedAddresses(handle.fd)) {
-    prepareRdma()?.recognize(handle);
-    return;
-  }
   // The handle is asked, since the socket would keep the answer.
   const server = { address: '', port: 0 };
   if ((role === 'server' ? handle.getsockname(server) : handle.getpeername(server)) !== 0) return;
   const settings = settingsFor(undefined);
-  if (!transportsFor(settings, role, server.address, server.port).includes('shm')) return;
+  if (transportsFor(settings, role, server.address, server.port)[0] === 'tcp') return;
   const token = newToken();
   const outcome = joins.adopt(handle.fd, settings.profile, token, sender);
   if (typeof outcome !== 'number') return;

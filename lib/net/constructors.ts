@@ -6,7 +6,6 @@ import { checkSdpOptions } from '../config/configure.js';
 import { emitterClass, isLoaded, type NodeSocket } from '../platform/node-internals.js';
 import { stateOf } from '../stream/socket-state.js';
 import { followTls, stopWatchingForTls } from '../stream/tls-above.js';
-import { prepareRdma } from './rdma.js';
 import { serverOptions } from './server/options.js';
 import type { WithSdp } from './types.js';
 
@@ -39,10 +38,7 @@ function readOptionInSockets(): void {
       stateOf(this as NodeSocket).own = checkSdpOptions(options.sdp);
     }
     // A TLSSocket comes here before it sets up its engine.
-    if ('encrypted' in this && this instanceof net.Socket) {
-      followTls();
-      prepareRdma()?.followEngines(true);
-    }
+    if ('encrypted' in this && this instanceof net.Socket) followTls();
     init.call(this, options);
   };
 }

@@ -36,6 +36,6 @@ export function trackHandle(handle: Handle, socket: NodeSocket | undefined): voi
 }
 
 /** For a tracked handle. */
-export function setJoin(handle: Handle, join: Join): void {
+export function setJoin(handle: Handle, join: Join | undefined): void {
   handle[kJoin] = join;
 }

@@ -13,6 +13,7 @@ import { Scope } from '../platform/scope.js';
 import { clearTimeout, setTimeout } from '../platform/timers.js';
 import type { SdpInfo, Transport } from '../platform/types.js';
 import { type SdpConnection, stateOf } from '../stream/socket-state.js';
+import { lendLargeWrites } from './zero-copy.js';
 
 const UNANSWERED: Failure = { cause: Cause.Timeout, errno: errno('ETIMEDOUT'), detail: '' };
 // Node runs a longer timer at once.
@@ -32,7 +33,7 @@ export interface Holder {
 }
 
 export class Join implements JoinListener, SdpConnection {
-  /** Why the stream is not on SDP now. Undefined while it is. */
+  /** Why the stream has not joined, or has left. */
   failure: Failure | undefined;
   /** Whether it has ever been on SDP. */
   hasJoined = false;
@@ -40,6 +41,8 @@ export class Join implements JoinListener, SdpConnection {
   /** Set once the program has the connection. */
   socket: NodeSocket | undefined;
   holder: Holder | undefined;
+  /** What carries a joined stream. Between hosts, that is TCP while RDMA fails. */
+  private carrier: Transport = 'tcp';
   private timer: NodeJS.Timeout | undefined;
   private readonly scope = new Scope('SDPJOIN');
 
@@ -54,7 +57,7 @@ export class Join implements JoinListener, SdpConnection {
   }
 
   get transport(): Transport {
-    if (!this.failure) return 'shm';
+    if (!this.failure) return this.carrier;
     return this.isOnPath ? 'ipc' : 'tcp';
   }
 
@@ -74,7 +77,15 @@ export class Join implements JoinListener, SdpConnection {
     const isOpen = joinListeners.get(this.token) === this;
     const info = isOpen && !this.failure ? joins.joinedInfo(this.handle.fd) : undefined;
     const { cmResponseTimeout, maxCmRetries, cmAcceptTimeout } = this.settings.options;
-    return info && { transport: 'shm', ...info, cmResponseTimeout, maxCmRetries, cmAcceptTimeout };
+    return (
+      info && {
+        transport: this.carrier as SdpInfo['transport'],
+        ...info,
+        cmResponseTimeout,
+        maxCmRetries,
+        cmAcceptTimeout,
+      }
+    );
   }
 
   /** Calls `holder` back when an answer comes, or after `milliseconds`. */
@@ -109,25 +120,28 @@ export class Join implements JoinListener, SdpConnection {
     return this.takeHolder();
   }
 
-  onEvent(event: JoinEvent, failure: Failure | undefined): void {
-    if (event !== JoinEvent.Resized) this.scope.runInAsyncScope(this.onChange, this, failure);
+  onEvent(event: JoinEvent, transport: Transport, failure: Failure | undefined): void {
+    if (event !== JoinEvent.Resized)
+      this.scope.runInAsyncScope(this.onChange, this, event, transport, failure);
     else if (resizeChannel.hasSubscribers) this.scope.runInAsyncScope(this.publishResize, this);
   }
 
-  private onChange(failure: Failure | undefined): void {
-    const wasOnSdp = !this.failure;
+  private onChange(event: JoinEvent, carrier: Transport, failure: Failure | undefined): void {
+    const from = this.transport;
+    this.carrier = carrier;
     this.failure = failure;
     this.hasJoined ||= !failure;
     this.onOutcome();
+    if (carrier === 'rdma') lendLargeWrites(this.handle, this.settings.options.zeroCopyThreshold);
     const { socket } = this;
     if (!socket) {
       this.release();
       return;
     }
-    const { reason } = this;
+    const { reason, transport } = this;
     if (reason && this.settings.options.warnOnFallback) warnOfLateFallback(socket, reason);
-    if (wasOnSdp === !failure) stateOf(socket).fallbackReason = reason;
-    else onTransportChange(socket, this.transport, reason);
+    if (transport === from && event !== JoinEvent.Moved) stateOf(socket).fallbackReason = reason;
+    else onTransportChange(socket, transport, reason);
   }
 
   private onOutcome(): void {

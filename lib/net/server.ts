@@ -17,7 +17,7 @@ import { nextTick } from '../platform/timers.js';
 import type { Transport } from '../platform/types.js';
 import { transportsOf } from '../stream/server-state.js';
 import { peekState, stateOf } from '../stream/socket-state.js';
-import { prepareRdma, rdma } from './rdma.js';
+import { bindForDirectDials } from './server/direct-only.js';
 import { acceptorOf, Listener, listenerOf, type Refusal } from './server/listener.js';
 import { serverOptions } from './server/options.js';
 import { placeOf } from './server/place.js';
@@ -30,11 +30,8 @@ function listen(server: NodeServer, base: NodeServer, args: ListenArguments): vo
   const [, port, , , fd, flags = 0] = args;
   const settings = settingsFor(serverOptions.get(server));
   const isShared = Boolean(server._handle) || typeof fd === 'number' || (flags & LISTEN_REUSE_PORT) !== 0;
-  // RDMA fills in the address that it has bound, and rules must see the one that was asked for.
-  const forNode: ListenArguments = [...args];
-  const onRdma =
-    isShared || port === -1 ? undefined : prepareRdma(settings.options)?.bind(server, settings, forNode);
-  base._listen2.apply(server, forNode);
+  if (settings.options.directDial && !isShared && port !== -1) bindForDirectDials(server, settings, args);
+  base._listen2.apply(server, args);
   const handle = server._handle;
   if (!handle) return;
 
@@ -43,7 +40,7 @@ function listen(server: NodeServer, base: NodeServer, args: ListenArguments): vo
   if (!listener) {
     const place = placeOf(handle, settings, args, isShared);
     if (!place) return;
-    listener = new Listener(handle, settings, place, onRdma);
+    listener = new Listener(handle, settings, place);
     const refusal = place.transports.includes('tcp') ? undefined : listener.refusal;
     if (refusal) {
       failToListen(server, base, [place.address, ...args.slice(1)] as ListenArguments, refusal);
@@ -62,11 +59,7 @@ function failToListen(server: NodeServer, base: NodeServer, args: ListenArgument
   base._listen2.apply(server, args);
 }
 
-function leave(handle: TcpHandle | null): void {
-  const listener = listenerOf(handle);
-  listener?.rdma?.close();
-  listener?.close();
-}
+const leave = (handle: TcpHandle | null): void => listenerOf(handle)?.close();
 
 /** Some programs listen only to take the handle at 'listening', and hand it on. */
 function leaveIfTaken(server: NodeServer, handle: TcpHandle): void {
@@ -77,10 +70,7 @@ function onAccepted(socket: NodeSocket): void {
   const client = socket._handle;
   stateOf(socket).role = 'server';
   claimSocket(socket);
-  if (!client) return;
-  const listener = acceptorOf(client);
-  if (listener) listener.onConnection(socket, client);
-  else rdma?.onAccepted(socket);
+  if (client) acceptorOf(client)?.onConnection(socket, client);
 }
 
 /** `base` has the methods that these stand in front of. */
@@ -95,11 +85,6 @@ export function serverOverlay(base: NodeServer): object & ThisType<NodeServer> {
       else listen(this, base, args);
     },
 
-    _emitCloseIfDrained() {
-      if (rdma) listenerOf(this._handle)?.rdma?.followRoom();
-      base._emitCloseIfDrained.call(this);
-    },
-
     // Node 26 can move a server to another thread, where it listens anew.
     ...(kTransfer && {
       [kTransfer as symbol](this: NodeServer) {
@@ -112,7 +97,6 @@ export function serverOverlay(base: NodeServer): object & ThisType<NodeServer> {
       const socket = args[1] as AcceptedSocket;
       const isAccepted = args[0] === 'connection' && socket?._server === this && this[kLayer] === layer;
       if (isAccepted && !peekState(socket)?.transport) onAccepted(socket);
-      if (rdma) listenerOf(this._handle)?.rdma?.followRoom();
       return Reflect.apply(base.emit, this, args);
     },
 

@@ -1,7 +1,6 @@
 // What sdp-net adds to a net.Socket. The plain import puts it on a subclass, and the preload on net.Socket itself.
 import net from 'node:net';
 import { checkSdpOptions } from '../config/configure.js';
-import type { Settings } from '../config/settings.js';
 import { forgetSocket } from '../observe/traffic.js';
 import { isOfThisCopy, kLayer, newLayer } from '../platform/copies.js';
 import { nameUnknownErrno } from '../platform/errors.js';
@@ -13,27 +12,15 @@ import { interceptConnect } from './client/intercept.js';
 import { takeConnectOptions } from './client/options.js';
 import { joinBeneath } from './handles.js';
 import { Join } from './join.js';
-import { isLoopback, prepareRdma, rdma } from './rdma.js';
 import { overlay, subclass } from './subclass.js';
 import type { AnySocket, SocketClass, WithSdp } from './types.js';
 
-/** Whether connect() is known, before any look-up, to stay on this host and to try shared memory. */
-function staysLocal({ options }: Settings, first: unknown, second: unknown): boolean {
-  const given = Object(Array.isArray(first) ? first[0] : first);
-  const host = given.host ?? (typeof second === 'string' ? second : 'localhost');
-  const isLocal = host === 'localhost' ? !given.lookup : isLoopback(String(host));
-  return isLocal && options.transports[0] === 'shm';
-}
-
-function prepareToConnect(socket: NodeSocket, first: unknown, second: unknown): void {
+function prepareToConnect(socket: NodeSocket, first: unknown): void {
   const options = takeConnectOptions(socket, first);
   const state = stateOf(socket);
-  const settings = state.settings as Settings;
   state.attemptTimeout =
     options.autoSelectFamilyAttemptTimeout ?? net.getDefaultAutoSelectFamilyAttemptTimeout();
   state.refusal = undefined;
-  if (!rdma && !staysLocal(settings, first, second)) prepareRdma(settings.options);
-  rdma?.prepareSocket(socket);
   if (socket._handle && !socket.destroyed) {
     interceptConnect(socket);
     return;
@@ -47,7 +34,7 @@ function transportOf(socket: NodeSocket): Transport | undefined {
   const handle = socket._handle;
   if (known || !handle || socket.connecting) return known;
   // A socket that was made from another's handle knows nothing of how that came to be.
-  const beneath = joinBeneath(socket)?.transport ?? rdma?.transportOf(handle);
+  const beneath = joinBeneath(socket)?.transport;
   return beneath ?? (socket.localPort === undefined ? 'ipc' : 'tcp');
 }
 
@@ -66,7 +53,7 @@ export function socketOverlay(base: NodeSocket): object & ThisType<NodeSocket> {
     [kLayer]: layer,
 
     connect(...args: Parameters<net.Socket['connect']>) {
-      if (this[kLayer] === layer) prepareToConnect(this, args[0], args[1]);
+      if (this[kLayer] === layer) prepareToConnect(this, args[0]);
       return base.connect.apply(this, args);
     },
 
@@ -80,8 +67,7 @@ export function socketOverlay(base: NodeSocket): object & ThisType<NodeSocket> {
       const isConnecting = this.connecting && this[kLayer] === layer;
       // A TLS socket over a connecting one waits for the server's handshake anyway.
       if (isConnecting && !this._parent && joinBeneath(this)?.holder?.onTimeout?.()) return;
-      if (isConnecting && rdma) rdma.afterTimeout(this, () => base._onTimeout.call(this));
-      else base._onTimeout.call(this);
+      base._onTimeout.call(this);
     },
 
     _destroy(error: Error | null, callback: WriteCallback) {

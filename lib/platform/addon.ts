@@ -42,8 +42,8 @@ function findAddon(): string {
   return found;
 }
 
-/** The addon once `start` has run on it, or why there is none. */
-export function loadAddon<Addon>(start: (addon: Addon) => void): Addon | Error {
+/** The addon, or why there is none. */
+export function loadAddon<Addon>(): Addon | Error {
   if (process.platform !== 'linux') return new Error(`SDP needs Linux, and this is ${process.platform}`);
   if (otherRuntime) return new Error(`this is ${otherRuntime}`);
   if (isBundled) return new Error('sdp-net has been bundled, and the addon cannot be');
@@ -51,7 +51,6 @@ export function loadAddon<Addon>(start: (addon: Addon) => void): Addon | Error {
     // Not require(): a test runner that resets its modules would hand this copy an addon that another has started.
     const loading = { exports: {} as Addon };
     process.dlopen(loading, findAddon());
-    start(loading.exports);
     return loading.exports;
   } catch (error) {
     // In a test runner's context, Node's own errors are not instances of this Error.

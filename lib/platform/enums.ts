@@ -1,24 +1,10 @@
 // Written by scripts/enums.mjs at each build. Change the headers instead.
 
-/** Transport of native/engine/events.h. */
-export enum Fabric {
-  Rdma,
-  Tcp,
-}
-
-/** EventType of native/engine/events.h. */
-export enum Event {
-  Connected,
-  DialFailed,
-  Accepted,
-  Readable,
-  End,
-  ReadFailed,
-  WriteReady,
-  Resized,
-  Moved,
-  Deferred,
-  Closed,
+/** Outcome of native/addon/joins.h. */
+export enum JoinOutcome {
+  Waiting,
+  Offered,
+  KeyFetch,
 }
 
 /** Cause of native/fabric/failure.h. */
@@ -50,9 +36,26 @@ export enum Cause {
   NotHooked,
 }
 
-/** Screening of native/fabric/port_proof.h. */
-export enum Screening {
-  ForProgram,
-  Undecided,
-  Answered,
+/** Transport of native/sdp/join/diversion.h. */
+export enum Carrier {
+  Shm,
+  Rdma,
+  Kernel,
+}
+
+/** Event of native/socket/event.h. */
+export enum JoinEvent {
+  Joined,
+  Declined,
+  Left,
+  Resized,
+  Moved,
+  Connection,
+}
+
+/** Route of native/socket/route.h. */
+export enum Route {
+  Shm,
+  Rdma,
+  Direct,
 }

@@ -1,21 +1,34 @@
 // Joining SDP on a kernel's connection. native/addon/joins.cc defines these functions.
 // A `token` names one connection in events. An `address` may be the absolute path of a socket file, with port 0.
 import { type Failure, native, type Profile } from './binding.js';
+import type { Carrier, JoinEvent, JoinOutcome, Route } from './enums.js';
 import type { NativeInfo } from './native-info.js';
+import type { Transport } from './types.js';
 
-export enum JoinOutcome {
-  /** An event is expected soon. */
-  Waiting = 1,
-  /** An event may come, and is not worth waiting for. */
-  Offered,
+export { JoinEvent, JoinOutcome, Route } from './enums.js';
+
+// In the order of Carrier.
+const TRANSPORTS = ['shm', 'rdma', 'tcp'] as const;
+
+/** As the addon takes a list of transports. */
+export const bitsOf = (transports: readonly string[]): number =>
+  transports.reduce((bits, name) => bits | (1 << TRANSPORTS.indexOf(name as 'tcp')), 0);
+
+export interface ListenOptions {
+  token: number;
+  ipv6Only: boolean;
+  /** 0 for the most that is allowed. */
+  backlog: number;
+  /** A descriptor that shows the port's other listeners that this one has it too. */
+  credential: number;
+  shared: boolean;
 }
 
-/** Declined and Left come with a failure. Declined is final, while Joined may follow Left. */
-export enum JoinEvent {
-  Joined,
-  Declined,
-  Left,
-  Resized,
+export interface ListenerStatus {
+  onShm: boolean;
+  onRdma: boolean;
+  shmFailure?: Failure;
+  rdmaFailure?: Failure;
 }
 
 interface Joins {
@@ -23,28 +36,38 @@ interface Joins {
   startJoins(callback: typeof dispatch): Failure | undefined;
   /** Delivers this thread's pending events now. */
   pollJoins(): void;
-  setSpin(microseconds: number): void;
 
-  /** Tells clients that an offer to this address is worth making. Gives the id for withdraw(). */
-  announce(profile: Profile, address: string, port: number): number | Failure;
-  withdraw(id: number): void;
-  /** Undefined if a listener has announced itself. */
-  findAnnouncement(profile: Profile, address: string, port: number): Failure | undefined;
+  /** Lets clients find a listener, once openListener() has been called. */
+  listen(
+    profile: Profile,
+    address: string,
+    port: number,
+    allowed: number,
+    options: ListenOptions,
+  ): Failure | undefined;
+  /** Starts each transport that does not listen yet. */
+  openListener(token: number): ListenerStatus;
+  closeListener(token: number): void;
 
-  /** This thread's next connect(2) makes an offer. Call connectOutcome() right after that. */
-  expectConnect(profile: Profile, token: number, needsSdp: boolean): void;
+  findRoute(profile: Profile, address: string, port: number, allowed: number): Route | Failure;
+  /** This thread's next connect(2) takes that route. Call connectOutcome() right after that. */
+  expectConnect(profile: Profile, token: number, route: Route, needsSdp: boolean): void;
   connectOutcome(): JoinOutcome | Failure;
   /** Takes up the offer for an accepted socket. */
-  answer(fd: number, profile: Profile, token: number): JoinOutcome | Failure;
+  answer(fd: number, profile: Profile, token: number, listener: number): JoinOutcome | Failure;
+  /** Gives a placeholder the listener's next connection that was dialled directly. */
+  acceptDirect(fd: number, profile: Profile, token: number, listener: number): JoinOutcome | Failure;
   /** Joins again on a socket that has come from another thread or process, whose pid is `sender`. */
   adopt(fd: number, profile: Profile, token: number, sender: number): JoinOutcome | Failure;
+  /** These bytes are written next, and stay unchanged until that is done. So the peer may read them in place. */
+  lend(fd: number, bytes: Uint8Array): void;
   joinedInfo(fd: number): NativeInfo | undefined;
 }
 
 export const joins = native as unknown as Joins;
 
 export interface JoinListener {
-  onEvent(event: JoinEvent, failure: Failure | undefined): void;
+  onEvent(event: JoinEvent, transport: Transport, failure: Failure | undefined): void;
 }
 
 /** Who gets the events of each token. */
@@ -60,8 +83,8 @@ export function newToken(): number {
   return lastToken;
 }
 
-function dispatch(token: number, event: JoinEvent, failure?: Failure): void {
-  joinListeners.get(token)?.onEvent(event, failure);
+function dispatch(token: number, event: JoinEvent, carrier: Carrier, failure?: Failure): void {
+  joinListeners.get(token)?.onEvent(event, TRANSPORTS[carrier], failure);
 }
 
 /** Call it once. After a failure, no connection can join. */

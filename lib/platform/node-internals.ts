@@ -1,5 +1,4 @@
-// Every private name of Node's that sdp-net relies on, and the check that this Node has them. Those that only RDMA
-// needs are in rdma/node-internals.ts.
+// Every private name of Node's that sdp-net relies on, and the check that this Node has them.
 import { EventEmitter } from 'node:events';
 import net from 'node:net';
 import { otherRuntime } from './addon.js';
@@ -42,7 +41,9 @@ export interface TcpHandle extends Handle {
   connect(request: ConnectRequest, address: string, port: number): number;
   connect6(request: ConnectRequest, address: string, port: number): number;
   listen(backlog: number): number;
+  open(fd: number): number;
   reset(callback: () => void): number;
+  writeBuffer(request: object, bytes: Uint8Array): number;
   onconnection?: (status: number, client: Handle) => void;
 }
 
@@ -90,6 +91,7 @@ export type ListenArguments = [
   flags: number | undefined,
 ];
 
+export const LISTEN_IPV6_ONLY = 1;
 export const LISTEN_REUSE_PORT = 2;
 
 export interface NodeServer extends net.Server {
@@ -117,6 +119,29 @@ const privateNet = net as unknown as {
   ): TcpHandle | number;
 };
 export const { _createServerHandle: createServerHandle } = privateNet;
+
+let TcpClass: (new (type: number) => TcpHandle) | undefined;
+
+/** A handle with no socket yet. Node shows its class only through an instance. */
+export function newTcpHandle(): TcpHandle | undefined {
+  if (!TcpClass) {
+    const sample = createServerHandle('0.0.0.0', 0, 4, undefined);
+    if (typeof sample === 'number') return undefined;
+    TcpClass = sample.constructor as NonNullable<typeof TcpClass>;
+    sample.close();
+  }
+  return new TcpClass(0);
+}
+
+/** Of a cluster worker's channel to its primary, or -1. */
+export const channelDescriptor = (): number =>
+  (process.connected && (process.channel as { fd?: number } | undefined)?.fd) || -1;
+
+/** `process` or a child. It has `_send` if it has an IPC channel, and a child gets that from its spawn(). */
+export interface NodeProcess {
+  _send?(message: unknown, handle: unknown, ...rest: unknown[]): boolean;
+  spawn?(options: { stdio?: unknown }): unknown;
+}
 
 /** It is given the options of each emitter that is made. */
 export const emitterClass = EventEmitter as unknown as {
@@ -188,14 +213,11 @@ export class AddressTimer {
     this.marker = setTimeout(() => {}, duration).unref() as Timer;
   }
 
-  /** Stops Node's timer, if it has one running, and gives what that would have run. */
-  take(): (() => void) | undefined {
+  /** Stops Node's timer, if it has one running. */
+  take(): void {
     const timer = this.marker._idlePrev;
     this.leave();
-    if (!timer?._timerArgs?.includes(this.request)) return undefined;
-    const { _onTimeout, _timerArgs } = timer;
-    clearTimeout(timer as Timer);
-    return () => _onTimeout?.(..._timerArgs);
+    if (timer?._timerArgs?.includes(this.request)) clearTimeout(timer as Timer);
   }
 
   /** Lets Node's timer run its course. */

@@ -3,6 +3,7 @@
 export const OPTIONS = {
   transports: {"variable":"SDP_TRANSPORTS","scope":"socket","type":"Transports","expected":"a list of one or more of shm, rdma, tcp"},
   fallbackDelay: {"variable":"SDP_FALLBACK_DELAY","scope":"socket","type":"Integer","initial":20,"min":0,"max":86400000},
+  directDial: {"variable":"SDP_DIRECT_DIAL","scope":"socket","type":"Flag","expected":"true or false"},
   cmResponseTimeout: {"variable":"SDP_CM_RESPONSE_TIMEOUT","scope":"socket","type":"Integer","initial":20,"min":0,"max":31},
   maxCmRetries: {"variable":"SDP_MAX_CM_RETRIES","scope":"socket","type":"Integer","initial":15,"min":0,"max":100},
   cmAcceptTimeout: {"variable":"SDP_CM_ACCEPT_TIMEOUT","scope":"socket","type":"Integer","initial":20,"min":0,"max":31},

@@ -12,10 +12,10 @@ JoinEvents::JoinEvents(uv_loop_t* loop, Napi::Function callback)
         static_cast<JoinEvents*>(async->data)->deliver();
       })) {}
 
-void JoinEvents::onEvent(Label label, sockets::Stream::Event event, const Failure& why) {
+void JoinEvents::onEvent(Label label, sockets::Event event, join::Transport transport, const Failure& why) {
   const std::lock_guard lock(mutex_);
   if (!async_) return;
-  pending_.push_back({label, event, why});
+  pending_.push_back({label, event, transport, why});
   uv_async_send(async_.get());
 }
 
@@ -43,8 +43,9 @@ void JoinEvents::call(const Pending& pending) {
   if (callback_.IsEmpty()) return;
   const Napi::Env env = callback_.Env();
   const Napi::HandleScope scope(env);
-  const std::array<napi_value, 3> arguments{Napi::Number::New(env, pending.label.token),
+  const std::array<napi_value, 4> arguments{Napi::Number::New(env, pending.label.token),
                                             Napi::Number::New(env, static_cast<int>(pending.event)),
+                                            Napi::Number::New(env, static_cast<int>(pending.transport)),
                                             pending.why ? toValue(env, pending.why) : env.Undefined()};
   const napi_status status = napi_make_callback(env, nullptr, callback_.Value(), callback_.Value(),
                                                 arguments.size(), arguments.data(), nullptr);

@@ -14,7 +14,7 @@ class JoinEvents final : public hooks::Observer {
  public:
   JoinEvents(uv_loop_t* loop, Napi::Function callback);
 
-  void onEvent(Label label, sockets::Stream::Event event, const Failure& why) override;
+  void onEvent(Label label, sockets::Event event, join::Transport transport, const Failure& why) override;
   // These two are for its own thread.
   void deliver();
   void close();
@@ -22,7 +22,8 @@ class JoinEvents final : public hooks::Observer {
  private:
   struct Pending {
     Label label;
-    sockets::Stream::Event event;
+    sockets::Event event;
+    join::Transport transport;
     Failure why;
   };
 

@@ -6,13 +6,14 @@
 #include "fabric/os/socket_address.h"
 #include "hooks/connect_hook.h"
 #include "hooks/libc.h"
-#include "socket/announcement.h"
+#include "socket/limits.h"
 
 namespace sdp::addon {
 namespace {
 
 using sockets::Lock;
 using sockets::Process;
+using sockets::Stream;
 
 class UvLoop final : public hooks::EventLoop {
  public:
@@ -37,8 +38,8 @@ constinit thread_local ThreadLoop* threadLoop = nullptr;
 
 Failure installHooks() {
   std::vector<Import> imports;
-  for (const auto list :
-       {hooks::transferHooks, hooks::descriptorHooks, hooks::waitHooks, hooks::connectHooks}) {
+  for (const auto list : {hooks::transferHooks, hooks::descriptorHooks, hooks::waitHooks, hooks::connectHooks,
+                          hooks::optionHooks, hooks::exitHooks}) {
     for (const hooks::Hook& hook : list())
       imports.push_back({hook.name, hook.replacement, hook.next, hook.essential});
   }
@@ -63,9 +64,9 @@ class Joins {
   ~Joins() {
     hooks::expectConnect(nullptr);
     if (events_) events_->close();
-    for (const auto& [id, announcement] : announcements_) {
+    if (!servers_.empty()) {
       const Lock lock(Process::get()->engine());
-      announcement->withdraw();
+      servers_.clear();
     }
     if (--threadLoop->users > 0) return;
     threadLoop->loop->detach();
@@ -90,83 +91,114 @@ class Joins {
     return {};
   }
 
-  Napi::Value setSpin(Call call) {
+  Napi::Value setTiming(Call call) {
     threadLoop->loop->setSpin(Time(toUint32(call[0])));
+    sockets::limits().exitLinger = toTime(call[1]);
     return {};
   }
 
-  Napi::Value announce(Call call) {
+  Napi::Value listen(Call call) {
     return withPlace(
-        call, [&](Process& process, const Profile& profile, sockets::Place place) -> Napi::Value {
-          Failure failure;
-          {
-            const Lock lock(process.engine());
-            auto& announcement = process.engine().stack().create<sockets::Announcement>(
-                process, profile.directory, std::move(place));
-            failure = announcement.start();
-            failure ? announcement.withdraw() : void(announcements_[++lastAnnouncement_] = &announcement);
-          }
-          return failure ? toValue(call.Env(), failure) : Napi::Number::New(call.Env(), lastAnnouncement_);
+        call, [&](Process& process, const sockets::Place& place, Transports allowed) -> Napi::Value {
+          const auto options = call[4].As<Napi::Object>();
+          const uint32_t token = toUint32(options.Get("token"));
+          sockets::Server::Plan plan{.place = place,
+                                     .allowed = allowed,
+                                     .rdma = {.ipv6Only = toBool(options.Get("ipv6Only")),
+                                              .backlog = toUint32(options.Get("backlog")),
+                                              .credential = toInt(options.Get("credential")),
+                                              .shared = toBool(options.Get("shared"))},
+                                     .onConnection = [events = events_, token] {
+                                       events->onEvent({token, true}, sockets::Event::kConnection,
+                                                       join::Transport::kRdma, {});
+                                     }};
+          const Lock lock(process.engine());
+          servers_.try_emplace(token, process, profileOf(call[0]), std::move(plan));
+          return {};
         });
   }
 
-  Napi::Value withdraw(Call call) {
-    if (auto entry = announcements_.extract(toUint32(call[0]))) {
+  Napi::Value openListener(Call call) {
+    sockets::Server::Status status;
+    {
       const Lock lock(Process::get()->engine());
-      entry.mapped()->withdraw();
+      status = serverOf(call[0]).open();
     }
+    auto value = Napi::Object::New(call.Env());
+    value.Set("onShm", status.onShm);
+    value.Set("onRdma", status.onRdma);
+    if (status.shmFailure) value.Set("shmFailure", toValue(call.Env(), status.shmFailure));
+    if (status.rdmaFailure) value.Set("rdmaFailure", toValue(call.Env(), status.rdmaFailure));
+    return value;
+  }
+
+  Napi::Value closeListener(Call call) {
+    const Lock lock(Process::get()->engine());
+    servers_.erase(toUint32(call[0]));
     return {};
   }
 
-  Napi::Value findAnnouncement(Call call) {
-    return withPlace(call, [&](Process& process, const Profile& profile, const sockets::Place& place) {
-      const Failure failure = sockets::findAnnouncement(process, profile, place);
-      return failure ? toValue(call.Env(), failure) : Napi::Value();
+  Napi::Value findRoute(Call call) {
+    return withPlace(call, [&](Process& process, const sockets::Place& place, Transports allowed) {
+      sockets::Route route{};
+      const Failure failure = sockets::findRoute(process, *profileOf(call[0]), allowed, place, route);
+      return failure ? toValue(call.Env(), failure) : Napi::Number::New(call.Env(), static_cast<int>(route));
     });
   }
 
   Napi::Value expectConnect(Call call) {
-    expected_.emplace(hooks::ExpectedConnect{tracking(call[0], call[1], false), toBool(call[2])});
+    expected_.emplace(hooks::ExpectedConnect{
+        tracking(call[0], call[1], false), static_cast<sockets::Route>(toUint32(call[2])), toBool(call[3])});
     hooks::expectConnect(&*expected_);
     return {};
   }
 
   Napi::Value connectOutcome(Call call) {
     hooks::expectConnect(nullptr);
-    const hooks::ExpectedConnect expected = *std::exchange(expected_, std::nullopt);
-    return outcome(call, expected.failure, expected.worthWaiting);
+    return outcome(call, std::exchange(expected_, std::nullopt)->start);
   }
 
-  Napi::Value answer(Call call) { return outcome(call, begin(call, &sockets::Stream::answer, true), true); }
+  Napi::Value answer(Call call) {
+    return begin(call, true, [&server = serverOf(call[3])](Stream& stream) { return stream.answer(server); });
+  }
+
+  Napi::Value acceptDirect(Call call) {
+    return begin(call, true,
+                 [&server = serverOf(call[3])](Stream& stream) { return stream.acceptDirect(server); });
+  }
 
   Napi::Value adopt(Call call) {
-    const pid_t sender = call[3].As<Napi::Number>().Int32Value();
-    const auto start = [sender](sockets::Stream& stream) { return stream.adopt(sender); };
-    return outcome(call, begin(call, start, false), false);
+    return begin(call, false, [sender = toInt(call[3])](Stream& stream) { return stream.adopt(sender); });
+  }
+
+  Napi::Value lend(Call call) {
+    const Bytes bytes = bytesOf(call[1]);
+    const hooks::Access socket(toInt(call[0]));
+    if (join::Diversion* joined = socket ? socket->stream().joined() : nullptr) joined->lend(bytes);
+    return {};
   }
 
   Napi::Value joinedInfo(Call call) {
-    ConnectionReport report;
+    join::Diversion::Report report;
     {
-      const hooks::Access socket(call[0].As<Napi::Number>().Int32Value());
-      const join::JoinedStream* joined = socket ? socket->stream().joined() : nullptr;
+      const hooks::Access socket(toInt(call[0]));
+      const join::Diversion* joined = socket ? socket->stream().joined() : nullptr;
       if (joined == nullptr) return {};
-      report.info = joined->info();
+      report = joined->report();
     }
     return toValue(call.Env(), report);
   }
 
  private:
-  // As JoinOutcome of lib/platform/joins.ts.
-  enum class Outcome : uint8_t { kWaiting = 1, kOffered };
+  using Transports = sockets::Transports;
 
-  static Napi::Value outcome(Call call, const Failure& failure, bool worthWaiting) {
-    if (failure) return toValue(call.Env(), failure);
-    return Napi::Number::New(call.Env(),
-                             static_cast<int>(worthWaiting ? Outcome::kWaiting : Outcome::kOffered));
+  static Napi::Value outcome(Call call, const Stream::Start& start) {
+    if (start.failure) return toValue(call.Env(), start.failure);
+    const Outcome waiting = start.worthWaiting ? Outcome::kWaiting : Outcome::kOffered;
+    return Napi::Number::New(call.Env(), static_cast<int>(start.wasKeyFetch ? Outcome::kKeyFetch : waiting));
   }
 
-  // The arguments are a profile, an address or an absolute path, and a port.
+  // The arguments are a profile, an address or an absolute path, a port, and the bits of the transports.
   template <typename Action>
   static Napi::Value withPlace(Call call, Action action) {
     sockets::Place place{.path = call[1].As<Napi::String>().Utf8Value()};
@@ -178,8 +210,16 @@ class Joins {
     Failure failure;
     Process* process = Process::open(failure);
     if (process == nullptr) return toValue(call.Env(), failure);
-    return action(*process, *profileOf(call[0]), std::move(place));
+    const auto allows = [bits = toUint32(call[3])](join::Transport transport) {
+      return (bits >> static_cast<int>(transport) & 1U) != 0;
+    };
+    return action(*process, place,
+                  Transports{.shm = allows(join::Transport::kShm),
+                             .rdma = allows(join::Transport::kRdma),
+                             .tcp = allows(join::Transport::kKernel)});
   }
+
+  sockets::Server& serverOf(const Napi::Value& token) { return servers_.at(toUint32(token)); }
 
   hooks::Tracking tracking(const Napi::Value& profile, const Napi::Value& token, bool accepted) const {
     restoreImports();
@@ -187,22 +227,22 @@ class Joins {
   }
 
   // The arguments are a descriptor, a profile and a token.
-  Failure begin(Call call, const std::function<Failure(sockets::Stream&)>& start, bool accepted) const {
-    Failure failure;
-    Process* process = Process::open(failure);
-    if (process == nullptr) return failure;
-    const int fd = call[0].As<Napi::Number>().Int32Value();
+  Napi::Value begin(Call call, bool accepted, const std::function<Stream::Start(Stream&)>& begin) const {
+    Stream::Start start;
+    const int fd = toInt(call[0]);
     hooks::Tracking details = tracking(call[1], call[2], accepted);
-    const Lock lock(process->engine());
-    hooks::TrackedSocket* socket = hooks::TrackedSocket::create(*process, fd, std::move(details), failure);
-    return socket != nullptr ? start(socket->stream()) : failure;
+    if (Process* process = Process::open(start.failure)) {
+      const Lock lock(process->engine());
+      if (auto* socket = hooks::TrackedSocket::create(*process, fd, std::move(details), start.failure))
+        start = begin(socket->stream());
+    }
+    return outcome(call, start);
   }
 
   uv_loop_t* uvLoop_ = nullptr;
   std::shared_ptr<JoinEvents> events_;
   std::optional<hooks::ExpectedConnect> expected_;
-  std::map<uint32_t, sockets::Announcement*> announcements_;
-  uint32_t lastAnnouncement_ = 0;
+  std::map<uint32_t, sockets::Server> servers_;
 };
 
 template <Napi::Value (Joins::*kMethod)(Joins::Call)>
@@ -229,23 +269,18 @@ void defineJoins(Napi::Object& exports) {
   };
   define("startJoins", callJoins<&Joins::startJoins>);
   define("pollJoins", callJoins<&Joins::pollJoins>);
-  define("setSpin", callJoins<&Joins::setSpin>);
-  define("announce", callJoins<&Joins::announce>);
-  define("withdraw", callJoins<&Joins::withdraw>);
-  define("findAnnouncement", callJoins<&Joins::findAnnouncement>);
+  define("setTiming", callJoins<&Joins::setTiming>);
+  define("listen", callJoins<&Joins::listen>);
+  define("openListener", callJoins<&Joins::openListener>);
+  define("closeListener", callJoins<&Joins::closeListener>);
+  define("findRoute", callJoins<&Joins::findRoute>);
+  define("acceptDirect", callJoins<&Joins::acceptDirect>);
+  define("lend", callJoins<&Joins::lend>);
   define("expectConnect", callJoins<&Joins::expectConnect>);
   define("connectOutcome", callJoins<&Joins::connectOutcome>);
   define("answer", callJoins<&Joins::answer>);
   define("adopt", callJoins<&Joins::adopt>);
   define("joinedInfo", callJoins<&Joins::joinedInfo>);
-}
-
-sockets::EngineCounters joinCounters() {
-  Process* process = Process::get();
-  if (process == nullptr) return {};
-  const Lock lock(process->engine());
-  const auto [spinHits, spinMisses, wakeUps] = process->engine().waitCounters();
-  return {.protocol = process->engine().stack().counters(), .waits = {spinHits, spinMisses, wakeUps}};
 }
 
 }  // namespace sdp::addon

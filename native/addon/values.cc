@@ -13,7 +13,7 @@ Napi::Object objectOf(Napi::Env env, Numbers numbers) {
   return object;
 }
 
-const char* stateOf(const ConnectionReport& report) {
+const char* stateOf(const join::Diversion::Report& report) {
   const Connection::Info& info = report.info;
   if (report.closed) return "closed";
   if (info.paused) return "paused";
@@ -31,15 +31,7 @@ Napi::Value toValue(Napi::Env env, const Failure& failure) {
   return object;
 }
 
-Napi::Value toValue(Napi::Env env, const Address& address) {
-  Napi::Object object = Napi::Object::New(env);
-  object.Set("address", formatIp(address));
-  object.Set("family", address.family == Family::kIpv4 ? "IPv4" : "IPv6");
-  object.Set("port", address.port);
-  return object;
-}
-
-Napi::Value toValue(Napi::Env env, const ConnectionReport& report) {
+Napi::Value toValue(Napi::Env env, const join::Diversion::Report& report) {
   const auto& [info, tuning, closed] = report;
   Napi::Object object = objectOf(env, {{"sendCredits", info.sendCredits},
                                        {"recvCredits", info.recvCredits},

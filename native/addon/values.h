@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "fabric/verbs/verbs.h"
-#include "sdp/connection.h"
+#include "sdp/join/diversion.h"
 #include "socket/counters.h"
 #include "socket/profile.h"
 
@@ -15,6 +15,7 @@ namespace sdp::addon {
 using sockets::Profile;
 
 inline uint32_t toUint32(const Napi::Value& value) { return value.As<Napi::Number>().Uint32Value(); }
+inline int toInt(const Napi::Value& value) { return value.As<Napi::Number>().Int32Value(); }
 inline double toDouble(const Napi::Value& value) { return value.As<Napi::Number>().DoubleValue(); }
 inline bool toBool(const Napi::Value& value) { return value.As<Napi::Boolean>().Value(); }
 inline Time toTime(const Napi::Value& milliseconds) {
@@ -48,14 +49,7 @@ inline std::shared_ptr<const Profile> profileOf(const Napi::Value& value) {
 }
 
 Napi::Value toValue(Napi::Env env, const Failure& failure);
-Napi::Value toValue(Napi::Env env, const Address& address);
-// What sdpInfo() shows.
-struct ConnectionReport {
-  Connection::Info info{};
-  Tuning tuning{};
-  bool closed = false;
-};
-Napi::Value toValue(Napi::Env env, const ConnectionReport& report);
+Napi::Value toValue(Napi::Env env, const join::Diversion::Report& report);
 Napi::Value toValue(Napi::Env env, const verbs::DeviceInfo& device);
 Napi::Value toValue(Napi::Env env, const std::vector<sockets::Statistic>& statistics);
 

@@ -4,7 +4,10 @@
 #include <mutex>
 
 #include "engine/clock.h"
+#include "engine/heap_trimmer.h"
 #include "fabric/shm/links.h"
+#include "fabric/verbs/verbs.h"
+#include "sdp/resume/registry.h"
 #include "sdp/stack.h"
 
 namespace sdp::engine {
@@ -13,8 +16,9 @@ namespace sdp::engine {
 // stream, and one lock guards them all. No call that can block is made under it.
 //
 // The program's threads move the bytes, inside their own reads, writes and waits. A background thread does
-// what can't wait for them: it answers the control sockets, and runs the timers. No data wakes it.
-class ProcessEngine {
+// what can't wait for them: it answers the control sockets, runs the timers, and stands in on RDMA
+// while the program is busy. Bytes on shared memory never wake it.
+class ProcessEngine final : private Poller::Watcher {
  public:
   // Before it unlocks, it runs whatever has become due.
   class Lock {
@@ -39,11 +43,15 @@ class ProcessEngine {
     uint64_t spinHits = 0;
     uint64_t spinMisses = 0;
     uint64_t wakeUps = 0;
+    uint64_t takeovers = 0;
   };
 
   explicit ProcessEngine(Budget& budget);
   // False, with errno set, if the process had too few descriptors left. It must then be destroyed.
   bool isOpen() const { return open_; }
+
+  // Gives the kernel and the adapters what would otherwise be lost with the process. It takes the lock.
+  void prepareForExit(Time longestWait);
 
   // The rest needs the lock.
   Stack& stack() { return stack_; }
@@ -53,6 +61,10 @@ class ProcessEngine {
   WaitCounters& waitCounters() { return waitCounters_; }
   // The engine then lives as long as the process.
   Failure startThread();
+
+  // Null, with `failure` set, if this host has no RDMA now. Once it is open, it stays so.
+  Fabric* openRdma(Failure& failure);
+  const verbs::Counters& verbsCounters() const { return *verbsCounters_; }
 
   // Takes in what the peers have sent. Says whether there was anything.
   bool poll(Time now);
@@ -67,6 +79,11 @@ class ProcessEngine {
   void endSleep() { sleepers_--; }
 
  private:
+  void onReadable() override;
+  bool pollFabrics();
+  bool arm();
+  void interruptThread();
+  void standIn(Time now);
   void settle();
   void runThread();
   void trimIfDue(Time now);
@@ -76,11 +93,20 @@ class ProcessEngine {
   std::condition_variable changed_;
   Poller control_;
   shm::Links links_;
+  std::shared_ptr<verbs::Counters> verbsCounters_ = std::make_shared<verbs::Counters>();
+  std::unique_ptr<Fabric> rdma_;
+  std::optional<resume::Registry> resumption_;  // of direct dials
+  Failure noRdma_;
+  Time lookForRdmaAt_{};
   Stack stack_;
   Descriptor interrupts_;  // an eventfd that wakes the thread
   WaitCounters waitCounters_;
+  HeapTrimmer heap_;
   Time trimAt_ = kNever;
-  Time threadWakesAt_{};  // zero while it is awake, or has not started
+  Time threadWakesAt_{};      // zero while it is awake, or has not started
+  Time lookInAt_ = kNever;    // kNever while the thread itself waits on RDMA: see standIn()
+  bool programSeen_ = false;  // these two since it last looked
+  bool rdmaActive_ = false;
   int sleepers_ = 0;
   bool open_;
   bool threadStarted_ = false;

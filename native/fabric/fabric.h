@@ -15,7 +15,7 @@
 
 #include "fabric/address.h"
 #include "fabric/failure.h"
-#include "fabric/port_proof.h"
+#include "fabric/secret.h"
 
 namespace sdp {
 
@@ -112,8 +112,8 @@ class QueuePair {
   // Accepting side: open(), post receives, accept(). Or reject(), before or after open(), and destroy.
   virtual Failure open(QueuePairEvents& events) = 0;
   virtual void accept(Bytes reply) = 0;
-  // The dialler gets this cause if it is kBusy, kMemoryLimit or kLockedMemory, from a listener with a prover
-  // kUnproven, from one for resuming kNoStream, and otherwise kNoListener.
+  // The dialler gets this cause if it is kBusy, kMemoryLimit or kLockedMemory, kUnproven or kNoStream, and
+  // otherwise kNoListener.
   virtual void reject(Cause cause) = 0;
 
   // Complete on a request, and on the dialling side from onEstablished.
@@ -165,7 +165,9 @@ class QueuePair {
   // From onRouted or open(), before any send: keep each send until the peer's end is sure to raise it. False
   // if the fabric can't know that.
   virtual bool keepSends() { return false; }
-  // After onClosed: the sends that are still kept, oldest first. The peer may have had any number of them.
+  // While it keeps about so many bytes, beginSend() gives nothing.
+  virtual void limitKeptSends(size_t /*most*/) {}
+  // The sends that are still kept, oldest first. The peer may have had any number of them.
   virtual void forEachKeptSend(const std::function<void(Bytes)>& /*visit*/) {}
   // From onEstablished: stops both directions, without waiting for the peer, which sees a reset. Each message
   // that the peer no longer keeps is raised, and then onClosed.
@@ -178,6 +180,13 @@ class QueuePair {
   virtual std::shared_ptr<void> takeAddressClaim() { return {}; }
 };
 
+// A request that the owner of a shared port has rejected, and has told the others of.
+struct ForwardedRequest {
+  Address local{};
+  Address peer{};
+  std::array<std::byte, kMaxRequestData> data{};
+};
+
 class ListenerEvents {
  public:
   // Only requests that ListenOptions::covers, and for a loopback listener only from this host.
@@ -185,6 +194,7 @@ class ListenerEvents {
   virtual void onRequest(std::unique_ptr<QueuePair> pair, Bytes request) = 0;
   // The listeners that share its port have turned it away. No more requests will come.
   virtual void onListenerLost() {}
+  virtual void onForwardedRequest(const ForwardedRequest& /*request*/) {}
 
  protected:
   ~ListenerEvents() = default;
@@ -195,10 +205,9 @@ class Listener {
  public:
   virtual ~Listener() = default;
 
-  // Whether other listeners share the port, to which a client that is told to try again would turn.
-  virtual bool hasSiblings() const { return false; }
-  // Null where a port needs no proof.
-  virtual PortProver* prover() { return nullptr; }
+  // All the listeners that share a port have the same one, and the second tells each of them.
+  virtual Secret secret() const { return {}; }
+  virtual void forward(const ForwardedRequest& /*request*/) {}
   // False while none of its addresses has a device.
   virtual bool reachable() const { return true; }
   // Of one for resuming: the port that it chose, and the addresses at which other hosts can reach it now.

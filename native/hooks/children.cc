@@ -15,6 +15,12 @@ constexpr int kChildEndFloor = 128;
 // Far longer than any leave. Only a parent that is stopped or dead takes so long.
 constexpr int kLongestAnswerMilliseconds = 10'000;
 
+enum class ChildAnswer : uint8_t { kPlain, kSubstituted, kPlaceholder, kNone };
+
+void sendAnswer(const Descriptor& reply, ChildAnswer answer, std::span<const int> descriptors = {}) {
+  sendMessage(reply, std::as_bytes(std::span(&answer, 1)), descriptors);
+}
+
 struct ChildRequest {
   uint64_t inode = 0;
   int64_t fd = -1;
@@ -40,6 +46,8 @@ class ChildServer final : public Task, private Poller::Watcher {
     TrackedSocket* socket = table.find(static_cast<int>(request.fd));
     if (socket == nullptr || socket->inode() != request.inode)
       return answerChild(received.descriptors[0], -1);
+    if (socket->stream().direct() != nullptr)
+      return sendAnswer(received.descriptors[0], ChildAnswer::kPlaceholder);
     socket->answerWhenLeft(std::move(received.descriptors[0]));
     socket->stream().leave(sockets::Stream::Sharing::kOther);
   }
@@ -50,22 +58,22 @@ class ChildServer final : public Task, private Poller::Watcher {
 constinit Descriptor* childEnd = nullptr;
 constinit bool forked = false;
 
-bool askParent(int fd) {
+ChildAnswer askParent(int fd) {
   Descriptor reply;
   Descriptor parentsEnd;
-  if (!openUnixPair(reply, parentsEnd, SOCK_SEQPACKET)) return false;
+  if (!openUnixPair(reply, parentsEnd, SOCK_SEQPACKET)) return ChildAnswer::kNone;
   const ChildRequest request{inodeOf(fd), fd};
   const int passed = parentsEnd.get();
-  if (sendMessage(*childEnd, std::as_bytes(std::span(&request, 1)), {&passed, 1})) return false;
+  if (sendMessage(*childEnd, std::as_bytes(std::span(&request, 1)), {&passed, 1})) return ChildAnswer::kNone;
   parentsEnd = {};
   pollfd ready{reply.get(), POLLIN, 0};
   while (poll(&ready, 1, kLongestAnswerMilliseconds) < 0 && errno == EINTR) {
   }
-  std::byte substituted{};
-  const Received answer = receiveMessage(reply, {&substituted, 1});
-  if (answer.size != 1) return false;
-  return substituted == std::byte{0} ||
-         (!answer.descriptors.empty() && replaceDescriptor(fd, answer.descriptors[0]));
+  ChildAnswer answer = ChildAnswer::kNone;
+  const Received received = receiveMessage(reply, std::as_writable_bytes(std::span(&answer, 1)));
+  if (answer != ChildAnswer::kSubstituted) return answer;
+  return !received.descriptors.empty() && replaceDescriptor(fd, received.descriptors[0]) ? answer
+                                                                                         : ChildAnswer::kNone;
 }
 
 }  // namespace
@@ -86,16 +94,18 @@ Failure serveChildren(sockets::Process& process) {
 }
 
 void answerChild(const Descriptor& reply, int substitute) {
-  const std::byte substituted{substitute >= 0};
-  sendMessage(reply, {&substituted, 1}, std::span(&substitute, substitute >= 0 ? 1 : 0));
+  substitute < 0 ? sendAnswer(reply, ChildAnswer::kPlain)
+                 : sendAnswer(reply, ChildAnswer::kSubstituted, {&substitute, 1});
 }
 
 bool isForkedChild() { return forked; }
 
-void takeFromParent(int fd) {
+bool takeFromParent(int fd) {
   table.set(fd, nullptr);
+  const ChildAnswer answer = askParent(fd);
   // Bytes may be missing from the socket, so it must not pass for a whole stream.
-  if (!askParent(fd)) sockets::OsSocket(fd).reset();
+  if (answer == ChildAnswer::kNone) sockets::OsSocket(fd).reset();
+  return answer != ChildAnswer::kPlaceholder;
 }
 
 }  // namespace sdp::hooks

@@ -13,7 +13,7 @@ Failure serveChildren(sockets::Process& process);
 void answerChild(const Descriptor& reply, int substitute);
 
 bool isForkedChild();
-// In the child. Afterwards the descriptor is a plain one.
-void takeFromParent(int fd);
+// In the child. Afterwards the descriptor is a plain one. False if it is only a placeholder.
+bool takeFromParent(int fd);
 
 }  // namespace sdp::hooks

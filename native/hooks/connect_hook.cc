@@ -20,24 +20,30 @@ std::optional<sockets::Place> placeOf(const sockaddr* address, socklen_t size) {
   return sockets::Place{.path = {path, strnlen(path, size - offsetof(sockaddr_un, sun_path))}};
 }
 
-void makeOffer(int fd, const sockets::Place& place, ExpectedConnect& expected) {
-  sockets::Process* process = sockets::Process::open(expected.failure);
-  if (process == nullptr) return;
+sockets::Stream::Start beforeConnect(int fd, const sockets::Dial& dial, const Tracking& tracking) {
+  Failure failure;
+  sockets::Process* process = sockets::Process::open(failure);
+  if (process == nullptr) return {failure};
   const sockets::Lock lock(process->engine());
-  if (TrackedSocket* socket = TrackedSocket::create(*process, fd, expected.tracking, expected.failure))
-    expected.failure = socket->stream().offer(place, expected.needsSdp, expected.worthWaiting);
+  TrackedSocket* socket = TrackedSocket::create(*process, fd, tracking, failure);
+  return socket != nullptr ? socket->stream().beforeConnect(dial) : sockets::Stream::Start{failure};
 }
 
 int connectHook(int fd, const sockaddr* address, socklen_t size) {
   ExpectedConnect* expected = std::exchange(expectedConnect, nullptr);
   const std::optional<sockets::Place> place = expected != nullptr ? placeOf(address, size) : std::nullopt;
-  // The server may accept before connect(2) has returned, so the offer must be there first.
-  if (place) makeOffer(fd, *place, *expected);
+  if (!place) return next.connect(fd, address, size);
+  const sockets::Dial dial{*place, expected->route, expected->needsSdp, address->sa_family == AF_INET6};
+  // The server may accept before connect(2) has returned, so an offer on shared memory must be there first.
+  Failure& failure = (expected->start = beforeConnect(fd, dial, expected->tracking)).failure;
+  if (failure && dial.needsSdp) return static_cast<int>(toLibc(-ECONNREFUSED));
+  if (!failure && dial.route == sockets::Route::kDirect) return 0;
   const int result = next.connect(fd, address, size);
   const int error = errno;
-  if (place && !expected->failure && result != 0 && error != EINPROGRESS && error != EINTR) {
-    expected->failure = {Cause::kNoListener, error};
-    if (const Access socket{fd}) socket->close();
+  if (const Access socket{failure ? -1 : fd}) {
+    const bool isUnderWay = result == 0 || error == EINPROGRESS || error == EINTR;
+    failure = isUnderWay ? socket->stream().afterConnect(dial) : Failure{Cause::kNoListener, error};
+    if (!isUnderWay) socket->close();
   }
   errno = error;
   return result;

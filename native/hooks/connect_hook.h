@@ -7,11 +7,11 @@ namespace sdp::hooks {
 // libuv makes a socket and connects it in one call, so the offer is asked for beforehand.
 struct ExpectedConnect {
   Tracking tracking;
+  sockets::Route route{};
   bool needsSdp = false;
 
   // Set by the hook.
-  Failure failure{Cause::kNotHooked, ENOTSUP, "the connect did not reach the hooks"};
-  bool worthWaiting = false;
+  sockets::Stream::Start start{{Cause::kNotHooked, ENOTSUP, "the connect did not reach the hooks"}};
 };
 
 // This thread's next connect(2) makes an offer, and records there how that went. Null takes that back.

@@ -23,9 +23,10 @@ void beforeClose(int fd) {
   if (const Access socket{fd}) socket->close();
 }
 
-void beforeDuplicating(int fd, int onto) {
-  Access(fd).leave();
+bool beforeDuplicating(int fd, int onto) {
+  if (!Access(fd).leave()) return false;
   if (fd != onto && table.find(onto) != nullptr && ::fcntl(fd, F_GETFD) >= 0) beforeClose(onto);
+  return true;
 }
 
 int closeHook(int fd) {
@@ -47,25 +48,17 @@ __attribute__((no_sanitize("address"))) long syscallHook(long number, ...) {
                       arguments[5]);
 }
 
-int dupHook(int fd) {
-  beforeDuplicating(fd, -1);
-  return next.dup(fd);
-}
+int dupHook(int fd) { return beforeDuplicating(fd, -1) ? next.dup(fd) : -1; }
 
-int dup2Hook(int fd, int onto) {
-  beforeDuplicating(fd, onto);
-  return next.dup2(fd, onto);
-}
+int dup2Hook(int fd, int onto) { return beforeDuplicating(fd, onto) ? next.dup2(fd, onto) : -1; }
 
 int dup3Hook(int fd, int onto, int flags) {
-  beforeDuplicating(fd, onto);
-  return next.dup3(fd, onto, flags);
+  return beforeDuplicating(fd, onto) ? next.dup3(fd, onto, flags) : -1;
 }
 
 // posix_spawn(3) makes the duplicate inside libc, where no hook sees it.
 int spawnDup2Hook(posix_spawn_file_actions_t* actions, int fd, int onto) {
-  beforeDuplicating(fd, -1);
-  return next.spawnDup2(actions, fd, onto);
+  return beforeDuplicating(fd, -1) ? next.spawnDup2(actions, fd, onto) : errno;
 }
 
 template <auto kNext>
@@ -77,7 +70,7 @@ int fcntlHook(int fd, int command, ...) {
   if (command == F_DUPFD || command == F_DUPFD_CLOEXEC ||
       (command == F_SETFD && (argument & FD_CLOEXEC) == 0) ||
       (command == F_SETFL && (argument & O_NONBLOCK) == 0)) {
-    Access(fd).leave();
+    if (!Access(fd).leave()) return -1;
   }
   return (next.*kNext)(fd, command, argument);
 }
@@ -90,7 +83,7 @@ int ioctlHook(int fd, unsigned long request, ...) {
   void* argument = va_arg(list, void*);
   va_end(list);
   const auto command = static_cast<uint32_t>(request);
-  if (command == FIONBIO || command == FIONCLEX) Access(fd).leave();
+  if ((command == FIONBIO || command == FIONCLEX) && !Access(fd).leave()) return -1;
   if (command == FIONREAD && argument != nullptr) {
     if (const Access socket{fd}) {
       *static_cast<int*>(argument) = static_cast<int>(socket->stream().unread());

@@ -9,12 +9,13 @@
 namespace sdp::hooks {
 namespace {
 
-using Ready = join::JoinedStream::Ready;
+using Ready = join::Diversion::Ready;
 
 // libuv's own events have a descriptor's number here, so the upper half is free.
 constexpr uint64_t kFirstNonDescriptor = uint64_t{1} << 32;
 // So few are looked at in every wait, whether or not the program's interests are known to have changed.
 constexpr size_t kFewUnwanted = 8;
+constexpr uint32_t kHangUp = EPOLLHUP | EPOLLRDHUP | EPOLLERR;
 
 uint32_t eventsThatAre(Ready wanted, sockets::Stream::Readiness readiness) {
   return (readiness.read == wanted ? uint32_t{EPOLLIN} : 0) |
@@ -144,8 +145,9 @@ int EventLoop::collect(std::span<epoll_event> events, int count) {
     TrackedSocket* socket = event.data.u64 < kFirstNonDescriptor ? find(event.data.fd) : nullptr;
     if (socket != nullptr) {
       Entry& entry = socket->loopEntry();
-      const uint32_t withheld =
-          eventsThatAre(Ready::kNo, socket->stream().readiness()) & interestIn(entry.fd);
+      const sockets::Stream::Readiness readiness = socket->stream().readiness();
+      if (readiness.hidesHangUp && (event.events & kHangUp) != 0) event.events = EPOLLIN | EPOLLOUT;
+      const uint32_t withheld = eventsThatAre(Ready::kNo, readiness) & interestIn(entry.fd);
       // Otherwise the kernel would report it again at once, and the loop would never sleep.
       if ((event.events & withheld) != 0) mask(entry, withheld);
       event.events &= ~withheld;

@@ -23,6 +23,10 @@ struct Next {
   ssize_t (*recvmsg)(int, msghdr*, int);
   int (*connect)(int, const sockaddr*, socklen_t);
   int (*shutdown)(int, int);
+  int (*setsockopt)(int, int, int, const void*, socklen_t);
+  int (*getsockname)(int, sockaddr*, socklen_t*);
+  int (*getpeername)(int, sockaddr*, socklen_t*);
+  int (*execve)(const char*, char* const*, char* const*);
   int (*close)(int);
   long (*syscall)(long, ...);
   int (*dup)(int);
@@ -56,6 +60,11 @@ std::vector<Hook> transferHooks();
 std::vector<Hook> descriptorHooks();
 std::vector<Hook> waitHooks();
 std::vector<Hook> connectHooks();
+std::vector<Hook> optionHooks();
+std::vector<Hook> exitHooks();
+
+// From now on, exit(3) first gives the kernel what only this process has.
+void watchForExit();
 
 // Turns a count or a negative errno into libc's form.
 inline ssize_t toLibc(int64_t result) {

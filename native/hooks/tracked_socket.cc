@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "hooks/children.h"
+#include "hooks/libc.h"
 
 namespace sdp::hooks {
 
@@ -26,6 +27,7 @@ TrackedSocket* TrackedSocket::create(sockets::Process& process, int fd, Tracking
   if (!failure) failure = serveChildren(process);
   if (!failure && !table.reserve(fd)) failure = {Cause::kDescriptors, EMFILE};
   if (failure) return nullptr;
+  watchForExit();
   auto* socket = new TrackedSocket(process, fd, std::move(tracking));
   table.set(fd, socket);
   socket->loop().add();
@@ -39,9 +41,9 @@ void TrackedSocket::close() {
   stream_.close();
 }
 
-void TrackedSocket::onEvent(Stream::Event event, const Failure& why) {
-  if (event == Stream::Event::kJoined) loop().onJoined(loopEntry_);
-  tracking_.observer->onEvent(tracking_.label, event, why);
+void TrackedSocket::onEvent(sockets::Event event, join::Transport transport, const Failure& why) {
+  if (event == sockets::Event::kJoined) loop().onJoined(loopEntry_);
+  tracking_.observer->onEvent(tracking_.label, event, transport, why);
 }
 
 bool TrackedSocket::substitute(const Descriptor& substitute) {
@@ -63,19 +65,24 @@ void TrackedSocket::onFinished() {
 }
 
 void Access::lock(int fd) {
-  if (isForkedChild()) return takeFromParent(fd);
+  if (isForkedChild()) return void(refusedByParent_ = !takeFromParent(fd));
   lock_.emplace(sockets::Process::get()->engine());
   socket_ = table.find(fd);
 }
 
-void Access::leave(Stream::Sharing sharing) {
-  if (socket_ == nullptr) return;
+bool Access::leave(Stream::Sharing sharing) {
+  if (refusedByParent_ || (socket_ != nullptr && socket_->stream().direct() != nullptr)) {
+    errno = EOPNOTSUPP;
+    return false;
+  }
+  if (socket_ == nullptr) return true;
   const int fd = socket_->loopEntry().fd;
   socket_->stream().leave(sharing);
   lock_->waitUntil([&] {
     socket_ = table.find(fd);
     return socket_ == nullptr || !socket_->stream().isLeaving();
   });
+  return true;
 }
 
 bool replaceDescriptor(int fd, const Descriptor& substitute) {

@@ -15,7 +15,7 @@ class Observer {
   };
 
   virtual ~Observer() = default;
-  virtual void onEvent(Label label, sockets::Stream::Event event, const Failure& why) = 0;
+  virtual void onEvent(Label label, sockets::Event event, join::Transport transport, const Failure& why) = 0;
 };
 
 // What a program says of a socket that may join.
@@ -47,7 +47,7 @@ class TrackedSocket final : private sockets::Stream::Owner {
   TrackedSocket(sockets::Process& process, int fd, Tracking tracking);
   ~TrackedSocket() = default;
 
-  void onEvent(sockets::Stream::Event event, const Failure& why) override;
+  void onEvent(sockets::Event event, join::Transport transport, const Failure& why) override;
   bool substitute(const Descriptor& substitute) override;
   void onLeft() override;
   void onFinished() override;
@@ -71,13 +71,15 @@ class Access {
   explicit operator bool() const { return socket_ != nullptr; }
   TrackedSocket* operator->() const { return socket_; }
   // Returns once the descriptor may go where the hooks can't follow. The entry may have gone by then.
-  void leave(sockets::Stream::Sharing sharing = sockets::Stream::Sharing::kOther);
+  // False, with errno set, for a stream that was dialled directly, and so has no connection to return to.
+  [[nodiscard]] bool leave(sockets::Stream::Sharing sharing = sockets::Stream::Sharing::kOther);
 
  private:
   void lock(int fd);
 
   std::optional<sockets::Lock> lock_;
   TrackedSocket* socket_ = nullptr;
+  bool refusedByParent_ = false;
 };
 
 // Makes `fd` refer to the socket of `substitute`, with the flags that it had.

@@ -94,9 +94,13 @@ void forEachPassed(const msghdr& message, Visit visit) {
 
 // libuv uses these two on a stream only to pass descriptors, which only the kernel's connection can carry.
 ssize_t sendmsgHook(int fd, const msghdr* message, int flags) {
-  Access(fd).leave();
+  if (!Access(fd).leave()) return -1;
   if (message == nullptr || message->msg_controllen == 0) return next.sendmsg(fd, message, flags);
-  forEachPassed(*message, [](int passed) { Access(passed).leave(sockets::Stream::Sharing::kPassed); });
+  bool mayPass = true;
+  forEachPassed(*message, [&](int passed) {
+    mayPass = mayPass && Access(passed).leave(sockets::Stream::Sharing::kPassed);
+  });
+  if (!mayPass) return -1;
   const ssize_t result = next.sendmsg(fd, message, flags);
   if (result < 0) return result;
   forEachPassed(*message, [](int passed) {
@@ -106,13 +110,15 @@ ssize_t sendmsgHook(int fd, const msghdr* message, int flags) {
 }
 
 ssize_t recvmsgHook(int fd, msghdr* message, int flags) {
-  Access(fd).leave();
-  return next.recvmsg(fd, message, flags);
+  return Access(fd).leave() ? next.recvmsg(fd, message, flags) : -1;
 }
 
 int shutdownHook(int fd, int how) {
   std::optional<int> result;
-  if (Access socket{fd}) how == SHUT_WR ? void(result = socket->stream().shutDown()) : socket.leave();
+  if (Access socket{fd}) {
+    if (how == SHUT_WR) result = socket->stream().shutDown();
+    if (how != SHUT_WR && !socket.leave()) return -1;
+  }
   return result ? static_cast<int>(toLibc(*result)) : next.shutdown(fd, how);
 }
 

@@ -17,12 +17,12 @@ class Acceptor final : private ListenerEvents, private Connection::Owner {
     virtual void onListenerLost() {}
     // How many of those its program has yet to see. They count against the backlog.
     virtual size_t unclaimed() const { return 0; }
-    // While it is, a listener that shares its port holds requests back, and leaves them to the others if that
-    // lasts.
-    virtual bool programAway() const { return false; }
-    // The client calls onProgramBack() once the program takes its events again.
-    virtual void onRequestHeld() {}
-    virtual void onHandshakeFailed() {}
+    // A request that is no Hello, or any request while this takes no direct dials.
+    virtual void onOtherRequest(std::unique_ptr<QueuePair> pair, Bytes /*request*/) {
+      pair->reject(Cause::kNoListener);
+    }
+    virtual void onForwardedRequest(const ForwardedRequest& /*request*/) {}
+    virtual bool takesDirectDials() const { return true; }
 
    protected:
     ~Client() = default;
@@ -37,22 +37,16 @@ class Acceptor final : private ListenerEvents, private Connection::Owner {
   // options.backlog bounds the half-made and unclaimed connections; a request beyond it is told to try again.
   Failure listen(Fabric& fabric, const ListenOptions& options);
   void setBacklog(uint32_t backlog) { backlog_ = backlog; }
-  bool hasSiblings() const { return listener_ && listener_->hasSiblings(); }
-  PortProver* prover() const { return listener_ ? listener_->prover() : nullptr; }
-  bool reachable() const { return listener_ && listener_->reachable(); }
-  void onProgramBack();
+  Listener* listener() const { return listener_.get(); }
   // Takes no more requests, but lets the half-made connections finish.
-  void stopListening();
+  void stopListening() { listener_.reset(); }
   bool hasHalfMade() const { return !halfMade_.empty(); }
 
  private:
-  class HeldRequests;
-
-  void answer(std::unique_ptr<QueuePair> pair, const Hello& hello);
   void onRequest(std::unique_ptr<QueuePair> pair, Bytes request) override;
   void onListenerLost() override { client_.onListenerLost(); }
+  void onForwardedRequest(const ForwardedRequest& request) override { client_.onForwardedRequest(request); }
   void onActivity(Connection& connection) override;
-  void amendHello(const Connection& connection, Hello& own) override;
 
   Stack& stack_;
   Settings settings_;
@@ -61,8 +55,6 @@ class Acceptor final : private ListenerEvents, private Connection::Owner {
   Client& client_;
   uint32_t backlog_ = 0;
   std::unordered_set<Connection*> halfMade_;
-  std::optional<PortKey> signWith_;  // for the request that is being answered
-  HeldRequests* held_ = nullptr;     // during one absence of the program
   std::unique_ptr<Listener> listener_;
 };
 

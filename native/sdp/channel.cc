@@ -34,18 +34,18 @@ void Channel::commitOpening(Mid mid, MutableBytes message) {
   counters_.sent.count(header);
 }
 
-bool Channel::sendEmpty(Mid mid, uint32_t size) {
+bool Channel::sendEmpty(Mid mid, const Extension& extension) {
   const MutableBytes message = begin(payloadOffset(mid), payloadOffset(mid));
-  if (!message.empty()) commit(mid, {.size = size}, message);
+  if (!message.empty()) commit(mid, extension, message);
   return !message.empty();
 }
 
-bool Channel::sendControl(Mid mid, uint32_t size) {
-  return credits_.available() >= Credits::kForControl && sendEmpty(mid, size);
+bool Channel::sendControl(Mid mid, const Extension& extension) {
+  return credits_.available() >= Credits::kForControl && sendEmpty(mid, extension);
 }
 
 bool Channel::sendCreditUpdate() {
-  return credits_.available() >= Credits::kForUpdate && sendEmpty(Mid::kData, 0);
+  return credits_.available() >= Credits::kForUpdate && sendEmpty(Mid::kData, {});
 }
 
 }  // namespace sdp

@@ -57,7 +57,8 @@ class Channel {
   void commitOpening(Mid mid, MutableBytes message);
   void onSendProgress() { awaitsRoom_ = false; }
   // Each is false if there is no credit or no room for it now.
-  bool sendControl(Mid mid, uint32_t size = 0);
+  bool sendControl(Mid mid, uint32_t size = 0) { return sendControl(mid, Extension{.size = size}); }
+  bool sendControl(Mid mid, const Extension& extension);
   bool sendCreditUpdate();
 
   // The peer must get some message, and any will do.
@@ -69,7 +70,7 @@ class Channel {
   void setFlag(HeaderFlag flag) { flags_ |= flag; }
 
  private:
-  bool sendEmpty(Mid mid, uint32_t size);
+  bool sendEmpty(Mid mid, const Extension& extension);
 
   Counters& counters_;
   std::unique_ptr<QueuePair> pair_;

@@ -32,7 +32,7 @@ Connection::Info Connection::info() const {
           .sendSize = send_.payloadLimit(),
           .recvSize = recv_.payloadLimit(),
           .resizes = resizes(),
-          .moves = resumable_ ? resumable_->moves() : 0,
+          .moves = moves(),
           .recvWindow = recv_.window(),
           .bufferBytes = recv_.bytesHeld() + send_.bytesHeld(),
           .unsentBytes = send_.unsent(),
@@ -55,7 +55,8 @@ Hello Connection::hello() const {
 
 bool Connection::mayResume(uint8_t peerFeatures) {
   constexpr uint8_t kNeeded = kResumption | kSafeCredits | kCloseNotice;
-  return ((settings_.features | kResumption) & peerFeatures & kNeeded) == kNeeded &&
+  if (settings_.joined) channel_.pair().keepSends();
+  return !settings_.joined && ((settings_.features | kResumption) & peerFeatures & kNeeded) == kNeeded &&
          settings_.resumeTimeout > Time::zero() && stack_.registry() != nullptr &&
          channel_.pair().keepSends();
 }
@@ -82,7 +83,14 @@ void Connection::onRouted() {
   }
   pair.flush();
   wantsTicket_ = mayResume(UINT8_MAX);
-  pair.connect(encodeRequestData(hello(), {.family = peer_.family, .port = pair.localAddress().port}));
+  local_ = pair.localAddress();
+  pair.connect(owner_->requestData(*this, hello()));
+}
+
+std::vector<std::byte> Connection::Owner::requestData(const Connection& connection, const Hello& own) {
+  const auto bytes =
+      encodeShortHello(own, {.family = connection.peer_.family, .port = connection.local_.port});
+  return {bytes.begin(), bytes.end()};
 }
 
 void Connection::accept(std::unique_ptr<QueuePair> request, const Hello& peer, Time timeout,
@@ -166,6 +174,23 @@ void Connection::onOverflow(size_t size) {
   send_.onOverflow(size);
   transmit();
 }
+
+bool Connection::sendJoinMessage(Mid mid, uint64_t offset) {
+  const bool sent = state_ == State::kOpen && channel_.sendControl(mid, Extension{.offset = offset});
+  if (sent) channel_.pair().flush();
+  return sent;
+}
+
+std::vector<Bytes> Connection::unconfirmed() const {
+  std::vector<Bytes> pieces;
+  if (!channel_.attached()) return pieces;
+  channel_.forEachUnconfirmed([&](const Message& message, Bytes payload) {
+    if (message.header.mid == Mid::kData && !payload.empty()) pieces.push_back(payload);
+  });
+  return pieces;
+}
+
+void Connection::hangUp() { live() ? channel_.pair().disconnect() : finish({Cause::kBroken, ECONNRESET}); }
 
 size_t Connection::write(Bytes bytes, SendHalf::Source source) {
   const bool wasIdle = send_.currentWrite() == SendHalf::Write::kIdle;
@@ -256,6 +281,10 @@ const char* Connection::handle(const Message& message, Bytes bytes) {
       return resumable_ ? resumable_->onContact(bytes.subspan(kHeaderSize))
                         : "a Contact, which was not agreed";
     case Mid::kResume: return "a Resume out of place";
+    case Mid::kSeek:
+    case Mid::kEndsAt:
+    case Mid::kLeave:
+      return owner_ != nullptr ? owner_->onJoinMessage(header.mid, message.extension.offset) : nullptr;
     default:
       if (!channel_.has(kZeroCopy)) return "zero copy, which was not agreed";
       if (header.mid != Mid::kSrcAvailCancel) return send_.onAdvertAnswer(message);
@@ -330,8 +359,9 @@ void Connection::transmit() {
 }
 
 bool Connection::hasUnsent() {
-  return live() && (send_.unsent() > 0 || send_.state() == SendHalf::State::kEnding || displaced() ||
-                    !channel_.pair().drained());
+  return live() && !settings_.joined &&
+         (send_.unsent() > 0 || send_.state() == SendHalf::State::kEnding || displaced() ||
+          !channel_.pair().drained());
 }
 
 // The ways in which it ends. Each looks to both programs as it would on TCP.
@@ -412,7 +442,7 @@ bool Connection::worthResuming(const Failure& failure) const {
 }
 
 void Connection::onBroken(const Failure& failure) {
-  finish(bothEnded() && failure.error == ECONNRESET ? Failure{} : failure);
+  finish(!settings_.joined && bothEnded() && failure.error == ECONNRESET ? Failure{} : failure);
 }
 
 // Safe inside a fabric's event: the queue pair goes in the next round.
@@ -423,6 +453,7 @@ void Connection::finish(Failure failure) {
   if (!peerEnded()) recv_.onError();
   if (resumable_) resumable_->fail({Cause::kBroken});
   failure_ = std::move(failure);
+  if (owner_ != nullptr) owner_->onClosing();
   state_ = wasOpen() ? State::kClosed : State::kNeverOpened;
   wake();
 }

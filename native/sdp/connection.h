@@ -25,6 +25,11 @@ class Connection final : public Task, private QueuePairEvents {
     // During the handshake, for an owner that has more to say or to demand than the stream does.
     virtual void amendHello(const Connection& /*connection*/, Hello& /*own*/) {}
     virtual Failure checkHelloAck(const Connection& /*connection*/, const Hello& /*peer*/) { return {}; }
+    virtual std::vector<std::byte> requestData(const Connection& connection, const Hello& own);
+    // For the path of a stream between hosts. The first comes from inside a fabric's event, as the connection
+    // is about to close. The second returns the rule that the peer broke, or null.
+    virtual void onClosing() {}
+    virtual const char* onJoinMessage(Mid /*mid*/, uint64_t /*offset*/) { return "a message out of place"; }
 
    protected:
     ~Owner() = default;
@@ -59,6 +64,7 @@ class Connection final : public Task, private QueuePairEvents {
 
   State state() const { return state_; }
   bool wasOpen() const { return state_ >= State::kOpen; }
+  bool gone() const { return state_ == State::kClosed || state_ == State::kNeverOpened; }
   // Empty after an orderly close.
   const Failure& failure() const { return failure_; }
   const Address& localAddress() const { return local_; }
@@ -66,9 +72,8 @@ class Connection final : public Task, private QueuePairEvents {
   Tuning tuning() const { return channel_.attached() ? channel_.pair().tuning() : Tuning{}; }
   Info info() const;
   uint32_t resizes() const { return send_.resizes() + recv_.resizes(); }
+  uint32_t moves() const { return resumable_ ? resumable_->moves() : 0; }
   bool resumable() const { return resumable_ && resumable_->started(); }
-  // The oldest move to a new path that has not been taken yet.
-  std::optional<resume::PathKind> takeMove() { return resumable_ ? resumable_->takeMove() : std::nullopt; }
   const SendHalf& sendHalf() const { return send_; }
   const RecvHalf& recvHalf() const { return recv_; }
 
@@ -84,6 +89,15 @@ class Connection final : public Task, private QueuePairEvents {
   size_t room() const { return state_ == State::kOpen ? send_.room() : 0; }
   size_t send(Gather& bytes);
   void onOverflow(size_t size);
+  // These are for the path of a stream between hosts. False if there is no credit for the message now.
+  bool sendJoinMessage(Mid mid, uint64_t offset);
+  // The payload that the peer's adapter may lack, oldest first, and a limit on that.
+  std::vector<Bytes> unconfirmed() const;
+  void limitUnconfirmed(size_t most) { channel_.pair().limitKeptSends(most); }
+  // As QueuePair's.
+  bool drained() const { return !live() || channel_.pair().drained(); }
+  // Closes it, but only after every message that has arrived has been taken in.
+  void hangUp();
 
   // A program writes only while writeError() is 0 and it is not waiting. It waits after a short write() or an
   // end(), until pollWrite() gives 0 or an errno.
@@ -115,7 +129,6 @@ class Connection final : public Task, private QueuePairEvents {
   bool live() const { return state_ == State::kOpen || state_ == State::kResetting; }
   bool displaced() const { return resumable_ && resumable_->displaced(); }
   bool onPath() const { return live() && !displaced(); }
-  bool gone() const { return state_ == State::kClosed || state_ == State::kNeverOpened; }
   bool bothEnded() const { return send_.state() == SendHalf::State::kEnded && recv_.gotDisConn(); }
 
   void run(Time now) override;

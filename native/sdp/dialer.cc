@@ -25,18 +25,6 @@ void Dialer::dial() {
   connection_->dial(fabric_, plan_.options);
 }
 
-void Dialer::amendHello(const Connection&, Hello& own) {
-  if (plan_.key || plan_.askingPort != 0) own.features |= kPortProof;
-  if (plan_.key) own.keyId = plan_.key->id;
-  own.askingPort = plan_.askingPort;
-}
-
-Failure Dialer::checkHelloAck(const Connection& connection, const Hello& peer) {
-  if (!plan_.key || peer.signature == plan_.key->sign(connection.localAddress(), connection.peerAddress()))
-    return {};
-  return {Cause::kUnproven, ECONNREFUSED, "its answer was not signed with the TCP server's key"};
-}
-
 // The kernel gave up before the attempt's time, the backlog was full, or a half-made accept was dropped.
 bool Dialer::worthRedialing(const Failure& failure) const {
   const Cause cause = failure.cause;
@@ -67,7 +55,6 @@ void Dialer::fail(const Failure& failure) {
 void Dialer::onActivity(Connection& connection) {
   if (connection.wasOpen()) return;
   if (connection.state() == Connection::State::kAnswered) {
-    if (plan_.probe) return fail({});
     connection.commit();
     state_ = State::kCommitted;
     wake();
@@ -76,7 +63,7 @@ void Dialer::onActivity(Connection& connection) {
     const bool wasRedirected = plan_.options.redirectPort != 0;
     plan_.options.redirectPort = wasRedirected ? 0 : failure.redirectPort;
     const Cause cause = failure.cause;
-    if (!worthRedialing(failure) || (plan_.probe && cause == Cause::kBusy)) return fail(failure);
+    if (!worthRedialing(failure)) return fail(failure);
     hangUpsInARow_ = failure.hungUp ? hangUpsInARow_ + 1 : 0;
     hangUp();
     if (plan_.options.redirectPort != 0) {

@@ -24,14 +24,6 @@ class Dialer final : public Task, private Connection::Owner {
     Time attemptTimeout = cmTimeout(20);
     uint32_t retries = 15;
     Time limit = kNever;  // over all attempts
-    // Only finds out whether anyone answers: an answer fails with Cause::kNone, unseen by the server's
-    // program.
-    bool probe = false;
-    // With a key, an answer that it has not signed fails with kUnproven.
-    std::optional<PortKey> key{};
-    // Asks the listener to expect a TCP connection from this port. One that will fails the dial with
-    // kUnproven.
-    uint16_t askingPort = 0;
   };
 
   Dialer(Stack& stack, Fabric& fabric, Plan plan, Client& client);
@@ -46,8 +38,6 @@ class Dialer final : public Task, private Connection::Owner {
 
   void run(Time now) override;
   void onActivity(Connection& connection) override;
-  void amendHello(const Connection& connection, Hello& own) override;
-  Failure checkHelloAck(const Connection& connection, const Hello& peer) override;
   void keepTrying(Time now);
   void dial();
   bool worthRedialing(const Failure& failure) const;

@@ -21,6 +21,13 @@ class Gather {
   std::span<const iovec> pieces() const { return pieces_; }
   size_t offset() const { return offset_; }
 
+  void skip(size_t count) {
+    size_ -= count;
+    for (offset_ += count; !pieces_.empty() && offset_ >= pieces_.front().iov_len;
+         pieces_ = pieces_.subspan(1))
+      offset_ -= pieces_.front().iov_len;
+  }
+
   // Moves the first out.size() <= size() bytes there.
   void take(MutableBytes out) {
     size_ -= out.size();

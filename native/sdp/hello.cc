@@ -11,12 +11,8 @@ constexpr uint8_t kVersion = 0x22;
 constexpr uint8_t kMaxAdverts = 1;
 constexpr uint32_t kSmallestUsableBuffer = 64;
 
-constexpr size_t kProofOffset = kShortHelloSize;  // of a key's id, or a signature
-constexpr size_t kProofEnd = kProofOffset + sizeof(PortKey::Id);
-// It takes the room in which a fabric would offer to follow redirects, so a shared port's owner hears of it.
-constexpr size_t kAskingPortOffset = 42;
-constexpr size_t kAskingPortEnd = kAskingPortOffset + sizeof(uint16_t);
-constexpr size_t kTicketOffset = kProofEnd;  // in a HelloAck
+constexpr size_t kSignatureOffset = 32;  // these two in a HelloAck
+constexpr size_t kTicketOffset = 40;
 static_assert(kTicketOffset + resume::kTicketSize <= kHelloAckSize);
 
 template <size_t kSize>
@@ -64,36 +60,19 @@ std::array<std::byte, kShortHelloSize> encodeShortHello(const Hello& hello, cons
   return encodeRequest<kShortHelloSize>(hello, from);
 }
 
-std::vector<std::byte> encodeRequestData(const Hello& hello, const Address& from) {
-  const auto start = encodeShortHello(hello, from);
-  std::vector<std::byte> out(start.begin(), start.end());
-  if ((hello.features & kPortProof) == 0) return out;
-  out.resize(hello.askingPort == 0 ? kProofEnd : kAskingPortEnd);
-  std::ranges::copy(hello.keyId, &out[kProofOffset]);
-  if (hello.askingPort != 0) store(out, kAskingPortOffset, hello.askingPort);
-  return out;
-}
-
 std::array<std::byte, kHelloAckSize> encodeHelloAck(const Hello& hello) {
   auto out = encodeCommon<kHelloAckSize>(Mid::kHelloAck, hello);
-  store(out, kProofOffset, hello.signature);
+  store(out, kSignatureOffset, hello.signature);
   if (hello.ticket) resume::encodeTicket(*hello.ticket, std::span(out).subspan(kTicketOffset));
   return out;
 }
 
-std::optional<Hello> decodeHello(Bytes in) {
-  std::optional<Hello> hello = decodeCommon(in, Mid::kHello, 24);
-  if (!hello || (hello->features & kPortProof) == 0) return hello;
-  if (in.size() >= kProofEnd)
-    std::ranges::copy(in.first(kProofEnd).subspan(kProofOffset), hello->keyId.begin());
-  if (in.size() >= kAskingPortEnd) hello->askingPort = load<uint16_t>(in, kAskingPortOffset);
-  return hello;
-}
+std::optional<Hello> decodeHello(Bytes in) { return decodeCommon(in, Mid::kHello, 24); }
 
 std::optional<Hello> decodeHelloAck(Bytes in) {
   std::optional<Hello> hello = decodeCommon(in, Mid::kHelloAck, 20);
-  if (hello && (hello->features & kPortProof) != 0 && in.size() >= kProofEnd) {
-    hello->signature = load<uint64_t>(in, kProofOffset);
+  if (hello && (hello->features & kSigned) != 0 && in.size() >= kTicketOffset) {
+    hello->signature = load<uint64_t>(in, kSignatureOffset);
   }
   if (hello && (hello->features & kResumption) != 0 && in.size() >= kTicketOffset + resume::kTicketSize)
     hello->ticket = resume::decodeTicket(in.subspan(kTicketOffset));

@@ -18,7 +18,7 @@ enum Feature : uint8_t {
   kCloseNotice = 0x08,  // a close can be told from a half close
   kResizeOffer = 0x10,  // a receiver may propose a size for its buffers
   kAllFeatures = 0x1f,  // of an open stream
-  kPortProof = 0x20,    // of the handshake alone, and set only by a client that wants the proof
+  kSigned = 0x20,       // of a HelloAck alone: it has a signature
   kResumption = 0x40,   // of the handshake alone: the client wants a ticket, or the server gives one
 };
 
@@ -31,18 +31,13 @@ struct Hello {
   uint16_t bufs = 0;
   uint32_t bufferSize = 0;  // header included
   uint8_t features = 0;
-  // With kPortProof. A client names its key, or else the TCP port from which it will ask for one.
-  PortKey::Id keyId{};
-  uint16_t askingPort = 0;
-  uint64_t signature = 0;  // the server's
+  uint64_t signature = 0;
   std::optional<resume::Ticket> ticket{};
 };
 
 // The form that kernel SDP sends, which doesn't fit the 56 bytes that user space may.
 std::array<std::byte, kHelloSize> encodeHello(const Hello& hello, const Address& from, const Address& to);
 std::array<std::byte, kShortHelloSize> encodeShortHello(const Hello& hello, const Address& from);
-// The short form, followed by the fields of kPortProof if that is set.
-std::vector<std::byte> encodeRequestData(const Hello& hello, const Address& from);
 std::array<std::byte, kHelloAckSize> encodeHelloAck(const Hello& hello);
 
 // Nothing unless it is SDP with usable buffers: other RDMA programs share the port space.

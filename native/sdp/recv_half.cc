@@ -64,7 +64,7 @@ const char* RecvHalf::onPayload(const Message& message) {
   if (state_ == State::kDiscarding) state_ = State::kDiscarded;
   if (message.header.mid == Mid::kData) return nullptr;
 
-  const auto& [total, range] = message.extension;
+  const auto& [total, range, offset] = message.extension;
   if (!channel_.has(kZeroCopy) || total < size) return "a SrcAvail out of place";
   const uint32_t depth = state_ == State::kOpen ? channel_.readDepths().initiatorDepth : 0;
   sink_.start(channel_.pair(), {range.address + size, range.key}, total - size, depth);

@@ -55,11 +55,13 @@ size_t SendHalf::room() const {
 }
 
 size_t SendHalf::send(Gather& bytes) {
-  if (state_ != State::kOpen) return 0;
+  if (state_ != State::kOpen || !queue_.empty() || lending()) return 0;
+  write_ = Write::kIdle;
   return sendData(bytes.size(), [&](MutableBytes out, size_t) { bytes.take(out); });
 }
 
 void SendHalf::onOverflow(size_t size) {
+  if (state_ == State::kOpen) write_ = Write::kIdle;
   overflowed_ = true;
   size_.onOverflow(size);
   idle_.restart();

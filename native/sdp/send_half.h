@@ -59,6 +59,8 @@ class SendHalf {
   uint64_t zeroCopyBytes() const { return zeroCopyBytes_; }
   // The peer is reading the program's memory in place.
   bool advertising() const { return source_.open(); }
+  // That, or it has yet to tell the program how much the peer has read.
+  bool lending() const { return source_.open() || source_.hasDone(); }
   bool resizing() const { return size_.asking(); }
   bool writable() const {
     return state_ == State::kOpen && queue_.empty() && (canSendPayload() || source_.hasDone());

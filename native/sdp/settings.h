@@ -32,9 +32,16 @@ struct Settings {
   Time closeTimeout = std::chrono::seconds(60);
   Time resetTimeout = std::chrono::milliseconds(200);
   Time resumeTimeout = std::chrono::seconds(60);  // 0: a stream ends with its first path
-  bool resumeOverTcp = false;
   // It carries part of a joined stream, whose kernel connection decides when that is over.
   bool joined = false;
+
+  // What SDP has no room for takes the kernel's connection, so there is no queue.
+  Settings forJoining() const {
+    Settings settings = *this;
+    settings.joined = true;
+    settings.sendBuffer = 0;
+    return settings;
+  }
 };
 
 // The connection manager's way to write a timeout: 4.096 us x 2^exponent, and here at least 1 ms.

@@ -38,8 +38,14 @@ bool Stack::run(Time now) {
   return true;
 }
 
+void Stack::onExit() {
+  for (const auto& task : tasks_) {
+    if (!task->retired_) task->onExit();
+  }
+}
+
 bool Stack::hasUnsent() const {
-  return std::ranges::any_of(tasks_, [](const auto& task) { return task->hasUnsent(); });
+  return std::ranges::any_of(tasks_, [](const auto& task) { return !task->retired_ && task->hasUnsent(); });
 }
 
 }  // namespace sdp

@@ -33,6 +33,8 @@ class Task {
   virtual void run(Time now) = 0;
   // Whether exiting now would lose something that a program was told had been sent.
   virtual bool hasUnsent() { return false; }
+  // The process is about to exit, or to exec.
+  virtual void onExit() {}
 
   // An earlier request stands, so run() checks its own deadlines and asks again.
   void wakeAt(Time deadline) {
@@ -75,6 +77,7 @@ class Stack {
   bool ready() const { return !woken_.empty(); }
   Time deadline() const { return timers_.empty() ? kNever : timers_.begin()->first; }
   bool hasUnsent() const;
+  void onExit();
 
   Budget& budget() { return budget_; }
   Counters& counters() { return counters_; }

@@ -22,6 +22,9 @@ enum class Mid : uint8_t {
   kRcvBufOffer = 0x40,  // these three are this project's own
   kContact = 0x41,
   kResume = 0x42,
+  kSeek = 0x44,  // and these three, on a path of a stream between hosts
+  kEndsAt = 0x45,
+  kLeave = 0x46,
   kSrcAvail = 0xFE,
   kData = 0xFF,
 };
@@ -93,7 +96,10 @@ inline Header decodeHeader(Bytes in) {
 struct Extension {
   uint32_t size = 0;    // the resizing messages, RdmaRdCompl, SrcAvail
   RemoteRange range{};  // SrcAvail
+  uint64_t offset = 0;  // Seek, EndsAt
 };
+
+constexpr bool isJoinMessage(Mid mid) { return mid >= Mid::kSeek && mid <= Mid::kLeave; }
 
 // Where the payload would begin, or 0 for a type that may not appear in a Send.
 constexpr uint32_t payloadOffset(Mid mid) {
@@ -109,6 +115,9 @@ constexpr uint32_t payloadOffset(Mid mid) {
     case Mid::kRcvBufOffer:
     case Mid::kChRcvBuf:
     case Mid::kChRcvBufAck: return kHeaderSize + 4;
+    case Mid::kSeek:
+    case Mid::kEndsAt:
+    case Mid::kLeave: return kHeaderSize + 8;
     case Mid::kSrcAvail: return kSrcAvailSize;
     default: return 0;
   }
@@ -117,6 +126,7 @@ constexpr uint32_t payloadOffset(Mid mid) {
 // Needs payloadOffset(header.mid) bytes.
 inline void encodeMessage(const Header& header, const Extension& extension, MutableBytes out) {
   encodeHeader(header, out);
+  if (isJoinMessage(header.mid)) return store(out, 16, extension.offset);
   if (payloadOffset(header.mid) > kHeaderSize) store(out, 16, extension.size);
   if (header.mid == Mid::kSrcAvail) {
     store(out, 20, extension.range.key);
@@ -144,6 +154,7 @@ struct Message {
   if (offset == 0 || message.header.length != in.size() || in.size() < offset) return false;
   if (mid == Mid::kData) return true;
   if (offset > kHeaderSize) message.extension.size = load<uint32_t>(in, 16);
+  if (isJoinMessage(mid)) message.extension.offset = load<uint64_t>(in, 16);
   if (mid == Mid::kSrcAvail) message.extension.range = {load<uint64_t>(in, 24), load<uint32_t>(in, 20)};
   return (in.size() > offset) == (mid == Mid::kSrcAvail || mid == Mid::kContact || mid == Mid::kResume);
 }

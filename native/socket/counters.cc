@@ -1,9 +1,24 @@
 #include "socket/counters.h"
 
 #include "socket/limits.h"
+#include "socket/process.h"
 
 namespace sdp::sockets {
 namespace {
+
+struct EngineCounters {
+  Counters protocol{};
+  engine::ProcessEngine::WaitCounters waits{};
+  verbs::Counters verbs{};
+};
+
+EngineCounters engineCounters() {
+  Process* process = Process::get();
+  if (process == nullptr) return {};
+  engine::ProcessEngine& engine = process->engine();
+  const Lock lock(engine);
+  return {engine.stack().counters(), engine.waitCounters(), engine.verbsCounters()};
+}
 
 struct MemoryGauges {
   uint64_t bufferBytes = 0;
@@ -12,7 +27,7 @@ struct MemoryGauges {
 
 std::vector<Statistic> listCounters(const EngineCounters& engine, const MemoryGauges& memory) {
   const Counters& protocol = engine.protocol;
-  const WaitCounters& waits = engine.waits;
+  const auto& waits = engine.waits;
   const auto eachWay = [&](auto count) { return std::pair(count(protocol.sent), count(protocol.received)); };
   std::vector<Statistic> list;
   const auto addMessage = [&](const char* name, std::pair<uint64_t, uint64_t> counts) {
@@ -35,12 +50,9 @@ Outcomes& outcomes() {
   return instance;
 }
 
-std::vector<Statistic> statistics(const std::vector<EngineCounters>& engines) {
-  std::vector<Statistic> totals = listCounters({}, {limits().budget.bytes, limits().budget.largeSockets});
-  for (const EngineCounters& engine : engines) {
-    const std::vector<Statistic> list = listCounters(engine, {});
-    for (size_t i = 0; i < list.size(); i++) totals[i].value += list[i].value;
-  }
+std::vector<Statistic> statistics() {
+  std::vector<Statistic> totals =
+      listCounters(engineCounters(), {limits().budget.bytes, limits().budget.largeSockets});
   for (size_t i = 0; i < kTransportNames.size(); i++) {
     totals.push_back({"established", kTransportNames[i], outcomes().established[i]});
   }

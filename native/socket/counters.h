@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "fabric/verbs/verbs.h"
-#include "sdp/counters.h"
 #include "socket/reasons.h"
 
 namespace sdp::sockets {
@@ -27,20 +25,6 @@ struct Outcomes {
 };
 Outcomes& outcomes();
 
-struct WaitCounters {
-  uint64_t spinHits = 0;
-  uint64_t spinMisses = 0;
-  uint64_t wakeUps = 0;
-  uint64_t takeovers = 0;
-};
-
-// The counters of one engine.
-struct EngineCounters {
-  Counters protocol{};
-  WaitCounters waits{};
-  verbs::Counters verbs{};
-};
-
 // Counters by name. One without a group stands at the top of the report.
 struct Statistic {
   const char* group;
@@ -48,7 +32,7 @@ struct Statistic {
   uint64_t value;
 };
 
-// Sums the counters of the engines, and adds those of the process.
-std::vector<Statistic> statistics(const std::vector<EngineCounters>& engines);
+// Those of the whole process. It takes the process's lock.
+std::vector<Statistic> statistics();
 
 }  // namespace sdp::sockets

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "fabric/budget.h"
+#include "sdp/settings.h"
 #include "socket/options.h"
 
 namespace sdp::sockets {
@@ -13,6 +14,8 @@ namespace sdp::sockets {
 struct Limits {
   Budget budget;
   std::atomic<uint32_t> maxBacklog{0};
+  // Unlike the rest, this may change at any time.
+  std::atomic<Time> exitLinger{};
 
   void set(const Options& options) {
     budget.memoryLimit = options.memoryLimit;

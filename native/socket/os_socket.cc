@@ -1,6 +1,7 @@
 #include "socket/os_socket.h"
 
 #include <fcntl.h>
+#include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
@@ -9,6 +10,7 @@
 #include <climits>
 #include <vector>
 
+#include "fabric/os/proc_file.h"
 #include "fabric/os/socket_option.h"
 
 namespace sdp::sockets {
@@ -29,6 +31,8 @@ struct TcpCounts {
 static_assert(offsetof(TcpCounts, bytesAcked) == 120 && offsetof(TcpCounts, bytesSent) == 200);
 
 constexpr int kCountingTries = 8;
+constexpr size_t kSmallestRoom = 1024;
+constexpr uint64_t kUsualSendLimit = 212'992;
 
 bool readCounts(int fd, TcpCounts& counts) {
   socklen_t size = sizeof counts;
@@ -133,6 +137,7 @@ int OsSocket::shutDown() {
 }
 
 void OsSocket::setResetOnClose(bool on) {
+  on = on || insistsOnReset_;
   if (on == programsLinger_.has_value()) return;
   if (on) programsLinger_ = getOption<linger>(fd_, SOL_SOCKET, SO_LINGER);
   setOption(fd_, SOL_SOCKET, SO_LINGER, on ? linger{1, 0} : *std::exchange(programsLinger_, std::nullopt));
@@ -146,10 +151,63 @@ void OsSocket::makeRoomToReceive(size_t size) {
   setOption(fd_, SOL_SOCKET, SO_RCVLOWAT, mark);
 }
 
-// A Unix socket's unread bytes count against their sender alone.
+// This turns off TCP's own tuning, which may have gone further already. So it is only for a socket that is
+// being given up, or a Unix one, whose unread bytes count against their sender alone.
 void OsSocket::makeRoomToSend(size_t size) {
-  if (isUnix())
-    setOption(fd_, SOL_SOCKET, SO_SNDBUF, clamped(size + getOption(fd_, SOL_SOCKET, SO_SNDBUF) / 2));
+  const size_t half = getOption(fd_, SOL_SOCKET, SO_SNDBUF) / 2;
+  if (isUnix() || half < mostSendRoom()) setOption(fd_, SOL_SOCKET, SO_SNDBUF, clamped(size + half));
+}
+
+bool OsSocket::onProgramLinger(linger value) {
+  if (programsLinger_) programsLinger_ = value;
+  return !programsLinger_;
+}
+
+void OsSocket::insistOnReset(bool on) {
+  insistsOnReset_ = on;
+  setResetOnClose(on);
+}
+
+bool OsSocket::programResets() const {
+  const linger value = programsLinger_ ? *programsLinger_ : getOption<linger>(fd_, SOL_SOCKET, SO_LINGER);
+  return value.l_onoff != 0 && value.l_linger == 0;
+}
+
+bool OsSocket::sendUrgent(std::byte byte) {
+  return ::send(fd_, &byte, 1, MSG_OOB | MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+}
+
+std::optional<std::byte> OsSocket::peekUrgent() {
+  std::byte byte{};
+  return recv(fd_, &byte, 1, MSG_OOB | MSG_PEEK | MSG_DONTWAIT) == 1 ? std::optional(byte) : std::nullopt;
+}
+
+void OsSocket::dropUrgent() {
+  std::byte byte{};
+  recv(fd_, &byte, 1, MSG_OOB | MSG_DONTWAIT);
+  // Nagle's algorithm holds the peer's next frame until then.
+  acknowledgeAtOnce_ = true;
+  setOption(fd_, IPPROTO_TCP, TCP_QUICKACK, 1);
+}
+
+bool OsSocket::atMark() { return sockatmark(fd_) == 1; }
+size_t OsSocket::unacknowledged() { return queued(fd_, TIOCOUTQ); }
+
+// The kernel counts its own structures against the buffer too.
+size_t OsSocket::sendRoom() {
+  const auto memory = getOption<std::array<uint32_t, SK_MEMINFO_VARS>>(fd_, SOL_SOCKET, SO_MEMINFO);
+  const size_t free =
+      memory[SK_MEMINFO_SNDBUF] - std::min(memory[SK_MEMINFO_SNDBUF], memory[SK_MEMINFO_WMEM_QUEUED]);
+  return free < kSmallestRoom ? 0 : free / 2;
+}
+
+size_t OsSocket::receiveRoom() { return getOption(fd_, SOL_SOCKET, SO_RCVBUF) / 2; }
+
+// SO_SNDBUF gives twice the limit, of which half is for those structures.
+size_t OsSocket::mostSendRoom() {
+  static const size_t limit =
+      readNumbers("/proc/sys/net/core/wmem_max").value_or(std::vector<uint64_t>{kUsualSendLimit}).at(0);
+  return limit;
 }
 
 }  // namespace sdp::sockets

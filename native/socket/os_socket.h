@@ -5,12 +5,12 @@
 #include <optional>
 
 #include "fabric/os/descriptor.h"
-#include "sdp/join/kernel_socket.h"
+#include "sdp/framed/tcp.h"
 
 namespace sdp::sockets {
 
 // A stream's real socket. The descriptor is the program's, until keep().
-class OsSocket final : public join::KernelSocket {
+class OsSocket final : public framed::TcpSocket {
  public:
   explicit OsSocket(int fd) : fd_(fd) {}
 
@@ -27,6 +27,10 @@ class OsSocket final : public join::KernelSocket {
   // Nagle's algorithm would hold the peer's next overflow until then. With this on, each read sends one.
   void setAcknowledgeAtOnce(bool on) { acknowledgeAtOnce_ = on && !isUnix(); }
   bool isShutDown() const override { return shutDown_; }
+  // The program sets SO_LINGER. False if the kernel must not hear of that yet.
+  bool onProgramLinger(linger value);
+  // While this is on, setResetOnClose(false) has no effect.
+  void insistOnReset(bool on);
   // Resets the connection now, for all of its holders.
   void reset();
 
@@ -41,6 +45,15 @@ class OsSocket final : public join::KernelSocket {
   void setResetOnClose(bool on) override;
   void makeRoomToReceive(size_t size) override;
   void makeRoomToSend(size_t size) override;
+  bool sendUrgent(std::byte byte) override;
+  std::optional<std::byte> peekUrgent() override;
+  void dropUrgent() override;
+  bool atMark() override;
+  size_t unacknowledged() override;
+  size_t sendRoom() override;
+  size_t receiveRoom() override;
+  size_t mostSendRoom() override;
+  bool programResets() const override;
 
  private:
   bool isUnix() const;
@@ -53,6 +66,7 @@ class OsSocket final : public join::KernelSocket {
   uint8_t countedSyn_ = 0;  // 1 where the kernel counts its SYN among the bytes acknowledged
   bool shutDown_ = false;
   bool shared_ = false;
+  bool insistsOnReset_ = false;
   bool acknowledgeAtOnce_ = false;
 };
 

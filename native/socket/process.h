@@ -4,6 +4,7 @@
 
 #include "engine/process_engine.h"
 #include "fabric/os/peer_socket.h"
+#include "socket/rdma/registry.h"
 
 namespace sdp::sockets {
 
@@ -17,6 +18,7 @@ class Process {
   static Process* get() { return instance_.load(std::memory_order_acquire); }
 
   engine::ProcessEngine& engine() { return engine_; }
+  RdmaRegistry& rdma() { return rdma_; }
   PeerSocketFinder& peerSockets() { return peerSockets_; }
   // A connected Unix socket that carries nothing: see isAnnounced().
   const Descriptor& probe() const { return probe_; }
@@ -39,6 +41,7 @@ class Process {
   static inline std::atomic<Process*> instance_{nullptr};
 
   engine::ProcessEngine engine_;
+  RdmaRegistry rdma_{engine_};
   PeerSocketFinder peerSockets_;
   Descriptor probe_;
   std::atomic<uint64_t> descriptors_{0};

@@ -16,6 +16,7 @@ Profile makeProfile(const Options& options) {
   return {.transports = options.transports,
           .fallbackDelay = std::chrono::milliseconds(options.fallbackDelay),
           .fallbackDelayRaised = options.fallbackDelay > Options().fallbackDelay,
+          .directDial = options.directDial,
           .unixPaths = options.unixPaths,
           .directory = options.directory.path,
           .allowUsers = options.allowUsers,

@@ -18,6 +18,7 @@ struct Profile {
   Transports transports{};
   Time fallbackDelay{};
   bool fallbackDelayRaised = false;  // above its default
+  bool directDial = false;
   bool unixPaths = false;
   std::string directory{};
   std::vector<uint32_t> allowUsers{};

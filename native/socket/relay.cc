@@ -77,12 +77,22 @@ Relay::Progress Relay::copy(Flow& flow, From read, To write) {
   return Progress::kMoreToDo;
 }
 
+bool Relay::canGoOn() {
+  using Ready = join::Diversion::Ready;
+  const join::Diversion::Readiness readiness = stream_.readiness();
+  return (readiness.read == Ready::kYes && inward_.pending.empty() && !inward_.ended) ||
+         (readiness.write == Ready::kYes && !outward_.pending.empty());
+}
+
 Relay::Progress Relay::run() {
   const Progress in = copy(
       inward_, [&](MutableBytes out) { return stream_.read(out); },
       [&](Gather& bytes) { return socket_->send(bytes); });
   if (in == Progress::kReset) return in;
-  if (in == Progress::kFinished && !std::exchange(inward_.ended, true)) socket_->shutDown();
+  if (in == Progress::kFinished && !std::exchange(inward_.ended, true)) {
+    socket_->shutDown();
+    socket_->setResetOnClose(false);
+  }
 
   Progress out = in;
   if (!stream_.peerClosed()) {
@@ -93,10 +103,7 @@ Relay::Progress Relay::run() {
   }
   // What the peer sent before a reset is still delivered.
   if (out == Progress::kReset && in != Progress::kMoreToDo) return out;
-  if (in == Progress::kFinished && out == Progress::kFinished) {
-    socket_->setResetOnClose(false);
-    return Progress::kFinished;
-  }
+  if (in == Progress::kFinished && out == Progress::kFinished) return Progress::kFinished;
   return in == Progress::kMoreToDo || out == Progress::kMoreToDo ? Progress::kMoreToDo : Progress::kWaiting;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fabric/os/poller.h"
-#include "sdp/join/joined_stream.h"
+#include "sdp/join/diversion.h"
 #include "socket/os_socket.h"
 
 namespace sdp::sockets {
@@ -12,7 +12,7 @@ namespace sdp::sockets {
 // it copies both ways for as long as the connection lasts, and if this process dies the substitute is reset.
 class Relay {
  public:
-  Relay(Poller& poller, join::JoinedStream& stream) : poller_(poller), stream_(stream) {}
+  Relay(Poller& poller, join::Diversion& stream) : poller_(poller), stream_(stream) {}
   Relay(const Relay&) = delete;
   Relay& operator=(const Relay&) = delete;
   ~Relay();
@@ -25,6 +25,10 @@ class Relay {
   Progress run();
   // Whether all that the new holder wrote, and its end, have been passed on.
   bool hasSentEnd() const { return outward_.ended; }
+  // Whether the stream has what a direction is waiting for.
+  bool canGoOn();
+  // Whether the substitute has yet to get some of the peer's bytes, and the peer has sent its last.
+  bool isFilling() const { return !inward_.ended && stream_.peerClosed(); }
 
  private:
   // One direction, and the bytes that it has read and not yet written.
@@ -38,7 +42,7 @@ class Relay {
   Progress copy(Flow& flow, From read, To write);
 
   Poller& poller_;
-  join::JoinedStream& stream_;
+  join::Diversion& stream_;
   Descriptor farEnd_;
   std::optional<OsSocket> socket_;
   Flow inward_;

@@ -1,138 +1,92 @@
 #include "socket/stream.h"
 
+#include <cstring>
+
 #include "socket/hand_over_mark.h"
 
 namespace sdp::sockets {
-namespace {
-
-using Joined = join::JoinedStream::State;
-
-// How long the program waits for a peer to take back its bytes. Only a stopped process takes so long.
-constexpr Time kLongestLeave = std::chrono::seconds(1);
-
-Failure passedOn() { return {Cause::kPassedOn, ECONNREFUSED}; }
-
-}  // namespace
 
 // The program's calls.
 
+bool Stream::onSetOption(int level, int name, Bytes value) {
+  if (linger lingering{}; level == SOL_SOCKET && name == SO_LINGER && value.size() >= sizeof lingering) {
+    std::memcpy(&lingering, value.data(), sizeof lingering);
+    return kernel_.onProgramLinger(lingering);
+  }
+  return direct_ == nullptr || direct_->onSetOption(level, name, value);
+}
+
 void Stream::close() {
-  if (gaveAway_ && otherHolders_ == 1 && state_ == State::kLeft) setMark(socket(), HandOverMark::kReleased);
-  if (joined_) joined_->close();
+  if (gaveAway_ && otherHolders_ == 1 && state_ == State::kLeft) markReleased(socket());
+  if (diversion_) diversion_->close();
   unwatchKernel();
-  if (!joined_ || joined_->owed() == 0 || !kernel_.keep() || !watchKernel()) return finish();
+  if (!diversion_ || !diversion_->mustLinger() || !kernel_.keep() || !watchKernel()) return finish();
   state_ = State::kLingering;
   dismissOwner();
-}
-
-void Stream::leave(Sharing sharing) {
-  gaveAway_ = true;
-  if (sharing == Sharing::kOther) otherHolders_ = 2;
-  if (joined_) joined_->leave();
-  if (meeting_ != nullptr) std::exchange(meeting_, nullptr)->cancel();
-  leaveDeadline_ = std::min(leaveDeadline_, engine::steadyNow() + kLongestLeave);
-  wake();
-}
-
-void Stream::onPassed() {
-  otherHolders_ = std::min(otherHolders_ + 1, 2U);
-  if (joined_) joined_->setMayRejoin(otherHolders_ == 1);
-  wake();
 }
 
 // Its turn in a round.
 
 void Stream::run(Time now) {
-  if (joined_) {
-    wakeAt(joined_->run(now));
-    const join::JoinedStream::KernelWaits waits = joined_->kernelWaits();
-    if ((waits.readable || waits.writable) && !watchKernel()) kernel_.reset();
-    followJoinedStream();
+  if (diversion_) {
+    wakeAt(diversion_->run(now));
+    if (diversion_->watchesKernel() && !watchKernel()) kernel_.reset();
+    followDiversion();
   }
   if (state_ == State::kFinished) return;
-  // As with TCP, bytes that come for a closed socket reset it: their writer might never read otherwise.
-  if (state_ == State::kLingering && (joined_->owed() == 0 || kernel_.unread() > 0)) return finish();
-  if (isLeaving()) {
-    const bool underWay = joined_ && joined_->state() == Joined::kLeaving;
-    (underWay && now < leaveDeadline_) ? wakeAt(leaveDeadline_) : finishLeaving();
-  }
-  if (state_ == State::kRelaying) runRelay();
+  if (state_ == State::kLingering && !diversion_->mustLinger()) return finish();
+  if (isLeaving()) runLeave(now);
+  if (state_ == State::kRelaying) runRelay(now);
   if (state_ == State::kLeft && !isLeaving()) afterLeft();
 }
 
-void Stream::followJoinedStream() {
-  const Connection& connection = joined_->connection();
-  if (state_ == State::kJoining && connection.wasOpen()) {
+void Stream::followDiversion() {
+  using Diverted = join::Diversion::State;
+  const join::Diversion::Status before = std::exchange(seen_, diversion_->status());
+  if (state_ == State::kJoining && seen_.wasJoined) {
     state_ = State::kJoined;
-    kernel_.setAcknowledgeAtOnce(true);
+    if (direct_ == nullptr) kernel_.setAcknowledgeAtOnce(true);
     tell(Event::kJoined);
+  } else if (state_ == State::kJoined && seen_.moves != before.moves) {
+    tell(Event::kMoved);
   }
-  if (state_ == State::kJoined && std::exchange(resizes_, connection.resizes()) != resizes_)
-    tell(Event::kResized);
-  if (state_ <= State::kJoined && joined_->state() == Joined::kLeft) {
-    tell(state_ == State::kJoined ? Event::kLeft : Event::kDeclined, passedOn());
+  if (state_ == State::kJoined && seen_.resizes != before.resizes) tell(Event::kResized);
+  if (state_ <= State::kJoined && diversion_->state() == Diverted::kLeft) {
+    tellOfLeave();
     state_ = State::kLeft;
   }
-  if (state_ == State::kJoining && joined_->state() == Joined::kDeclined && !isLeaving()) {
-    const Failure hungUp{accepted_ ? Cause::kClientUsedTcp : Cause::kNoListener, ECONNREFUSED};
-    onMeetingFailed(connection.failure().cause == Cause::kBroken ? hungUp : connection.failure());
+  if (state_ == State::kJoining && diversion_->state() == Diverted::kDeclined && !isLeaving())
+    onDeclined(Failure(seen_.failure));
+}
+
+void Stream::onDeclined(const Failure& failure) {
+  if (direct_ != nullptr) {
+    if (direct_->tcpSocket()) owner_->substitute(direct_->tcpSocket());
+    if (direct_->tcpSocket())
+      process_.rdma().destination(direct_->destination())->onRefused(failure, engine::steadyNow());
+    return onMeetingFailed(failure);
   }
+  const Failure hungUp{accepted_ ? Cause::kClientUsedTcp : Cause::kNoListener, ECONNREFUSED};
+  onMeetingFailed(failure.cause == Cause::kBroken ? hungUp : failure);
 }
 
-void Stream::finishLeaving() {
-  leaveDeadline_ = kNever;
-  if (state_ <= State::kJoined) tell(state_ == State::kJoined ? Event::kLeft : Event::kDeclined, passedOn());
-  const bool wasOnSdp = state_ == State::kJoined || state_ == State::kLeft;
-  if (joined_ && !joined_->allInKernel()) {
-    // The new holder must not take the rest of the stream for the whole.
-    if (!startRelay()) kernel_.reset();
-  } else if (wasOnSdp && !joined_->peerGone() && otherHolders_ < 2) {
-    state_ = State::kLeft;
-    setMark(socket(), HandOverMark::kLeftSdp);
-    return owner_->onLeft();
-  } else {
-    setMark(socket(), HandOverMark::kNone);
-  }
-  if (state_ == State::kRelaying) runRelay();
-  if (state_ == State::kRelaying) return dismissOwner();
-  if (state_ != State::kFinished) finish();
+void Stream::onReadinessChanged() {
+  if (owner_ != nullptr) owner_->onReadinessChanged();
+  if (relay_ && !insideRelay_ && relay_->canGoOn()) wake();
 }
 
-bool Stream::startRelay() {
-  unwatchKernel();
-  auto relay = std::make_unique<Relay>(process_.engine().control(), *joined_);
-  const Descriptor substitute = relay->open(socket(), *this);
-  if (!substitute || !kernel_.keep() || !watchKernel() || !owner_->substitute(substitute)) return false;
-  relay_ = std::move(relay);
-  state_ = State::kRelaying;
-  return true;
+// The diversion runs right after the relay anyway, and each read that finds nothing would ask for another
+// round.
+void Stream::onWorkDue() {
+  if (!insideRelay_) wake();
 }
 
-void Stream::runRelay() {
-  const Relay::Progress progress = relay_->run();
-  if (progress == Relay::Progress::kMoreToDo) wake();
-  // If this process dies before the new holder has finished, the peer must not take the stream for whole.
-  kernel_.setResetOnClose(progress == Relay::Progress::kReset || !relay_->hasSentEnd() ||
-                          joined_->owed() > 0 || joined_->broken());
-  if (progress < Relay::Progress::kFinished) return;
-  relay_.reset();
-  joined_->close();
-  state_ = State::kLingering;
-  if (joined_->owed() == 0 || progress == Relay::Progress::kReset) return finish();
-  dismissOwner();
+bool Stream::hasUnsent() {
+  return diversion_ && (diversion_->delaysExit() || (relay_ && relay_->isFilling()));
 }
 
-// The end that passed its socket on keeps the queue pair until it closes its descriptor. Only then does the
-// other end know that nobody will write past the hooks of the new holder.
-void Stream::afterLeft() {
-  kernel_.setAcknowledgeAtOnce(false);
-  if (!joined_->allInKernel() || (!joined_->peerGone() && otherHolders_ < 2)) return;
-  if (gaveAway_ || !joined_->peerMayRejoin()) return finish();
-  unwatchKernel();
-  joined_.reset();
-  state_ = State::kMeeting;
-  awaitsRelease_ = false;
-  if (rejoin()) finish();
+void Stream::onExit() {
+  if (diversion_ && !relay_) diversion_->onExit();
 }
 
 // Its ways out.
@@ -146,16 +100,12 @@ void Stream::unwatchKernel() {
   if (std::exchange(watchingKernel_, false)) process_.engine().control().forget(socket());
 }
 
-void Stream::onReadinessChanged() {
-  if (owner_ != nullptr) owner_->onReadinessChanged();
-}
-
 void Stream::tell(Event event, const Failure& why) {
-  if (owner_ != nullptr) owner_->onEvent(event, why);
+  if (owner_ != nullptr) owner_->onEvent(event, why ? join::Transport::kKernel : seen_.transport, why);
 }
 
 void Stream::dismissOwner() {
-  leaveDeadline_ = kNever;
+  leave_.reset();
   if (owner_ != nullptr) std::exchange(owner_, nullptr)->onFinished();
 }
 
@@ -164,7 +114,8 @@ void Stream::finish() {
   if (meeting_ != nullptr) std::exchange(meeting_, nullptr)->cancel();
   unwatchKernel();
   relay_.reset();
-  joined_.reset();
+  direct_ = nullptr;
+  diversion_.reset();
   dismissOwner();
   retire();
 }

@@ -1,34 +1,39 @@
 #pragma once
 
-#include "sdp/join/joined_stream.h"
+#include "socket/event.h"
 #include "socket/offer.h"
 #include "socket/os_socket.h"
+#include "socket/rdma/direct_stream.h"
 #include "socket/relay.h"
+#include "socket/route.h"
+#include "socket/server.h"
 
 namespace sdp::sockets {
 
+class RdmaStream;
+
 // One of the program's sockets, for as long as its bytes may take SDP. It needs the process's lock.
 //
-//   State       It has                     And goes on to
-//   kMeeting    an Offer or a Claim        kJoining, or the end
-//   kJoining    a JoinedStream             kJoined, or the end
-//   kJoined     the same                   kLeft, when either end passes its descriptor on
-//   kLeft       the same                   kMeeting, if the peer's socket has a single new holder; or the end
-//   kRelaying   that and a Relay           the end. The program's descriptor is now a substitute.
-//   kLingering  that, with bytes to resend the end. The program has closed it.
+//   State       It has                        And goes on to
+//   kMeeting    an Offer or a Claim, on shm   kJoining, or the end
+//   kJoining    a Diversion                   kJoined, or the end
+//   kJoined     the same                      kLeft, when either end passes its descriptor on
+//   kLeft       the same                      kMeeting or kJoining, if the peer's socket has a single new
+//                                             holder; or the end
+//   kRelaying   that and a Relay              the end. The program's descriptor is now a substitute.
+//   kLingering  that, with bytes to send      the end. The program has closed it.
 //
-// stream.cc has the program's calls and the states, and stream_start.cc the ways to begin.
-class Stream final : public Task, private Holder, private join::JoinedStream::Owner, private Poller::Watcher {
+// stream.cc has the states, stream_start.cc the ways to begin, and stream_leave.cc the way back to TCP.
+class Stream final : public Task, private Holder, private join::Diversion::Owner, private Poller::Watcher {
  public:
-  enum class Event : uint8_t { kJoined, kDeclined, kLeft, kResized };
   // kPassed is by SCM_RIGHTS, after which the sender usually closes its descriptor.
   enum class Sharing : uint8_t { kPassed, kOther };
-  using Readiness = join::JoinedStream::Readiness;
+  using Readiness = join::Diversion::Readiness;
 
   // None of these may call the stream.
   class Owner {
    public:
-    virtual void onEvent(Event event, const Failure& why) = 0;
+    virtual void onEvent(Event event, join::Transport transport, const Failure& why) = 0;
     virtual void onReadinessChanged() = 0;
     // Put this in the place of the program's descriptor.
     virtual bool substitute(const Descriptor& substitute) = 0;
@@ -41,45 +46,81 @@ class Stream final : public Task, private Holder, private join::JoinedStream::Ow
     ~Owner() = default;
   };
 
+  struct Start {
+    Failure failure{};  // with which the stream has finished
+    // Whether the program should wait a moment for the join.
+    bool worthWaiting = false;
+    // An accepted connection has only come for the server's key, and is not for the program.
+    bool wasKeyFetch = false;
+  };
+
   Stream(Stack& stack, Process& process, int fd, std::shared_ptr<const Profile> profile, Owner& owner)
       : Task(stack), process_(process), profile_(std::move(profile)), owner_(&owner), kernel_(fd) {}
 
-  // One of these three comes first. If it fails, the stream has finished.
-  // Before connect(2). `worthWaiting` says whether the program should wait a moment for the answer.
-  Failure offer(const Place& destination, bool needsSdp, bool& worthWaiting);
-  // For an accepted socket.
-  Failure answer();
-  // For a connected socket that has come straight from the process `sender`.
-  Failure adopt(pid_t sender);
+  // A client calls these around connect(2). A direct dial stands in place of that call and of the second.
+  Start beforeConnect(const Dial& dial);
+  Failure afterConnect(const Dial& dial);
+  // Or else one of these comes first. For an accepted socket:
+  Start answer(Server& server);
+  // For a placeholder, which takes a connection that was dialled directly:
+  Start acceptDirect(Server& server);
+  // For a connected socket that has come straight from the process `sender`:
+  Start adopt(pid_t sender);
 
   // The program's calls, with the results of recv(2), send(2) and shutdown(2).
-  int64_t read(MutableBytes out) { return diverts() ? joined_->read(out) : kernel_.receive(out); }
-  int64_t write(Gather& bytes) { return diverts() ? joined_->write(bytes) : kernel_.send(bytes); }
-  int shutDown() { return diverts() ? joined_->shutDown() : kernel_.shutDown(); }
-  Readiness readiness() { return diverts() ? joined_->readiness() : Readiness{}; }
-  size_t unread() { return kernel_.unread() + (joined_ ? joined_->divertedUnread() : 0); }
+  int64_t read(MutableBytes out) { return diverts() ? diversion_->read(out) : kernel_.receive(out); }
+  int64_t write(Gather& bytes) { return diverts() ? diversion_->write(bytes) : kernel_.send(bytes); }
+  int shutDown() { return diverts() ? diversion_->shutDown() : kernel_.shutDown(); }
+  Readiness readiness() { return diverts() ? diversion_->readiness() : Readiness{}; }
+  size_t unread() { return kernel_.unread() + (diversion_ ? diversion_->divertedUnread() : 0); }
+  // False if the kernel must not hear of this setsockopt(2).
+  bool onSetOption(int level, int name, Bytes value);
   // Comes right before the descriptor is closed.
   void close();
-  // The descriptor is going where the hooks can't follow. Wait for onLeft().
+  // The descriptor is going where the hooks can't follow. Wait for onLeft(). Not for a direct stream.
   void leave(Sharing sharing);
-  bool isLeaving() const { return leaveDeadline_ != kNever; }
+  bool isLeaving() const { return leave_.has_value(); }
   // sendmsg(2) has passed it on.
   void onPassed();
 
   // Null unless it is on SDP.
-  const join::JoinedStream* joined() const { return state_ == State::kJoined ? &*joined_ : nullptr; }
+  join::Diversion* joined() const { return state_ == State::kJoined ? diversion_.get() : nullptr; }
+  // Null unless it was dialled directly.
+  const DirectStream* direct() const { return direct_; }
 
  private:
   enum class State : uint8_t { kMeeting, kJoining, kJoined, kLeft, kRelaying, kLingering, kFinished };
 
-  bool diverts() const { return joined_ && !(state_ == State::kLeft && joined_->allInKernel()); }
+  // The wait for a leave ends once nothing has moved for a while, or at the latest.
+  struct LeaveTimer {
+    Time latestEnd{};
+    Time quietEnd{};
+    uint64_t progress = 0;
+  };
 
+  bool diverts() const { return diversion_ && !(state_ == State::kLeft && diversion_->allInKernel()); }
+
+  Start started(Failure failure, bool worthWaiting = false);
+  Time lifetimeOfOffer(const Dial& dial) const;
+  Start offerOnShm(const Dial& dial);
+  Start dialDirectly(const Dial& dial);
+  Failure claimOnShm();
+  Start answerOnRdma(const RdmaPort& port, const Endpoints& endpoints);
+  RdmaStream* startOnRdma(const Endpoints& endpoints, Time lifetime, Failure& failure);
   Failure findCounterpart(std::optional<Endpoints>& endpoints, Counterpart& counterpart);
   Failure startOffer(Offer::Terms terms);
   Failure startClaim(const Counterpart& counterpart, const std::string& name);
+  Failure rejoin(const std::optional<join::RejoinTicket>& ticket);
   Failure meetAgain(const Endpoints& endpoints, const Counterpart& counterpart);
-  Failure rejoin();
-  Failure started(Failure failure);
+  template <typename T, typename... Arguments>
+  T& divert(Arguments&&... arguments) {
+    auto made = std::make_unique<T>(std::forward<Arguments>(arguments)...);
+    T& diversion = *made;
+    diversion_ = std::move(made);
+    state_ = State::kJoining;
+    seen_ = {};
+    return diversion;
+  }
 
   int socket() const override { return kernel_.descriptor(); }
   const Profile& profile() const override { return *profile_; }
@@ -88,14 +129,21 @@ class Stream final : public Task, private Holder, private join::JoinedStream::Ow
   void onMeetingFailed(const Failure& failure) override;
 
   void onReadinessChanged() override;
-  void onWorkDue() override { wake(); }
+  void onWorkDue() override;
   void onReadable() override { wake(); }
   void run(Time now) override;
-  void followJoinedStream();
+  bool hasUnsent() override;
+  void onExit() override;
+  void followDiversion();
+  void onDeclined(const Failure& failure);
+
+  void runLeave(Time now);
+  void tellOfLeave();
   void finishLeaving();
   bool startRelay();
-  void runRelay();
+  void runRelay(Time now);
   void afterLeft();
+
   bool watchKernel();
   void unwatchKernel();
   void tell(Event event, const Failure& why = {});
@@ -107,16 +155,19 @@ class Stream final : public Task, private Holder, private join::JoinedStream::Ow
   Owner* owner_;
   OsSocket kernel_;
   Meeting* meeting_ = nullptr;
-  std::optional<join::JoinedStream> joined_;
+  std::unique_ptr<join::Diversion> diversion_;
+  DirectStream* direct_ = nullptr;
   std::unique_ptr<Relay> relay_;
-  Time leaveDeadline_ = kNever;
-  uint32_t resizes_ = 0;
-  uint32_t otherHolders_ = 0;  // to whom this process has given the socket, counted up to two
+  std::optional<LeaveTimer> leave_;
+  join::Diversion::Status seen_;  // as the program has been told
+  uint32_t otherHolders_ = 0;     // to whom this process has given the socket, counted up to two
   State state_ = State::kMeeting;
   bool accepted_ = false;
+  bool isOnRdma_ = false;
   bool awaitsRelease_ = false;  // see HandOverMark
   bool gaveAway_ = false;
   bool watchingKernel_ = false;
+  bool insideRelay_ = false;
 };
 
 }  // namespace sdp::sockets

@@ -1,16 +1,22 @@
+#include <fcntl.h>
 #include <sched.h>
 
 #include "fabric/os/socket_address.h"
 #include "fabric/os/system_failure.h"
-#include "socket/announcement.h"
+#include "sdp/join/joined_stream.h"
 #include "socket/claim.h"
 #include "socket/hand_over_mark.h"
+#include "socket/rdma/rdma_stream.h"
 #include "socket/stream.h"
 
 namespace sdp::sockets {
 namespace {
 
 constexpr Time kOfferLifetime = std::chrono::seconds(60);
+// Enough for an offer to be lost once, and for a key to be fetched.
+constexpr Time kOfferAwaited = std::chrono::seconds(20);
+// The connection manager needs several round trips, so fallbackDelay's default would be too short.
+constexpr Time kShortestDirectDial = std::chrono::milliseconds(200);
 constexpr int kMeetingTries = 100;
 
 // The server in another network namespace knows the client only by its addresses, and may accept before
@@ -32,56 +38,168 @@ Failure chooseSource(int socket, const Address& destination, Address& source) {
 
 }  // namespace
 
-Failure Stream::started(Failure failure) {
+Stream::Start Stream::started(Failure failure, bool worthWaiting) {
   if (failure) finish();
-  return failure;
+  return {std::move(failure), worthWaiting};
 }
 
-Failure Stream::offer(const Place& destination, bool needsSdp, bool& worthWaiting) {
+// A client.
+
+Stream::Start Stream::beforeConnect(const Dial& dial) {
+  if (dial.route == Route::kShm) return offerOnShm(dial);
+  if (dial.route == Route::kDirect) return dialDirectly(dial);
+  if (dial.needsSdp || profile_->fallbackDelayRaised) {
+    statePurpose(socket(), Purpose::kAwaitsSdp);
+    return started({}, true);
+  }
+  // Only a server whose key has been fetched is known to have sdp-net.
+  return started({}, process_.rdma().destination(dial.place.address)->key(engine::steadyNow()).has_value());
+}
+
+Failure Stream::afterConnect(const Dial& dial) {
+  if (dial.route != Route::kRdma) return {};
+  Failure failure;
+  const Endpoints endpoints{nameOf(socket()).value_or(Address{}), dial.place.address};
+  if (RdmaStream* stream = startOnRdma(endpoints, lifetimeOfOffer(dial), failure))
+    stream->offer(dial.needsSdp);
+  return started(failure).failure;
+}
+
+Time Stream::lifetimeOfOffer(const Dial& dial) const {
   const Profile& options = *profile_;
-  const Time longestConnect =
-      needsSdp ? options.attemptTimeout * (options.retries + 1) : options.fallbackDelay;
+  return std::max(kOfferLifetime,
+                  dial.needsSdp ? options.attemptTimeout * (options.retries + 1) : options.fallbackDelay);
+}
+
+Stream::Start Stream::offerOnShm(const Dial& dial) {
+  const Profile& options = *profile_;
   Offer::Terms terms{.name = offerName(inodeOf(socket())),
-                     .lifetime = std::max(kOfferLifetime, longestConnect),
-                     .destination = announcedName(destination),
+                     .lifetime = lifetimeOfOffer(dial),
+                     .destination = announcedName(dial.place),
                      .promptWithin = options.fallbackDelay,
-                     .endsAtReset = needsSdp};
-  if (isThroughDirectory(options, destination)) {
-    Endpoints endpoints{.local = {}, .remote = destination.address};
+                     .endsAtReset = dial.needsSdp};
+  if (isThroughDirectory(options, dial.place)) {
+    Endpoints endpoints{.local = {}, .remote = dial.place.address};
     if (Failure failure = chooseSource(socket(), endpoints.remote, endpoints.local)) return started(failure);
     terms.name = meetingName(endpoints, options.directory);
   }
-  worthWaiting = needsSdp || options.fallbackDelayRaised || !process_.isUnresponsive(terms.destination);
-  return started(startOffer(std::move(terms)));
+  const bool worthWaiting =
+      dial.needsSdp || options.fallbackDelayRaised || !process_.isUnresponsive(terms.destination);
+  return started(startOffer(std::move(terms)), worthWaiting);
 }
 
-Failure Stream::answer() {
+Stream::Start Stream::dialDirectly(const Dial& dial) {
+  const Profile& options = *profile_;
+  Failure failure;
+  Fabric* fabric = process_.engine().openRdma(failure);
+  if (fabric == nullptr) return started(failure);
+  // The TCP socket keeps its port, and is given back if the dial fails.
+  Descriptor tcp(fcntl(socket(), F_DUPFD_CLOEXEC, 3));
+  const Descriptor placeholder = openPlaceholder();
+  if (!tcp || !placeholder) return started({Cause::kDescriptors, errno});
+  auto& stream =
+      divert<DirectStream>(*fabric, kernel_, static_cast<join::Diversion::Owner&>(*this), dial.mapsIpv4);
+  failure =
+      stream.dial(stack_,
+                  {.options = {.peer = dial.place.address,
+                               .local = nameOf(socket()).value_or(Address{}),
+                               .tuning = options.tuning,
+                               .mayUseTcp = !dial.needsSdp},
+                   .settings = options.settings,
+                   .attemptTimeout = options.attemptTimeout,
+                   .retries = options.retries,
+                   .limit = dial.needsSdp ? kNever : std::max(options.fallbackDelay, kShortestDirectDial)},
+                  dial.needsSdp ? Descriptor() : std::move(tcp));
+  if (!failure && !owner_->substitute(placeholder)) failure = systemFailure("dup3");
+  direct_ = &stream;
+  return started(failure, true);
+}
+
+// A server.
+
+Stream::Start Stream::answer(Server& server) {
   accepted_ = true;
+  const Failure failure = server.isAnnounced() ? claimOnShm() : Failure{Cause::kClientUsedTcp, ECONNREFUSED};
+  const RdmaPort* port = failure ? server.rdmaPort() : nullptr;
+  const std::optional<Endpoints> endpoints = port != nullptr ? endpointsOf(socket()) : std::nullopt;
+  if (!endpoints) return started(failure, true);
+  // A client on loopback that could use shared memory never offers RDMA.
+  const bool mayOffer =
+      !server.isAnnounced() || !endpoints->remote.isLoopback() || purposeOf(socket()) != Purpose::kOrdinary;
+  return mayOffer ? answerOnRdma(*port, *endpoints) : started(failure);
+}
+
+Failure Stream::claimOnShm() {
   std::optional<Endpoints> endpoints;
   Counterpart counterpart;
-  if (Failure failure = findCounterpart(endpoints, counterpart)) return started(failure);
-  const std::string name = counterpart.trusted ? meetingName(*endpoints, profile_->directory)
-                                               : offerName(counterpart.socket.inode);
-  return started(startClaim(counterpart, name));
+  if (Failure failure = findCounterpart(endpoints, counterpart)) return failure;
+  return startClaim(counterpart, counterpart.trusted ? meetingName(*endpoints, profile_->directory)
+                                                     : offerName(counterpart.socket.inode));
 }
 
-Failure Stream::adopt(pid_t sender) {
-  // What a Unix socket has carried before it came here can't be known.
-  if (!endpointsOf(socket())) return started({Cause::kPassedOn, ECONNREFUSED});
-  // A sender without sdp-net may have kept a descriptor, and would write past the hooks.
-  if (markOf(socket()) == HandOverMark::kNone || !isMarkedBy(socket(), sender))
+Stream::Start Stream::answerOnRdma(const RdmaPort& port, const Endpoints& endpoints) {
+  const Purpose purpose = purposeOf(socket());
+  if (purpose == Purpose::kFetchesKey && process_.rdma().expectsKeyFetch(endpoints.remote)) {
+    grantKey(socket(), port.secret());
+    finish();
+    return {.wasKeyFetch = true};
+  }
+  Failure failure;
+  RdmaStream* stream = startOnRdma(endpoints, std::max(kOfferAwaited, profile_->acceptTimeout), failure);
+  const bool offered = stream != nullptr && stream->awaitOffer();
+  return started(failure, offered || purpose == Purpose::kAwaitsSdp);
+}
+
+Stream::Start Stream::acceptDirect(Server& server) {
+  accepted_ = true;
+  Failure failure{Cause::kBroken, ECONNABORTED};
+  RdmaPort* port = server.rdmaPort();
+  Connection* connection = port != nullptr ? port->accept() : nullptr;
+  if (connection == nullptr) return started(failure);
+  direct_ = &divert<DirectStream>(*process_.engine().openRdma(failure), kernel_,
+                                  static_cast<join::Diversion::Owner&>(*this), server.mapsIpv4());
+  direct_->adopt(*connection);
+  return started({}, true);
+}
+
+RdmaStream* Stream::startOnRdma(const Endpoints& endpoints, Time lifetime, Failure& failure) {
+  Fabric* fabric = process_.engine().openRdma(failure);
+  if (fabric == nullptr) return nullptr;
+  isOnRdma_ = true;
+  return &divert<RdmaStream>(RdmaStream::Parts{process_.rdma(), *fabric, profile_, kernel_, *this, endpoints},
+                             lifetime);
+}
+
+// After a leave.
+
+Stream::Start Stream::adopt(pid_t sender) {
+  // What a Unix socket has carried before it came here can't be known. A sender without sdp-net may have kept
+  // a descriptor, and would write past the hooks.
+  if (!endpointsOf(socket()) || markOf(socket()) == HandOverMark::kNone || !isMarkedBy(socket(), sender))
     return started({Cause::kPassedOn, ECONNREFUSED});
   awaitsRelease_ = true;
-  return started(rejoin());
+  return started(rejoin(ticketOf(socket())));
 }
 
-Failure Stream::rejoin() {
+Failure Stream::rejoin(const std::optional<join::RejoinTicket>& ticket) {
   kernel_.onShared();
+  Failure failure{Cause::kPassedOn, ECONNREFUSED};
   std::optional<Endpoints> endpoints;
-  Counterpart counterpart;
-  if (findCounterpart(endpoints, counterpart) || !endpoints) return {Cause::kPassedOn, ECONNREFUSED};
-  return meetAgain(*endpoints, counterpart);
+  if (!ticket) {
+    Counterpart counterpart;
+    return findCounterpart(endpoints, counterpart) || !endpoints ? failure
+                                                                 : meetAgain(*endpoints, counterpart);
+  }
+  endpoints = endpointsOf(socket());
+  RdmaStream* stream =
+      endpoints && kernel_.loadCounts() ? startOnRdma(*endpoints, kOfferLifetime, failure) : nullptr;
+  if (stream == nullptr) return failure;
+  awaitsRelease_ ? stream->claim(*ticket, [this] { return isSoleHolder(); })
+                 : stream->awaitClaim(ticket->secret);
+  return {};
 }
+
+// The meeting on shared memory.
 
 Failure Stream::findCounterpart(std::optional<Endpoints>& endpoints, Counterpart& counterpart) {
   endpoints = endpointsOf(socket());
@@ -130,10 +248,8 @@ void Stream::onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& 
     pair->reject(Cause::kUnverified);
     return onMeetingFailed({Cause::kUnverified, ECONNREFUSED, "the kernel can't say what it has carried"});
   }
-  state_ = State::kJoining;
-  resizes_ = 0;
-  joined_.emplace(stack_, profile_->settings, kernel_, static_cast<join::JoinedStream::Owner&>(*this),
-                  std::move(pair), hello);
+  divert<join::JoinedStream>(stack_, profile_->settings, kernel_, static_cast<join::Diversion::Owner&>(*this),
+                             std::move(pair), hello);
 }
 
 void Stream::onMeetingFailed(const Failure& failure) {

@@ -1,4 +1,4 @@
-// One address of a connect. Node's own handle makes the connection. Where a listener has announced itself, SDP is
+// One address of a connect. Node's own handle makes the connection. Where the addon finds a route for SDP, that is
 // offered beside it, and Node's request is completed only once the offer has been answered, or has waited long enough.
 import { transportsFor } from '../../config/choice.js';
 import type { Settings } from '../../config/settings.js';
@@ -8,7 +8,7 @@ import { warnOfClient, warnOfPath } from '../../observe/fallback-warnings.js';
 import { Cause, type Failure } from '../../platform/binding.js';
 import { debug } from '../../platform/channels.js';
 import { errno } from '../../platform/errors.js';
-import { JoinOutcome, joins, newToken } from '../../platform/joins.js';
+import { bitsOf, JoinOutcome, joins, newToken, Route } from '../../platform/joins.js';
 import {
   AddressTimer,
   type ConnectMethod,
@@ -18,14 +18,14 @@ import {
   type TcpHandle,
 } from '../../platform/node-internals.js';
 import { unavailable } from '../../platform/node-support.js';
-import { type FallbackReason, isAbsence, reason, reasonForPath } from '../../platform/reasons.js';
+import { type FallbackReason, reason, reasonFor, reasonForPath } from '../../platform/reasons.js';
 import { OPTIONS } from '../../platform/tables.js';
 import { setImmediate } from '../../platform/timers.js';
 import { stateOf } from '../../stream/socket-state.js';
+import { guardDirectSockets, markDirect } from '../direct.js';
 import { setJoin } from '../handles.js';
 import { cmMilliseconds, type Holder, Join } from '../join.js';
 import { isOwnPlace } from '../own-places.js';
-import { findRdma, isLoopback, reasonForRdma } from '../rdma.js';
 
 /** The port of a Unix path. */
 export const NO_PORT = -1;
@@ -41,17 +41,12 @@ const LEAST_PER_ADDRESS_MS = 10;
 // program's own work. Giving up on it would gain nothing, and would make the order of events depend on that work.
 const OWN_LISTENER_WAIT_MS = 200;
 
-/** Of the failures of two transports, the one that tells the user more. */
-function moreTelling(earlier: Failure | undefined, later: Failure): Failure {
-  if (!earlier || isAbsence(earlier)) return later;
-  return earlier.cause === Cause.NoListener && !isAbsence(later) ? later : earlier;
-}
-
 export class Attempt implements Holder {
-  readonly settings: Settings;
-  readonly mayUseTcp: boolean;
-  /** Why shared memory could not be used, if it was allowed. */
-  shmFailure: Failure | undefined;
+  private readonly settings: Settings;
+  private readonly mayUseTcp: boolean;
+  private route: Route | undefined;
+  /** Why no offer was made. */
+  private failure: Failure | undefined;
   private readonly transports: readonly string[];
   private readonly path: string | undefined;
   private reason: FallbackReason | undefined;
@@ -74,6 +69,7 @@ export class Attempt implements Holder {
     if (port === NO_PORT) this.transports = this.path ? SHM_OR_KERNEL : KERNEL_ONLY;
     else this.transports = transportsFor(this.settings, 'client', address, port);
     this.mayUseTcp = this.transports.includes('tcp');
+    if (this.settings.options.directDial) guardDirectSockets();
   }
 
   /** Set if Node has several addresses to try. */
@@ -87,28 +83,22 @@ export class Attempt implements Holder {
     const { transports, address, path } = this;
     if (transports[0] === 'tcp') return this.connect();
     if (unavailable) return this.fallBack(unavailable, errno('ENOTSUP'));
-    if (transports[0] === 'shm') {
-      // The kernel takes this wildcard to mean the address that the socket is bound to, if it is.
-      const reached = (address === '0.0.0.0' && this.request.localAddress) || address;
-      const failure = joins.findAnnouncement(this.settings.profile, path ?? reached, path ? 0 : this.port);
-      if (!failure) return this.offer();
-      this.shmFailure = failure;
-      if (debug.enabled)
-        debug('shm to %s port %d: %s %s', address, this.port, Cause[failure.cause], failure.detail);
-      if (!transports.includes('rdma') || isLoopback(address)) return this.onSdpFailed(failure);
-    }
-    const rdma = findRdma();
-    const failure = 'cause' in rdma ? rdma : rdma.dial(this);
-    return failure ? this.onSdpFailed(failure) : 0;
-  }
-
-  onSdpFailed(latest: Failure): number {
-    const failure = moreTelling(this.shmFailure, latest);
-    return this.fallBack(this.explain(failure), failure.errno);
+    // The kernel takes this wildcard to mean the address that the socket is bound to, if it is.
+    const reached = (address === '0.0.0.0' && this.request.localAddress) || address;
+    const route = joins.findRoute(
+      this.settings.profile,
+      path ?? reached,
+      path ? 0 : this.port,
+      bitsOf(transports),
+    );
+    if (typeof route === 'number') return this.offer(route);
+    if (debug.enabled)
+      debug('no SDP to %s port %d: %s %s', address, this.port, Cause[route.cause], route.detail);
+    return this.fallBack(this.explain(route), route.errno);
   }
 
   private explain(failure: Failure): FallbackReason {
-    return this.path ? reasonForPath(failure) : reasonForRdma(failure);
+    return this.path ? reasonForPath(failure) : reasonFor(failure);
   }
 
   private fallBack(why: FallbackReason, status: number): number {
@@ -122,12 +112,12 @@ export class Attempt implements Holder {
     return 0;
   }
 
-  private offer(): number {
+  private offer(route: Route): number {
     const { settings, tcp, mayUseTcp } = this;
     const token = newToken();
     let status: number;
     let outcome: JoinOutcome | Failure;
-    joins.expectConnect(settings.profile, token, !mayUseTcp);
+    joins.expectConnect(settings.profile, token, route, !mayUseTcp);
     try {
       status = this.connect();
     } finally {
@@ -135,20 +125,23 @@ export class Attempt implements Holder {
     }
     if (status !== 0) return status;
     if (typeof outcome !== 'number') {
-      this.shmFailure = outcome;
+      this.failure = outcome;
       this.reason = this.explain(outcome);
       return 0;
     }
+    this.route = route;
     this.join = new Join(token, tcp, settings);
     setJoin(tcp, this.join);
-    this.mustWait = !mayUseTcp || (outcome === JoinOutcome.Waiting && settings.options.fallbackDelay > 0);
-    const perAddress = this.mustWait && mayUseTcp ? this.timePerAddress : undefined;
+    const isDirect = route === Route.Direct;
+    this.mustWait =
+      !mayUseTcp || isDirect || (outcome === JoinOutcome.Waiting && settings.options.fallbackDelay > 0);
+    const perAddress = this.mustWait && mayUseTcp && !isDirect ? this.timePerAddress : undefined;
     if (perAddress) this.addressTimer = new AddressTimer(this.request, perAddress);
     return 0;
   }
 
-  private connect(): number {
-    const { request, tcp } = this;
+  private connect(request = this.request): number {
+    const { tcp } = this;
     const { oncomplete } = request;
     request.oncomplete = (status, _, __, readable, writable) => {
       request.oncomplete = oncomplete;
@@ -163,8 +156,9 @@ export class Attempt implements Holder {
     const { join, mayUseTcp } = this;
     if (status !== 0 || !this.socket.connecting) {
       this.addressTimer?.leave();
-      // The listener has gone since it announced itself.
-      if (status === errno('ECONNREFUSED') && !mayUseTcp) this.refuse(reason('SDP_NO_LISTENER'), status);
+      // With no failure, the listener has gone since it announced itself.
+      if (status === errno('ECONNREFUSED') && !mayUseTcp)
+        this.refuse(this.reason ?? reason('SDP_NO_LISTENER'), this.failure?.errno ?? status);
       else this.complete(status);
       return;
     }
@@ -179,6 +173,8 @@ export class Attempt implements Holder {
 
   private get longestWait(): number {
     const { fallbackDelay, maxCmRetries, cmResponseTimeout, directory } = this.settings.options;
+    // The addon ends a direct dial itself.
+    if (this.route === Route.Direct) return Number.POSITIVE_INFINITY;
     if (!this.mayUseTcp) return (maxCmRetries + 1) * cmMilliseconds(cmResponseTimeout);
     if (fallbackDelay !== OPTIONS.fallbackDelay.initial || directory) return fallbackDelay;
     const { path, address, port } = this;
@@ -191,9 +187,14 @@ export class Attempt implements Holder {
     const why = join ? join.reason : this.reason;
     if (!this.mayUseTcp && !join?.hasJoined) {
       join?.close();
-      this.refuse(why as FallbackReason, ((join?.failure ?? this.shmFailure) as Failure).errno);
+      this.refuse(why as FallbackReason, ((join?.failure ?? this.failure) as Failure).errno);
       return;
     }
+    if (this.route === Route.Direct && !join?.hasJoined) {
+      this.connectAfterDirectDial(why);
+      return;
+    }
+    if (this.route === Route.Direct) markDirect(this.tcp);
     if (join) join.socket = socket;
     onEstablished(socket, join?.transport ?? (port === NO_PORT ? 'ipc' : 'tcp'), join, why);
     if (why && this.settings.options.warnOnFallback) {
@@ -203,10 +204,21 @@ export class Attempt implements Holder {
     this.complete(0);
   }
 
+  /** The handle has its TCP socket back. Node's request has been used, so this needs another. */
+  private connectAfterDirectDial(why: FallbackReason | undefined): void {
+    this.join?.close();
+    this.join = this.route = undefined;
+    this.reason = why;
+    setJoin(this.tcp, undefined);
+    const status = this.connect(Reflect.construct(this.request.constructor, []));
+    if (status !== 0) this.complete(status);
+  }
+
   /** On TCP alone the socket would have connected by now, so its timeout ends the hold instead. */
   onTimeout(): boolean {
-    if (this.mayUseTcp) this.join?.stopWaiting();
-    return this.mayUseTcp;
+    const hasConnected = this.mayUseTcp && this.route !== Route.Direct;
+    if (hasConnected) this.join?.stopWaiting();
+    return hasConnected;
   }
 
   onCancel(): void {

@@ -13,7 +13,6 @@ import {
 import { peekState } from '../../stream/socket-state.js';
 import { watchForTls } from '../../stream/tls-above.js';
 import { joinOf, socketOf, trackHandle } from '../handles.js';
-import { rdma } from '../rdma.js';
 import { Attempt, NO_PORT } from './attempt.js';
 
 function connectBy(method: ConnectMethod) {
@@ -23,7 +22,7 @@ function connectBy(method: ConnectMethod) {
     // The program has called connect() twice. An offer must not be made twice.
     if (join && !join.socket) return errno('EALREADY');
     if (join) return Object.getPrototypeOf(this)[method].call(this, request, address, port);
-    return rdma?.whyBusy(this) || new Attempt(socket, this, method, request, address, port).start();
+    return new Attempt(socket, this, method, request, address, port).start();
   };
 }
 
@@ -41,5 +40,4 @@ export function interceptConnect(socket: NodeSocket): void {
   tcp.connect = connect;
   tcp.connect6 = connect6;
   watchForTls(tcp);
-  rdma?.prepareToDial(handle);
 }

@@ -5,33 +5,46 @@ import { onEstablished } from '../../observe/established.js';
 import { warnOfAccepted } from '../../observe/fallback-warnings.js';
 import { liveServers } from '../../observe/registry.js';
 import { becomeVisible } from '../../observe/stat/answer.js';
-import { Cause, type Failure } from '../../platform/binding.js';
+import { Cause, type Failure, native } from '../../platform/binding.js';
 import { debug } from '../../platform/channels.js';
 import { errno } from '../../platform/errors.js';
-import { joins, newToken } from '../../platform/joins.js';
 import {
+  bitsOf,
+  type JoinListener,
+  JoinOutcome,
+  joinListeners,
+  joins,
+  type ListenerStatus,
+  newToken,
+} from '../../platform/joins.js';
+import {
+  channelDescriptor,
   type Handle,
   isPipeHandle,
   isTcpHandle,
+  LISTEN_IPV6_ONLY,
   type NodeServer,
   type NodeSocket,
+  newTcpHandle,
   type TcpHandle,
 } from '../../platform/node-internals.js';
 import { unavailable } from '../../platform/node-support.js';
 import { type FallbackReason, reason, reasonFor } from '../../platform/reasons.js';
+import { Scope } from '../../platform/scope.js';
 import { clearTimeout, setTimeout } from '../../platform/timers.js';
 import type { Transport } from '../../platform/types.js';
 import { warnOnce } from '../../platform/warn.js';
 import { listeners } from '../../stream/server-state.js';
 import { watchForTls } from '../../stream/tls-above.js';
+import { guardDirectSockets, markDirect } from '../direct.js';
 import { joinOf, setJoin, trackHandle } from '../handles.js';
 import { cmMilliseconds, Join } from '../join.js';
 import { addOwnPlace, deleteOwnPlace } from '../own-places.js';
-import { findRdma, type RdmaFailure, type RdmaListener, reasonForRdma } from '../rdma.js';
 import { HeldConnections } from './held.js';
 import type { Place } from './place.js';
 
 const RETRY_MS = 2000;
+const NO_OFFER: Failure = { cause: Cause.ClientUsedTcp, errno: errno('ECONNREFUSED'), detail: '' };
 
 export interface Refusal {
   /** The errno with which listening fails, if TCP is not allowed. */
@@ -52,24 +65,25 @@ function turnAway(client: TcpHandle): void {
   else (client as Handle).close();
 }
 
-export class Listener {
+export class Listener implements JoinListener {
   private readonly isOnPath: boolean;
   private readonly mayUseTcp: boolean;
   private readonly held: HeldConnections;
   private server: NodeServer | undefined;
-  private announcement: number | undefined;
-  private shmFailure: Failure | undefined;
-  private rdmaFailure: RdmaFailure | undefined;
+  /** The addon's name for it, while it has one. */
+  private token: number | undefined;
+  private status: ListenerStatus = { onShm: false, onRdma: false };
+  private isTiedToDevice = false;
+  private readonly scope = new Scope('SDPSERVERWRAP');
+  private deliver: (status: number, client: Handle) => void = () => {};
   private retry: NodeJS.Timeout | undefined;
   /** Why the connection that is being delivered has no offer to wait for. */
   private answerFailure: Failure | undefined;
 
-  /** `rdma` is given if RDMA had a say in the choice of the port. */
   constructor(
     private readonly handle: TcpHandle,
     private readonly settings: Settings,
     private readonly place: Place,
-    public rdma: RdmaListener | undefined,
   ) {
     this.isOnPath = !('getsockname' in handle);
     this.mayUseTcp = place.transports.includes('tcp');
@@ -81,53 +95,59 @@ export class Listener {
       this.close();
       close.call(handle, callback);
     };
-    if (!unavailable) this.open();
+    if (settings.options.directDial) guardDirectSockets();
+    if (!unavailable && place.transports[0] !== 'tcp') this.open();
+  }
+
+  private register(): Failure | undefined {
+    const { handle, place } = this;
+    const [, , , backlog = 0, , flags = 0] = place.args;
+    const isFedByPrimary = handle.fd === undefined;
+    const inherited = place.isShared && !isFedByPrimary ? native.describeListener(handle.fd) : undefined;
+    // RDMA can't follow such a binding.
+    this.isTiedToDevice = inherited?.isTiedToDevice ?? false;
+    const allowed = place.transports.filter((name) => name !== 'rdma' || !this.isTiedToDevice);
+    const token = newToken();
+    const failure = joins.listen(this.settings.profile, place.address, place.port, bitsOf(allowed), {
+      token,
+      ipv6Only: inherited?.ipv6Only ?? (flags & LISTEN_IPV6_ONLY) !== 0,
+      backlog: backlog >= 1 ? backlog : 0,
+      credential: isFedByPrimary ? channelDescriptor() : handle.fd,
+      shared: place.isShared,
+    });
+    if (failure) return failure;
+    this.token = token;
+    joinListeners.set(token, this);
+    return undefined;
   }
 
   private open(): void {
-    const { transports } = this.place;
-    if (transports.includes('shm') && this.announcement === undefined) this.announce();
-    if (transports.includes('rdma') && !this.rdma) this.listenOnRdma();
-    // A directory may yet be made, a descriptor come free, or a device appear. By then a path may be another server's.
-    const mayMend = this.shmFailure ? !this.isOnPath : this.rdmaFailure?.cause === Cause.NoDevice;
-    if (mayMend) this.retry = setTimeout(() => this.open(), RETRY_MS).unref();
-  }
-
-  private announce(): void {
-    const { address, port } = this.place;
-    const id = joins.announce(this.settings.profile, address, port);
-    const failure = typeof id === 'number' ? undefined : id;
-    if (debug.enabled && (!failure || failure.cause !== this.shmFailure?.cause))
-      debug(
-        'shm on %s port %d: %s',
-        address,
-        port,
-        failure ? `${Cause[failure.cause]} ${failure.detail}` : 'listening',
-      );
-    this.shmFailure = failure;
-    if (!failure && !this.place.isShared) addOwnPlace(address, port);
-    if (!failure) this.announcement = id as number;
+    const { address, port, isShared } = this.place;
+    const failure = this.token === undefined ? this.register() : undefined;
+    const status = failure
+      ? { ...this.status, shmFailure: failure }
+      : joins.openListener(this.token as number);
+    if (debug.enabled && JSON.stringify(status) !== JSON.stringify(this.status))
+      debug('listening on %s port %d: %j', address, port, status);
+    this.status = status;
+    const { onShm, shmFailure } = status;
+    if (onShm && !isShared) addOwnPlace(address, port);
     // Clients would see only that nothing listens.
-    else if (failure.cause === Cause.BadDirectory) warnOnce('SDP_BAD_DIRECTORY', reasonFor(failure).message);
-  }
-
-  private listenOnRdma(): void {
-    const rdma = findRdma();
-    this.rdmaFailure = 'cause' in rdma ? rdma : undefined;
-    if ('cause' in rdma) return;
-    this.rdma = rdma.listenBeside(this.handle, this.settings, this.place);
-    if (this.server) this.rdma.screen();
+    if (shmFailure?.cause === Cause.BadDirectory)
+      warnOnce('SDP_BAD_DIRECTORY', reasonFor(shmFailure).message);
+    // A directory may yet be made, or a descriptor come free. By then a path may be another server's.
+    clearTimeout(this.retry);
+    if (shmFailure && !this.isOnPath) this.retry = setTimeout(() => this.open(), RETRY_MS).unref();
   }
 
   /** Call it whenever Node has set the handle's accept callback, which it does for each server that takes the handle. */
   serve(server: NodeServer): void {
     const { handle } = this;
-    const deliver = handle.onconnection as NonNullable<TcpHandle['onconnection']>;
+    this.deliver = (handle.onconnection as Listener['deliver']).bind(handle);
     handle.onconnection = (status, client) => {
-      if (status === 0 && (isTcpHandle(client) || isPipeHandle(client))) this.accept(client, deliver);
-      else deliver.call(handle, status, client);
+      if (status === 0 && (isTcpHandle(client) || isPipeHandle(client))) this.accept(client, joins.answer);
+      else this.deliver(status, client);
     };
-    this.rdma?.screen();
     if (this.server) liveServers.delete(this.server);
     this.server = server;
     if (this.isOnPath) return;
@@ -135,24 +155,48 @@ export class Listener {
     becomeVisible();
   }
 
-  private accept(client: TcpHandle, deliver: (status: number, client: Handle) => void): void {
-    const { settings, mayUseTcp } = this;
+  /** A connection has been dialled directly. */
+  onEvent(): void {
+    const client = newTcpHandle();
+    const fd = client ? native.openPlaceholder() : errno('EMFILE');
+    if (!client || fd < 0) {
+      client?.close();
+      this.scope.runInAsyncScope(this.deliver, undefined, fd, client as Handle);
+      return;
+    }
+    client.open(fd);
+    markDirect(client);
+    this.scope.runInAsyncScope(this.accept, this, client, joins.acceptDirect);
+  }
+
+  private accept(client: TcpHandle, begin: typeof joins.answer): void {
+    const { settings, deliver } = this;
+    const mayUseTcp = this.mayUseTcp && begin === joins.answer;
     const token = newToken();
     const outcome =
-      this.announcement === undefined ? undefined : joins.answer(client.fd, settings.profile, token);
+      this.token === undefined ? undefined : begin(client.fd, settings.profile, token, this.token);
+    if (outcome === JoinOutcome.KeyFetch) {
+      client.close();
+      return;
+    }
     trackHandle(client, undefined);
     client[kListener] = this;
     if (typeof outcome !== 'number') {
       this.answerFailure = outcome;
-      if (mayUseTcp) deliver.call(this.handle, 0, client);
+      if (mayUseTcp) deliver(0, client);
       else turnAway(client);
       return;
     }
-    const join = new Join(token, client, settings);
+    const isWorthWaiting = outcome === JoinOutcome.Waiting || !mayUseTcp;
+    const join = new Join(token, client, settings, isWorthWaiting ? undefined : NO_OFFER);
     setJoin(client, join);
     watchForTls(client);
+    if (!isWorthWaiting) {
+      deliver(0, client);
+      return;
+    }
     this.held.add(join, client, (isWanted) => {
-      if (isWanted && (mayUseTcp || join.hasJoined)) return deliver.call(this.handle, 0, client);
+      if (isWanted && (mayUseTcp || join.hasJoined)) return deliver(0, client);
       join.close();
       turnAway(client);
     });
@@ -173,22 +217,34 @@ export class Listener {
     if (failure && failure.cause !== Cause.ClientUsedTcp) return reasonFor(failure);
     // On a Unix path, a client without SDP is the usual kind.
     if (this.isOnPath || this.place.transports[0] === 'tcp') return undefined;
-    return this.refusal?.reason ?? this.rdma?.whyTcp ?? reason('SDP_CLIENT_USED_TCP');
+    return this.refusal?.reason ?? this.whyNotOnRdma ?? reason('SDP_CLIENT_USED_TCP');
+  }
+
+  /** Set if the host has RDMA, and something about this port keeps it off that. */
+  private get whyNotOnRdma(): FallbackReason | undefined {
+    const failure = this.status.rdmaFailure;
+    if (this.isTiedToDevice && this.place.transports.includes('rdma')) return reason('SDP_SHARED_PORT');
+    if (failure?.cause === Cause.Iwarp) return reasonFor(failure);
+    return failure?.errno === errno('EADDRINUSE') ? reason('SDP_RDMA_PORT_TAKEN') : undefined;
   }
 
   /** Set while SDP is allowed, and no transport of it listens. */
   get refusal(): Refusal | undefined {
-    if (this.announcement !== undefined || this.place.transports[0] === 'tcp') return undefined;
+    const { onShm, shmFailure, rdmaFailure } = this.status;
+    if (onShm || this.place.transports[0] === 'tcp') return undefined;
     if (unavailable) return { status: errno('ENOTSUP'), reason: unavailable };
-    const ofRdma = this.rdma?.refusal;
-    if (this.rdma && !ofRdma) return undefined;
-    const failure = this.shmFailure ?? this.rdmaFailure;
-    return failure ? { status: failure.errno, reason: reasonForRdma(failure) } : ofRdma;
+    if (shmFailure && !this.status.onRdma) return { status: shmFailure.errno, reason: reasonFor(shmFailure) };
+    // A clash with a sibling that is starting or dying is over in a moment.
+    if (this.place.isShared && rdmaFailure?.errno === errno('EADDRINUSE')) return undefined;
+    const why = this.whyNotOnRdma ?? (rdmaFailure && reasonFor(rdmaFailure));
+    return why && { status: rdmaFailure?.errno ?? errno('ENOTSUP'), reason: why };
   }
 
   get transports(): Transport[] {
-    const transports: Transport[] = this.announcement === undefined ? [] : ['shm'];
-    if (this.rdma?.isListening) transports.push('rdma');
+    // A device may have come or gone.
+    if (this.token !== undefined && !this.isOnPath) this.open();
+    const transports: Transport[] = this.status.onShm ? ['shm'] : [];
+    if (this.status.onRdma) transports.push('rdma');
     if (this.mayUseTcp) transports.push(this.isOnPath ? 'ipc' : 'tcp');
     return transports;
   }
@@ -199,8 +255,11 @@ export class Listener {
     listeners.delete(this.handle);
     if (this.server) liveServers.delete(this.server);
     clearTimeout(this.retry);
-    if (this.announcement !== undefined) joins.withdraw(this.announcement);
-    this.announcement = undefined;
+    if (this.token !== undefined) {
+      joins.closeListener(this.token);
+      joinListeners.delete(this.token);
+    }
+    this.token = undefined;
     deleteOwnPlace(this.place.address, this.place.port);
     if (this.place.isShared) this.held.finishSoon();
     else this.held.drop();

@@ -2,10 +2,9 @@
 import { transportsFor } from '../../config/choice.js';
 import type { Settings } from '../../config/settings.js';
 import { absolutePath } from '../../config/unix-path.js';
-import type { Endpoint } from '../../platform/binding.js';
+import { type Endpoint, native } from '../../platform/binding.js';
 import type { ListenArguments, TcpHandle } from '../../platform/node-internals.js';
 import { unavailable } from '../../platform/node-support.js';
-import { os } from '../../platform/os-calls.js';
 
 export interface Place {
   /** An IP address, or the absolute path of a socket file, whose `port` is 0. */
@@ -34,7 +33,7 @@ export function placeOf(
     return { address, port, transports, args, isShared };
   }
   if (!settings.options.unixPaths || unavailable) return undefined;
-  const path = named ?? (handle.fd >= 0 ? os.describeListener(handle.fd).path : '');
+  const path = named ?? (handle.fd >= 0 ? native.describeListener(handle.fd).path : '');
   const address = absolutePath(settings, path);
   return address ? { address, port: 0, transports: ['shm', 'tcp'], args, isShared } : undefined;
 }

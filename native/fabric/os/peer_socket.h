@@ -13,6 +13,8 @@ namespace sdp {
 struct Endpoints {
   Address local;
   Address remote;
+
+  auto operator<=>(const Endpoints&) const = default;
 };
 
 // Nothing for a Unix socket, or one that is not connected.

@@ -30,7 +30,7 @@ class Poller {
 
   // Calls the watcher once for each change, in either direction, and not for as long as it lasts.
   [[nodiscard]] bool watchChanges(int fd, Watcher& watcher) {
-    epoll_event event{.events = EPOLLIN | EPOLLOUT | EPOLLET, .data = {.ptr = &watcher}};
+    epoll_event event{.events = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLET, .data = {.ptr = &watcher}};
     return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
   }
 

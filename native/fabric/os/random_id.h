@@ -1,15 +1,25 @@
-// A number that no other process can guess.
+// Values that no other process can guess.
 #pragma once
 
+#include <sys/random.h>
+
+#include <cerrno>
 #include <cstdint>
-#include <random>
+#include <cstdlib>
 
 namespace sdp {
 
-// Never 0.
-inline uint64_t randomId() {
-  std::random_device device;
-  return std::uniform_int_distribution<uint64_t>(1)(device);
+// Node itself doesn't start without the kernel's random numbers.
+template <typename Value>
+Value unguessable() {
+  Value value{};
+  while (getrandom(&value, sizeof value, 0) != sizeof value) {
+    if (errno != EINTR) std::abort();
+  }
+  return value;
 }
+
+// Never 0.
+inline uint64_t randomId() { return unguessable<uint64_t>() | 1; }
 
 }  // namespace sdp

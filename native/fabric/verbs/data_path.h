@@ -68,6 +68,7 @@ class DataPath final : Device::Handler {
   void postRead(Buffer into, uint32_t length, RemoteRange from);
   void probe();
   bool keepSends();
+  void limitKeptSends(size_t most) { sends_->limitHeldBytes(most); }
   void forEachKeptSend(const std::function<void(Bytes)>& visit) { sends_->forEachSend(visit); }
   void setEvents(QueuePairEvents& events) { events_ = &events; }
   // Sends a packet that the peer's software never sees.

@@ -1,6 +1,7 @@
 #include "fabric/verbs/listener.h"
 #if SDP_HAS_RDMA
 
+#include "fabric/os/random_id.h"
 #include "fabric/verbs/listening_ids.h"
 #include "fabric/verbs/pair.h"
 #include "fabric/verbs/port_group.h"
@@ -39,14 +40,14 @@ Bytes requestOf(const CmEvent& event) {
   return event.data().first(std::min<size_t>(event.length, kMaxRequestData));
 }
 
-class CmListener final : public Listener, CmHandler, PortProver {
+class CmListener final : public Listener, CmHandler {
  public:
   CmListener(FabricState& fabric, ListenOptions options, ListenerEvents& events)
       : fabric_(fabric), options_(options), events_(events), credential_(options_.credential) {}
 
   // The group's name settles which of the listeners that share a port is to own it.
   Failure start() {
-    Failure nameless = owner_.emplace(fabric_.poller, options_.local, credential_, issuer_).listen();
+    Failure nameless = owner_.emplace(fabric_.poller, options_.local, credential_, secret_).listen();
     if (nameless) owner_.reset();
     if (nameless.error == EADDRINUSE && options_.shared) return join() ? nameless : Failure{};
     Failure failure =
@@ -57,28 +58,15 @@ class CmListener final : public Listener, CmHandler, PortProver {
     return failure;
   }
 
-  bool hasSiblings() const override { return owner_ ? owner_->hasMembers() : memberPort_.ids.has_value(); }
   bool reachable() const override {
     return ids_ ? ids_->reachable() : memberPort_.ids && memberPort_.ids->reachable();
   }
-  PortProver* prover() override { return this; }
+  Secret secret() const override { return secret_; }
+  void forward(const ForwardedRequest& request) override {
+    if (owner_) owner_->forward(request);
+  }
 
  private:
-  void expect(const Address& client) override {
-    issuer_.expect(client);
-    if (owner_) owner_->announce(client);
-  }
-
-  Screening screen(int socket) override {
-    member_.catchUp();
-    return issuer_.screen(socket);
-  }
-
-  PortKey keyOf(const PortKey::Id& id) override {
-    member_.catchUp();
-    return PortKey::derive(issuer_.secret(), id);
-  }
-
   Failure join() {
     if (Failure failure = memberPort_.listen(fabric_, options_, *this)) return failure;
     return member_.join(options_.local, options_.credential, memberPort_.lease->port());
@@ -102,11 +90,11 @@ class CmListener final : public Listener, CmHandler, PortProver {
   const ListenOptions options_;
   ListenerEvents& events_;
   const PortCredential credential_;
-  KeyIssuer issuer_{fabric_.poller, options_.credential};
+  Secret secret_ = unguessable<Secret>();
   std::optional<GroupOwner> owner_;  // outlives `ids_`, so that the port is free when its members come for it
   std::optional<ListeningIds> ids_;
   FreePort memberPort_;
-  GroupMember member_{fabric_.poller, issuer_, [this](bool wasAdmitted) {
+  GroupMember member_{fabric_.poller, secret_, events_, [this](bool wasAdmitted) {
                         if (!wasAdmitted || start()) events_.onListenerLost();
                       }};
 };

@@ -64,6 +64,9 @@ class Pair final : public QueuePair, CmConnection::Events, DataPath::Owner {
   void forEachKeptSend(const std::function<void(Bytes)>& visit) override {
     if (data_) data_->forEachKeptSend(visit);
   }
+  void limitKeptSends(size_t most) override {
+    if (data_) data_->limitKeptSends(most);
+  }
   void disconnect() override { onFailure({}); }
   void setEvents(QueuePairEvents& events) override;
   void setTuning(const Tuning& tuning) override { cm_.setTuning(tuning); }

@@ -17,7 +17,7 @@ constexpr size_t kMaxMembers = 511;
 // socket.
 struct Notice {
   Secret secret{};
-  Address expected{};  // none if its port is 0
+  ForwardedRequest request{};  // none if its ports are 0
 };
 
 // So small a message is sent whole or not at all.
@@ -26,7 +26,7 @@ Failure sendNotice(const Descriptor& socket, const Notice& notice) {
 }
 
 std::string nameOf(const Address& local) {
-  return "sdp-net/rdma/" + formatIp(local) + ":" + std::to_string(local.port);
+  return "sdp-net/2/rdma/" + formatIp(local) + ":" + std::to_string(local.port);
 }
 
 }  // namespace
@@ -56,15 +56,11 @@ void GroupOwner::read(Member& member) {
   if (received.wouldBlock()) return;
   const bool admitted = received.size == sizeof port && !received.descriptors.empty() &&
                         credential_.isSharedBy(PortCredential(received.descriptors[0].get()), local_) &&
-                        !sendNotice(member.socket, {issuer_.secret()});
+                        !sendNotice(member.socket, {secret_});
   member.port = admitted ? port : 0;
   if (admitted) return;
   member.watch.stop();
   member.socket = {};
-}
-
-bool GroupOwner::hasMembers() const {
-  return std::ranges::any_of(members_, [](const Member& member) { return member.port != 0; });
 }
 
 uint16_t GroupOwner::nextPort() {
@@ -79,9 +75,9 @@ uint16_t GroupOwner::nextPort() {
   return 0;
 }
 
-void GroupOwner::announce(const Address& client) {
+void GroupOwner::forward(const ForwardedRequest& request) {
   for (const Member& member : members_) {
-    if (member.port != 0) sendNotice(member.socket, {issuer_.secret(), client});
+    if (member.port != 0) sendNotice(member.socket, {secret_, request});
   }
 }
 
@@ -98,6 +94,7 @@ Failure GroupMember::join(const Address& local, int credential, uint16_t ownPort
   return watch_.start(socket_.get());
 }
 
+// False if the owner has gone.
 bool GroupMember::catchUp() {
   while (socket_) {
     Notice notice;
@@ -105,8 +102,8 @@ bool GroupMember::catchUp() {
     if (received.size <= 0) return received.wouldBlock();
     admitted_ = true;
     if (received.size != sizeof notice) continue;
-    issuer_.setSecret(notice.secret);
-    if (notice.expected.port != 0) issuer_.expect(notice.expected);
+    secret_ = notice.secret;
+    if (notice.request.local.port != 0) events_.onForwardedRequest(notice.request);
   }
   return false;
 }

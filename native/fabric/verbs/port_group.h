@@ -1,7 +1,7 @@
 // Listeners that share a port. The connection manager gives a port to one of them, the owner, which redirects
 // requests to the others in turn. Each of those listens on a port of its own, and stays connected to the
-// owner by a Unix socket, so that either learns of the other's death. Any of them may be handed the TCP
-// connection that asks for a key, so the owner also tells them its secret, and whom to expect.
+// owner by a Unix socket, so that either learns of the other's death. Any of them may be handed a client's
+// TCP connection, so the owner also tells them its secret, and forwards each client's offer.
 #pragma once
 
 #include "fabric/verbs/rdma_headers.h"
@@ -10,21 +10,20 @@
 #include <list>
 
 #include "fabric/os/port_credential.h"
-#include "fabric/verbs/key_issuer.h"
+#include "fabric/verbs/device.h"
 
 namespace sdp::verbs {
 
 class GroupOwner {
  public:
-  GroupOwner(Poller& poller, const Address& local, const PortCredential& credential, const KeyIssuer& issuer)
-      : poller_(poller), local_(local), credential_(credential), issuer_(issuer) {}
+  GroupOwner(Poller& poller, const Address& local, const PortCredential& credential, const Secret& secret)
+      : poller_(poller), local_(local), credential_(credential), secret_(secret) {}
 
   // Fails with EADDRINUSE if the group has an owner.
   Failure listen();
-  bool hasMembers() const;
   // The port of the member whose turn it is, or 0 for the owner's.
   uint16_t nextPort();
-  void announce(const Address& client);
+  void forward(const ForwardedRequest& request);
 
  private:
   struct Member {
@@ -42,7 +41,7 @@ class GroupOwner {
   Poller& poller_;
   Address local_;
   PortCredential credential_;
-  const KeyIssuer& issuer_;
+  const Secret& secret_;
   std::list<Member> members_;  // closed after the name has been given up, which they then race for
   size_t turn_ = 0;
   Descriptor socket_;
@@ -53,17 +52,18 @@ class GroupOwner {
 class GroupMember {
  public:
   // `onEnd` is told whether the owner had admitted this member, and has since gone.
-  GroupMember(Poller& poller, KeyIssuer& issuer, std::function<void(bool wasAdmitted)> onEnd)
-      : issuer_(issuer), onEnd_(std::move(onEnd)), watch_(poller, [this] { read(); }) {}
+  GroupMember(Poller& poller, Secret& secret, ListenerEvents& events,
+              std::function<void(bool wasAdmitted)> onEnd)
+      : secret_(secret), events_(events), onEnd_(std::move(onEnd)), watch_(poller, [this] { read(); }) {}
 
   Failure join(const Address& local, int credential, uint16_t ownPort);
-  // Takes in what the owner has sent, which its clients may have overtaken. False if the owner has gone.
-  bool catchUp();
 
  private:
   void read();
+  bool catchUp();
 
-  KeyIssuer& issuer_;
+  Secret& secret_;
+  ListenerEvents& events_;
   std::function<void(bool)> onEnd_;
   Descriptor socket_;
   Watch watch_;

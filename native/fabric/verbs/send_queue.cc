@@ -12,9 +12,7 @@ namespace {
 
 constexpr uint32_t kLargestLeast = 64;  // of QueuePair::beginSend
 constexpr uint32_t kSignalEvery = 16;
-constexpr uint32_t kSignalEveryBytes = 512 << 10;
-// Fills 100 Gb/s for 160 microseconds, and bounds the memory that a stuck connection ties up.
-constexpr uint32_t kMaxHeldBytes = 2 << 20;
+constexpr uint32_t kSignalsPerLimit = 4;
 
 // The peer's software never sees a Write of no bytes. Its key must not be checked, yet some adapters refuse
 // 0, which stands for the kernel's own memory. Linux's iWARP drivers use 1 too.
@@ -46,7 +44,7 @@ void SendQueue::giveBack(Buffer buffer) {
 // When memory is short, a connection waits only for its own buffers. With none in flight, it sends less at a
 // time.
 Buffer SendQueue::findBuffer(uint32_t wanted) {
-  if (heldBytes_ >= kMaxHeldBytes) return {};
+  if (heldBytes_ > 0 && heldBytes_ + wanted > maxHeldBytes_) return {};
   Buffer buffer = pool_.takeForSend(wanted);
   if (heldBytes_ > 0) return buffer;
   while (buffer.data == nullptr && wanted > BufferPool::kSmallSize) {
@@ -97,7 +95,7 @@ void SendQueue::commit() {
     if (confirming_) link.request.send_flags |= IBV_SEND_FENCE;
     if (!inlined) return signalLast();
   }
-  if (unsignaled_ >= kSignalEvery || unsignaledBytes_ >= kSignalEveryBytes) signalLast();
+  if (unsignaled_ >= kSignalEvery || unsignaledBytes_ >= maxHeldBytes_ / kSignalsPerLimit) signalLast();
 }
 
 void SendQueue::addRead(Buffer into, uint32_t length, RemoteRange from) {

@@ -25,6 +25,9 @@ class SendQueue {
   // `inlineLimit` is at most kMaxInline.
   Failure open(uint32_t inlineLimit);
 
+  // Of the buffers of sends that have not completed.
+  void limitHeldBytes(size_t most) { maxHeldBytes_ = std::min<size_t>(most, maxHeldBytes_); }
+
   // Credits don't limit Reads and probes, so sends leave room for them.
   bool hasSendRoom() const { return added_ - retired_ - reads_ < kSendQueueDepth - kMaxReadsInFlight - 1; }
   bool hasReadRoom() const { return reads_ < kMaxReadsInFlight; }
@@ -87,7 +90,8 @@ class SendQueue {
   uint32_t sends_ = 0;  // these three count what is not yet retired
   uint32_t reads_ = 0;
   uint32_t heldBytes_ = 0;
-  uint32_t unsignaled_ = 0;  // these two count from the last signaled request
+  uint32_t maxHeldBytes_ = 2 << 20;  // more than a fast network holds in flight
+  uint32_t unsignaled_ = 0;          // these two count from the last signaled request
   uint32_t unsignaledBytes_ = 0;
   uint32_t unreclaimedBytes_ = 0;
   bool bindWaits_ = false;

@@ -3,20 +3,14 @@
 namespace sdp::join {
 namespace {
 
-Settings forJoining(Settings settings) {
-  settings.joined = true;
-  settings.sendBuffer = 0;
-  return settings;
-}
-
 bool isError(int64_t result) { return result < 0 && result != -EAGAIN; }
 
 }  // namespace
 
-JoinedStream::JoinedStream(Stack& stack, Settings settings, KernelSocket& kernel, Owner& owner,
+JoinedStream::JoinedStream(Stack& stack, const Settings& settings, KernelSocket& kernel, Owner& owner,
                            std::unique_ptr<QueuePair> pair, const std::optional<Hello>& hello)
     : owner_(owner),
-      paths_(kernel, stack.create<Connection>(forJoining(settings), static_cast<Connection::Owner&>(*this)),
+      paths_(kernel, stack.create<Connection>(settings.forJoining(), static_cast<Connection::Owner&>(*this)),
              *pair->sideChannel(), stack.counters()),
       reader_(paths_, stack.budget()),
       writer_(paths_, stack.budget()),
@@ -42,13 +36,25 @@ JoinedStream::State JoinedStream::state() const {
   return failed && paths_.error == 0 ? State::kDeclined : State::kJoining;
 }
 
-Connection::Info JoinedStream::info() const {
+JoinedStream::Status JoinedStream::status() const {
+  const Connection& connection = paths_.connection;
+  return {connection.wasOpen(), Transport::kShm, 0, connection.resizes(), connection.failure()};
+}
+
+// The end that passed its socket on keeps the queue pair until it closes its descriptor. Only then does the
+// other end know that nobody will write past the hooks of the new holder.
+JoinedStream::Rejoin JoinedStream::rejoin() const {
+  if (!peerGone()) return Rejoin::kUnknown;
+  return paths_.peer().has(Position::kMayRejoin) ? Rejoin::kPossible : Rejoin::kImpossible;
+}
+
+JoinedStream::Report JoinedStream::report() const {
   paths_.refresh();
   Connection::Info info = paths_.connection.info();
   info.sentEnd = writer_.ended();
   info.receivedEnd = peerEnded() || peerGone();
   info.unreadBytes += paths_.kernel.unread();
-  return info;
+  return {info};
 }
 
 bool JoinedStream::allInKernel() const {
@@ -95,7 +101,8 @@ JoinedStream::Readiness JoinedStream::readiness() {
 void JoinedStream::close() {
   paths_.refresh();
   const bool unread = reader_.diverted() > 0;
-  if (unread) paths_.kernel.setResetOnClose(true);
+  closed_ = true;
+  if (unread || reader_.broken() || writer_.owed() > 0) paths_.kernel.setResetOnClose(true);
   // As on TCP, a close with bytes unread resets at once, and does not wait for those still to be sent.
   if (writer_.owed() > 0 && (unread || paths_.kernel.unread() > 0)) writer_.dropOwed();
   // After a leave the socket may live on with another holder.
@@ -125,9 +132,8 @@ Time JoinedStream::run(Time now) {
   return deadline;
 }
 
-JoinedStream::KernelWaits JoinedStream::kernelWaits() const {
-  return {leave_.state() == Leave::State::kCollecting && !reader_.broken(),
-          writer_.owed() > 0 && !leave_.underWay()};
+bool JoinedStream::watchesKernel() const {
+  return leave_.state() == Leave::State::kCollecting || writer_.owed() > 0;
 }
 
 void JoinedStream::onActivity(Connection& connection) {

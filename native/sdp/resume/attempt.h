@@ -18,9 +18,8 @@ class Attempt final : private QueuePairEvents {
   };
 
   // `owner` is woken when there is an outcome. Call dial() or accept() next.
-  Attempt(Task& owner, Budget& budget, const Secret& secret, const Request& request, PathKind kind,
-          Time limit)
-      : owner_(owner), account_(budget), secret_(secret), request_(request), kind_(kind) {
+  Attempt(Task& owner, Budget& budget, const Secret& secret, const Request& request, Time limit)
+      : owner_(owner), account_(budget), secret_(secret), request_(request) {
     limit_.start(limit);
   }
   Attempt(const Attempt&) = delete;
@@ -34,12 +33,11 @@ class Attempt final : private QueuePairEvents {
   Outcome outcome(Time now) {
     return outcome_ == Outcome::kPending && limit_.expired(now) ? Outcome::kFailed : outcome_;
   }
-  PathKind kind() const { return kind_; }
   uint32_t number() const { return request_.number; }
   bool accepted() const { return accepted_; }
   // The peer's address on this path.
   const Address& peer() const { return peer_; }
-  Resumable::NewPath takePath() { return {std::move(pair_), kind_, request_.number, position_, peerPosted_}; }
+  Resumable::NewPath takePath() { return {std::move(pair_), request_.number, position_, peerPosted_}; }
 
  private:
   void onRouted() override;
@@ -55,7 +53,6 @@ class Attempt final : private QueuePairEvents {
   Account account_;
   const Secret secret_;
   Request request_;
-  const PathKind kind_;
   Timeout limit_;
   Address peer_;
   Position position_;

@@ -38,18 +38,26 @@ uint64_t signPosition(Bytes message, const Secret& secret, Role sender, uint32_t
 
 }  // namespace
 
+Contact contactOf(const Listener& listener, uint64_t id, const Address& own) {
+  Contact contact{.thread = id, .port = listener.port()};
+  for (const Address& address : listener.addresses()) {
+    if (address.family == own.family && !address.sameHost(own) && contact.hosts.size() < Contact::kMaxHosts)
+      contact.hosts.push_back(address.ip);
+  }
+  return contact;
+}
+
 void encodeContact(const Contact& contact, MutableBytes out) {
   std::ranges::fill(out, std::byte{});
   store(out, 0, contact.thread);
   store(out, 8, contact.port);
-  store(out, 10, contact.linkPort);
   const size_t room = (out.size() - Contact::kFixedSize) / sizeof(Contact::Host);
   for (size_t i = 0; i < std::min(room, contact.hosts.size()); i++)
     storeHost(out, Contact::kFixedSize + i * sizeof(Contact::Host), contact.hosts[i]);
 }
 
 Contact decodeContact(Bytes in) {
-  Contact contact{load<uint64_t>(in, 0), load<uint16_t>(in, 8), load<uint16_t>(in, 10)};
+  Contact contact{load<uint64_t>(in, 0), load<uint16_t>(in, 8)};
   Contact::Host host;
   for (in = in.subspan(Contact::kFixedSize); in.size() >= host.size(); in = in.subspan(host.size())) {
     std::memcpy(host.data(), in.data(), host.size());

@@ -17,17 +17,16 @@ struct Contact {
 
   static constexpr size_t kMaxHosts = 6;
   static constexpr size_t kFixedSize = 12;
-  // In a Ticket, in place of a port.
-  static constexpr uint16_t kTakesLink = 1;
 
   uint64_t thread = 0;
   uint16_t port = 0;
-  uint16_t linkPort = 0;  // the client's end of a standby link that has yet to connect
   std::vector<Host> hosts{};
 
   size_t size() const { return kFixedSize + hosts.size() * sizeof(Host); }
 };
 
+// With the listener's addresses of the same family as `own`, other than that.
+Contact contactOf(const Listener& listener, uint64_t id, const Address& own);
 // Both need kFixedSize bytes, and have as many hosts as fit.
 void encodeContact(const Contact& contact, MutableBytes out);
 Contact decodeContact(Bytes in);

@@ -14,8 +14,8 @@ Address withoutPort(Address address) {
 
 }  // namespace
 
-Registry::Registry(Stack& stack, Fabric& rdma, StandbyFabric* standby, const Secret& seed)
-    : stack_(stack), rdma_(rdma), standby_(standby), seed_(seed) {}
+Registry::Registry(Stack& stack, Fabric& rdma, const Secret& seed)
+    : stack_(stack), rdma_(rdma), seed_(seed) {}
 
 uint64_t Registry::newId() {
   drawn_++;
@@ -25,27 +25,15 @@ uint64_t Registry::newId() {
 Secret Registry::newSecret() { return std::bit_cast<Secret>(std::array{newId(), newId()}); }
 
 bool Registry::listen() {
-  if (!overRdma_.listener) overRdma_.listener = rdma_.listenForResume(overRdma_).value;
-  if (!overRdma_.listener) return false;
-  if (standby_ != nullptr && !overTcp_.listener)
-    overTcp_.listener = standby_->listenForResume(overTcp_).value;
-  return true;
+  if (!listener_) listener_ = rdma_.listenForResume(*this).value;
+  return listener_ != nullptr;
 }
 
 void Registry::stopListeningIfUnused() {
-  if (!streams_.empty() || !sessions_.empty()) return;
-  overRdma_.listener.reset();
-  overTcp_.listener.reset();
+  if (streams_.empty() && sessions_.empty()) listener_.reset();
 }
 
-Contact Registry::contactFor(const Address& own) const {
-  Contact contact{.thread = thread_, .port = overRdma_.listener->port()};
-  for (const Address& address : overRdma_.listener->addresses()) {
-    if (address.family == own.family && !address.sameHost(own) && contact.hosts.size() < Contact::kMaxHosts)
-      contact.hosts.push_back(address.ip);
-  }
-  return contact;
-}
+Contact Registry::contactFor(const Address& own) const { return contactOf(*listener_, thread_, own); }
 
 bool Registry::add(Resumable& stream) {
   return streams_.try_emplace({stream.role(), stream.ticket().stream}, &stream).second;
@@ -56,21 +44,19 @@ void Registry::remove(const Resumable& stream) {
   stopListeningIfUnused();
 }
 
-Session& Registry::clientSession(const Address& local, const Address& server, uint64_t thread,
-                                 bool wantsLink) {
-  return sessionFor({Role::kClient, withoutPort(local), server, thread, {}, wantsLink});
+Session& Registry::clientSession(const Address& local, const Address& server, uint64_t thread) {
+  return sessionFor({Role::kClient, withoutPort(local), server, thread, {}});
 }
 
-Session& Registry::serverSession(const Address& local, const Address& client, const Secret& secret,
-                                 bool wantsLink) {
-  return sessionFor({Role::kServer, local, withoutPort(client), 0, secret, wantsLink});
+Session& Registry::serverSession(const Address& local, const Address& client, const Secret& secret) {
+  return sessionFor({Role::kServer, local, withoutPort(client), 0, secret});
 }
 
 Session& Registry::sessionFor(const SessionKey& key) {
   Session*& session = sessions_[key];
   if (session == nullptr) {
     session = &stack_.create<Session>(*this, key.role, key.local, key.peer,
-                                      key.role == Role::kClient ? newSecret() : key.secret, key.wantsLink);
+                                      key.role == Role::kClient ? newSecret() : key.secret);
   }
   return *session;
 }
@@ -81,7 +67,7 @@ void Registry::remove(const Session& session) {
 }
 
 // Here kBusy says that the stream lives, and kNoListener that the dialler has not reached its peer.
-void Registry::onRequest(std::unique_ptr<QueuePair> pair, Bytes bytes, PathKind kind) {
+void Registry::onRequest(std::unique_ptr<QueuePair> pair, Bytes bytes) {
   const std::optional<Request> request = decodeRequest(bytes);
   if (!request || request->thread != thread_) return pair->reject(Cause::kNoListener);
   const auto found = streams_.find({request->addressee(), request->stream});
@@ -94,7 +80,7 @@ void Registry::onRequest(std::unique_ptr<QueuePair> pair, Bytes bytes, PathKind 
   }
   if (!stream.started()) return pair->reject(Cause::kBusy);
   if (request->kind == Request::Kind::kResume && stream.admitPathNumber(request->number))
-    return stream.session()->accept(stream.member(), std::move(pair), *request, kind);
+    return stream.session()->accept(stream.member(), std::move(pair), *request);
   if (request->kind == Request::Kind::kSummon && request->number == stream.pathNumber()) stream.onSummoned();
   pair->reject(Cause::kBusy);
 }

@@ -2,20 +2,18 @@
 
 #include <map>
 
-#include "fabric/standby.h"
 #include "sdp/resume/resumable.h"
 
 namespace sdp::resume {
 
 // One stack's resumable streams and their sessions. While it has any, it listens for their peers' requests.
 // Destroy it after the stack, and before the fabrics.
-class Registry {
+class Registry final : private ListenerEvents {
  public:
-  // All its ids and secrets come from `seed`, which must be unguessable. `standby` may be null.
-  Registry(Stack& stack, Fabric& rdma, StandbyFabric* standby, const Secret& seed);
+  // All its ids and secrets come from `seed`, which must be unguessable.
+  Registry(Stack& stack, Fabric& rdma, const Secret& seed);
 
   Fabric& rdma() const { return rdma_; }
-  StandbyFabric* standby() const { return standby_; }
   uint64_t newId();
   Secret newSecret();
 
@@ -26,46 +24,33 @@ class Registry {
 
   // False if its id is taken.
   bool add(Resumable& stream);
-  Session& clientSession(const Address& local, const Address& server, uint64_t thread, bool wantsLink);
-  Session& serverSession(const Address& local, const Address& client, const Secret& secret, bool wantsLink);
+  Session& clientSession(const Address& local, const Address& server, uint64_t thread);
+  Session& serverSession(const Address& local, const Address& client, const Secret& secret);
   // Not from inside a fabric's event.
   void remove(const Resumable& stream);
   void remove(const Session& session);
 
  private:
-  struct Entrance final : ListenerEvents {
-    Entrance(Registry& registry, PathKind kind) : registry(registry), kind(kind) {}
-    void onRequest(std::unique_ptr<QueuePair> pair, Bytes request) override {
-      registry.onRequest(std::move(pair), request, kind);
-    }
-
-    Registry& registry;
-    const PathKind kind;
-    std::unique_ptr<Listener> listener;
-  };
   // Peers name their threads and secrets as they like, so each has a session only with its own address.
   struct SessionKey {
     Role role;
     Address local, peer;  // with the client's port left out
     uint64_t thread;
     Secret secret;
-    bool wantsLink;
 
     auto operator<=>(const SessionKey&) const = default;
   };
 
-  void onRequest(std::unique_ptr<QueuePair> pair, Bytes bytes, PathKind kind);
+  void onRequest(std::unique_ptr<QueuePair> pair, Bytes bytes) override;
   Session& sessionFor(const SessionKey& key);
   void stopListeningIfUnused();
 
   Stack& stack_;
   Fabric& rdma_;
-  StandbyFabric* const standby_;
   const Secret seed_;
   uint64_t drawn_ = 0;
   const uint64_t thread_ = newId();
-  Entrance overRdma_{*this, PathKind::kRdma};
-  Entrance overTcp_{*this, PathKind::kTcp};
+  std::unique_ptr<Listener> listener_;
   std::map<std::pair<Role, uint64_t>, Resumable*> streams_;
   std::map<SessionKey, Session*> sessions_;
 };

@@ -12,7 +12,6 @@ namespace {
 constexpr Time kJoinTimeout = std::chrono::seconds(4);
 // Node has TCP send ten probes, a second apart.
 constexpr Time kKeepAliveProbing = std::chrono::seconds(10);
-constexpr size_t kMaxUnreportedMoves = 16;
 constexpr uint32_t kShortestContact = kHeaderSize + sizeof(Secret) + Contact::kFixedSize;
 
 }  // namespace
@@ -25,8 +24,6 @@ std::unique_ptr<Resumable> Resumable::forServer(Registry& registry, const Parts&
   if (!registry.listen()) return nullptr;
   Ticket ticket{registry.newId(), registry.newSecret(),
                 registry.contactFor(parts.channel.pair().localAddress())};
-  if (parts.settings.resumeOverTcp && registry.standby() != nullptr)
-    ticket.server.linkPort = Contact::kTakesLink;
   auto stream = std::make_unique<Resumable>(registry, parts, Role::kServer, tuning, std::move(ticket));
   stream->registered_ = registry.add(*stream);
   return stream;
@@ -36,10 +33,8 @@ void Resumable::start() {
   registered_ = registry_.listen() && registry_.add(*this);
   if (!registered_) return;
   const QueuePair& pair = parts_.channel.pair();
-  const bool wantsLink = parts_.settings.resumeOverTcp && ticket_.server.linkPort == Contact::kTakesLink;
-  Session& session =
-      registry_.clientSession(pair.localAddress(), pair.peerAddress(), ticket_.server.thread, wantsLink);
-  session.onContact(std::exchange(ticket_.server, {}), false);
+  Session& session = registry_.clientSession(pair.localAddress(), pair.peerAddress(), ticket_.server.thread);
+  session.onContact(std::exchange(ticket_.server, {}));
   enter(session);
   contactDue_ = true;
 }
@@ -58,11 +53,6 @@ void Resumable::stop() {
 }
 
 // Contact.
-
-void Resumable::oweContact() {
-  contactDue_ = true;
-  parts_.task.wake();
-}
 
 void Resumable::sendContact() {
   Channel& channel = parts_.channel;
@@ -87,10 +77,9 @@ const char* Resumable::onContact(Bytes body) {
     Secret secret;
     std::ranges::copy(body.first(secret.size()), secret.begin());
     const QueuePair& pair = parts_.channel.pair();
-    enter(registry_.serverSession(pair.localAddress(), pair.peerAddress(), secret,
-                                  parts_.settings.resumeOverTcp));
+    enter(registry_.serverSession(pair.localAddress(), pair.peerAddress(), secret));
   }
-  session_->onContact(decodeContact(body.subspan(sizeof(Secret))), true);
+  session_->onContact(decodeContact(body.subspan(sizeof(Secret))));
   return nullptr;
 }
 
@@ -136,9 +125,9 @@ void Resumable::pause(Time now) {
   const bool wasUnanswered = awaitsPosition_;
   dropPath();
   joining_.stop();
-  stuck_ = wasUnanswered || progressAtResume_ == progress();
+  const bool stuck = wasUnanswered || progressAtResume_ == progress();
   // A path that connects and then fails at the first large packet must not keep a stream waiting for ever.
-  if (stuck_ && resumedInVain_ && parts_.send.leftBytesOnPath() && !patience_.running())
+  if (stuck && resumedInVain_ && parts_.send.leftBytesOnPath() && !patience_.running())
     patience_ = spentPatience_;
   if (!patience_.running()) patience_.start(parts_.settings.resumeTimeout);
   if (keepAliveEndsAt_ < now) keepAliveEndsAt_ = kNever;
@@ -191,14 +180,12 @@ bool Resumable::join(NewPath path) {
   Channel& channel = parts_.channel;
   path.pair->setEvents(parts_.events);
   channel.attach(std::move(path.pair));
-  pathKind_ = path.kind;
   pathNumber_ = path.number;
   parts_.task.wake();
   const bool opened = !parts_.recv.reopen();
   channel.restart(parts_.settings.firstSequence, path.peerPosted);
   if (!opened || !sendPosition()) {
     dropPath();
-    stuck_ = true;
     return false;
   }
   phase_ = Phase::kJoining;
@@ -247,19 +234,9 @@ Failure Resumable::resumeAt(const Position& peer) {
   parts_.channel.oweMessage();
 
   moves_++;
-  Counters& counters = parts_.channel.counters();
-  (pathKind_ == PathKind::kTcp ? counters.movesToTcp : counters.movesToRdma)++;
-  if (unreportedMoves_.size() == kMaxUnreportedMoves) unreportedMoves_.pop_back();
-  unreportedMoves_.push_back(pathKind_);
+  parts_.channel.counters().movesToRdma++;
   session_->onChange(*member_);
   return {};
-}
-
-std::optional<PathKind> Resumable::takeMove() {
-  if (unreportedMoves_.empty()) return std::nullopt;
-  const PathKind kind = unreportedMoves_.front();
-  unreportedMoves_.erase(unreportedMoves_.begin());
-  return kind;
 }
 
 }  // namespace sdp::resume

@@ -11,8 +11,6 @@ class Registry;
 class Session;
 struct Member;
 
-enum class PathKind : uint8_t { kRdma, kTcp };
-
 // The part of a Connection that takes its stream from one queue pair, a path, to the next. The stream goes on
 // by byte offset, and all else starts afresh: credits, sequence numbers and the buffers' size. Its Session
 // finds the new path.
@@ -59,8 +57,6 @@ class Resumable {
   Failure run(Time now);
   Time deadline() const;
   uint32_t moves() const { return moves_; }
-  // The oldest move that has not been taken yet.
-  std::optional<PathKind> takeMove();
 
   // For the session and the registry.
 
@@ -69,13 +65,9 @@ class Resumable {
   Session* session() const { return session_; }
   Member& member() const { return *member_; }
   void onSessionGone() { session_ = nullptr; }
-  void oweContact();
   // Displaced, with no queue pair, and so ready for join().
   bool paused() const { return phase_ == Phase::kPaused && !verdict_; }
-  PathKind pathKind() const { return pathKind_; }
   uint32_t pathNumber() const { return pathNumber_; }
-  // Whether the last path was itself a new one, and carried nothing.
-  bool stuck() const { return stuck_; }
   // Whether the pause began with a disconnect, which is also what a peer's death looks like.
   bool wasDisconnected() const { return failure_.error == ECONNRESET; }
   uint32_t nextPathNumber() { return ++highestNumber_; }
@@ -88,7 +80,6 @@ class Resumable {
   // The server has the client's first message, and the client has yet to send it.
   struct NewPath {
     std::unique_ptr<QueuePair> pair;
-    PathKind kind{};
     uint32_t number = 0;
     Position peer{};
     uint32_t peerPosted = 0;
@@ -130,18 +121,15 @@ class Resumable {
   Timeout joining_;
   Time probedAt_ = kNever;         // on this path
   Time keepAliveEndsAt_ = kNever;  // in this pause
-  std::vector<PathKind> unreportedMoves_;
   std::optional<uint64_t> progressAtResume_;
   uint32_t pathNumber_ = 0;
   uint32_t highestNumber_ = 0;
   uint32_t moves_ = 0;
   Phase phase_ = Phase::kOnPath;
-  PathKind pathKind_ = PathKind::kRdma;
   bool registered_ = false;
   bool contactDue_ = false;
   bool summoned_ = false;
   bool awaitsPosition_ = false;
-  bool stuck_ = false;
   bool resumedInVain_ = false;  // the last resume found the stream where the one before had left it
 };
 

@@ -13,14 +13,11 @@ using Kind = Request::Kind;
 
 // An empty session waits this long for the next stream. The server waits longer, so that the client ends it.
 constexpr Time kLinger = 5s;
-// The client may be paused on a stream that has ended here, and would take the link's end for a death.
-constexpr uint32_t kMostLingersWithLink = 12;
 
 // A route that is not known to work gets one request at a time, a scout. The server has many clients to look
 // for, and they are looking too.
 constexpr Time kClientScoutInterval = 500ms;
 constexpr Time kServerScoutInterval = 2s;
-constexpr Time kPingInterval = 1s;
 constexpr Time kScoutTimeout = 2s;
 constexpr Time kRequestTimeout = 4s;
 // Each makes a queue pair.
@@ -30,51 +27,24 @@ constexpr size_t kMaxAcceptedForOneStream = 8;
 constexpr Time kRetryDelay = 50ms;
 constexpr Time kSummonInterval = 1s;
 
-// How long a paused stream waits for RDMA before it takes TCP: if no route has answered, and if one has.
-constexpr Time kHeadStart = 250ms;
-constexpr Time kLongHeadStart = 750ms;
-
 // A host refuses for a moment while its device is being removed, and for longer when the device has come back
 // and the listener has yet to follow.
 constexpr Time kRefusalsAfterDisconnect = 100ms;
 constexpr Time kRefusalsOtherwise = 2s;
-// A death closes the link and the queue pairs in either order.
-constexpr Time kLinkEndCountsFor = 1s;
-
-// RDMA must answer for this long before streams go back to it, and twice as long each time that it then fails
-// within a minute.
-constexpr Time kShortestHoldDown = 5s;
-constexpr Time kLongestHoldDown = 320s;
-constexpr Time kRelapseWithin = 60s;
 
 constexpr Time kShortestTick = 25ms;
 constexpr Time kLongestTick = 250ms;
-
-bool hasAttempt(const Member& member, PathKind kind) {
-  return std::ranges::any_of(member.attempts, [&](const Attempt& attempt) { return attempt.kind() == kind; });
-}
 
 // A server that has accepted a path needs no other.
 bool needsPath(const Member& member) {
   return member.stream.paused() && std::ranges::none_of(member.attempts, &Attempt::accepted);
 }
 
-bool restsOnTcp(const Member& member) {
-  return !member.stream.displaced() && member.stream.pathKind() == PathKind::kTcp;
-}
-
 }  // namespace
 
 Session::Session(Stack& stack, Registry& registry, Role role, const Address& local, const Address& peer,
-                 const Secret& secret, bool wantsLink)
-    : Task(stack),
-      registry_(registry),
-      role_(role),
-      local_(local),
-      secret_(secret),
-      routes_(local, peer),
-      standby_(*this, wantsLink ? registry.standby() : nullptr, role, local, peer, secret),
-      holdDown_(kShortestHoldDown) {}
+                 const Secret& secret)
+    : Task(stack), registry_(registry), role_(role), local_(local), secret_(secret), routes_(local, peer) {}
 
 Session::~Session() {
   for (auto* members : {&settled_, &active_}) {
@@ -82,22 +52,15 @@ Session::~Session() {
   }
 }
 
-Contact Session::ownContact() const {
-  Contact contact = registry_.contactFor(local_);
-  contact.linkPort = standby_.portToName();
-  return contact;
-}
+Contact Session::ownContact() const { return registry_.contactFor(local_); }
 
-void Session::onContact(const Contact& contact, bool mayNameLink) {
+void Session::onContact(const Contact& contact) {
   peerThread_ = contact.thread;
   routes_.update(contact);
-  if (mayNameLink) standby_.onPortNamed(contact.linkPort);
 }
 
 Member& Session::add(Resumable& stream) {
   linger_.stop();
-  lingers_ = 0;
-  standby_.onNewStream();
   const auto place = settled_.insert(settled_.end(), Member{stream});
   place->place = place;
   return *place;
@@ -115,44 +78,37 @@ void Session::onChange(Member& member) {
   wake();
 }
 
-void Session::accept(Member& member, std::unique_ptr<QueuePair> pair, const Request& request, PathKind kind) {
+void Session::accept(Member& member, std::unique_ptr<QueuePair> pair, const Request& request) {
   if (member.attempts.size() >= kMaxAcceptedForOneStream) return pair->reject(Cause::kBusy);
   pair->setTuning(member.stream.tuning());
   member.attempts
-      .emplace_back(*this, stack_.budget(), member.stream.ticket().secret, request, kind, kRequestTimeout)
+      .emplace_back(*this, stack_.budget(), member.stream.ticket().secret, request, kRequestTimeout)
       .accept(std::move(pair));
   onChange(member);
 }
 
 void Session::run(Time now) {
   if (linger_.expired(now)) {
-    if (role_ == Role::kClient || !standby_.up() || ++lingers_ == kMostLingersWithLink) {
-      registry_.remove(*this);
-      return retire();
-    }
-    linger_.restart();
-    wake();
+    registry_.remove(*this);
+    return retire();
   }
-  if (standby_.run(now) && !settled_.empty()) settled_.back().stream.oweContact();
   for (Member& member : active_) takeOutcomes(member, now);
   notePauses(now);
   for (const Member& member : active_) {
     if (needsPath(member) && peerIsGone(member)) member.stream.fail({Cause::kBroken, ECONNRESET});
   }
-  outageSince_ != kNever ? seekPaths(now) : returnToRdma(now);
+  if (outageSince_ != kNever) seekPaths(now);
   settle();
 
   const Time tick = outageSince_ == kNever ? kLongestTick : (now - outageSince_) / 8;
   const bool idle = active_.empty();
-  wakeAt(std::min({linger_.deadline(), standby_.deadline(),
-                   idle ? kNever : now + std::clamp(tick, kShortestTick, kLongestTick)}));
+  wakeAt(std::min(linger_.deadline(), idle ? kNever : now + std::clamp(tick, kShortestTick, kLongestTick)));
 }
 
 void Session::settle() {
   for (auto next = active_.begin(); next != active_.end();) {
     Member& member = *next++;
-    const bool mayReturn = role_ == Role::kClient && member.stream.pathKind() == PathKind::kTcp;
-    if (member.stream.displaced() || mayReturn || !member.attempts.empty()) continue;
+    if (member.stream.displaced() || !member.attempts.empty()) continue;
     member.active = false;
     settled_.splice(settled_.end(), active_, member.place);
   }
@@ -196,7 +152,7 @@ void Session::takeOutcomes(Member& member, Time now) {
 }
 
 void Session::record(const Attempt& attempt, Route::State news, Time now) {
-  Route* route = attempt.kind() == PathKind::kRdma ? routes_.find(attempt.peer()) : nullptr;
+  Route* route = routes_.find(attempt.peer());
   if (route == nullptr || (attempt.accepted() && news != Route::State::kAnswering)) return;
   route->record(news, now);
   const bool confirming = news == Route::State::kRefusing && now - route->since < kRefusalsAfterDisconnect;
@@ -217,17 +173,10 @@ void Session::notePauses(Time now) {
   if (!any || outageSince_ != kNever) return;
   outageSince_ = now;
   routes_.forget();
-  if (returnedAt_ == kNever) return;
-  const bool relapse = now - std::exchange(returnedAt_, kNever) < kRelapseWithin;
-  holdDown_ = relapse ? std::min(2 * holdDown_, kLongestHoldDown) : kShortestHoldDown;
 }
 
 bool Session::peerIsGone(const Member& member) const {
-  const Time lately = member.pausedAt - kLinkEndCountsFor;
-  // A firewall can reset a link too.
-  if (standby_.endedSince(lately) || (standby_.resetSince(lately) && routes_.allFailed())) return true;
-  // While the link is up, it will tell of a death more surely.
-  const bool hasty = member.stream.wasDisconnected() && !standby_.up();
+  const bool hasty = member.stream.wasDisconnected();
   return routes_.refusedFor(kRefusalsOtherwise, hasty ? kRefusalsAfterDisconnect : kRefusalsOtherwise);
 }
 
@@ -237,40 +186,13 @@ void Session::seekPaths(Time now) {
   const bool isClient = role_ == Role::kClient;
   const Kind kind = isClient ? Kind::kResume : Kind::kSummon;
   const Route* route = routes_.firstAnswering();
-  const Time headStart = !isClient || routes_.allFailed() ? 0ms
-                         : route != nullptr               ? kLongHeadStart
-                                                          : kHeadStart;
   size_t underWay = requestsUnderWay();
   for (Member& member : active_) {
     if (!needsPath(member) || now < member.nextTry) continue;
-    // RDMA may connect and yet carry nothing, as it does through a switch whose MTU is too small.
-    const bool prefersTcp = member.stream.stuck() && member.stream.pathKind() == PathKind::kRdma;
-    const Time paused = now - member.pausedAt;
-    if (standby_.up() && (prefersTcp || paused >= headStart) && !hasAttempt(member, PathKind::kTcp))
-      request(member, kind, nullptr, kRequestTimeout);
-    if (prefersTcp && standby_.up() && paused < kLongHeadStart) continue;
     if (route == nullptr) {
       scout(member, kind, isClient ? kClientScoutInterval : kServerScoutInterval, now);
-    } else if (!hasAttempt(member, PathKind::kRdma) &&
-               underWay++ < (isClient ? kMaxClientRequests : kMaxServerRequests)) {
-      request(member, kind, route, kRequestTimeout);
-    }
-  }
-}
-
-void Session::returnToRdma(Time now) {
-  const auto first = std::ranges::find_if(active_, restsOnTcp);
-  if (role_ == Role::kServer || first == active_.end()) return;
-  const auto healthy = std::ranges::find_if(routes_, [&](const Route& route) {
-    return route.answering() && route.heardAt - route.since >= holdDown_;
-  });
-  if (healthy == routes_.end()) return scout(*first, Kind::kPing, kPingInterval, now);
-  returnedAt_ = now;
-  size_t underWay = requestsUnderWay();
-  for (Member& member : active_) {
-    if (restsOnTcp(member) && now >= member.nextTry && member.attempts.empty() &&
-        underWay++ < kMaxClientRequests) {
-      request(member, Kind::kResume, &*healthy, kRequestTimeout);
+    } else if (member.attempts.empty() && underWay++ < (isClient ? kMaxClientRequests : kMaxServerRequests)) {
+      request(member, kind, *route, kRequestTimeout);
     }
   }
 }
@@ -279,24 +201,22 @@ void Session::scout(Member& member, Kind kind, Time interval, Time now) {
   for (Route& route : routes_) {
     if (now < route.nextTry) continue;
     route.nextTry = now + interval;
-    request(member, kind, &route, kScoutTimeout);
+    request(member, kind, route, kScoutTimeout);
   }
 }
 
-void Session::request(Member& member, Kind kind, const Route* route, Time limit) {
+void Session::request(Member& member, Kind kind, const Route& route, Time limit) {
   Resumable& stream = member.stream;
   const uint32_t number = kind == Kind::kResume ? stream.nextPathNumber() : stream.pathNumber();
-  Attempt& attempt = member.attempts.emplace_back(*this, stack_.budget(), stream.ticket().secret,
-                                                  Request{kind, number, peerThread_, stream.ticket().stream},
-                                                  route != nullptr ? PathKind::kRdma : PathKind::kTcp, limit);
-  if (route == nullptr) return attempt.dial(standby_.fabric(), standby_.route());
+  Attempt& attempt =
+      member.attempts.emplace_back(*this, stack_.budget(), stream.ticket().secret,
+                                   Request{kind, number, peerThread_, stream.ticket().stream}, limit);
   attempt.dial(registry_.rdma(),
-               {.peer = route->peer, .local = route->local, .tuning = stream.tuning(), .mayUseTcp = true});
+               {.peer = route.peer, .local = route.local, .tuning = stream.tuning(), .mayUseTcp = true});
 }
 
 size_t Session::requestsUnderWay() const {
-  return std::ranges::count_if(active_,
-                               [](const Member& member) { return hasAttempt(member, PathKind::kRdma); });
+  return std::ranges::count_if(active_, [](const Member& member) { return !member.attempts.empty(); });
 }
 
 }  // namespace sdp::resume

@@ -4,7 +4,6 @@
 
 #include "sdp/resume/attempt.h"
 #include "sdp/resume/routes.h"
-#include "sdp/resume/standby.h"
 
 namespace sdp::resume {
 
@@ -18,8 +17,8 @@ struct Member {
   bool active = false;
 };
 
-// All the streams that one thread has with one other, which share its fate: it finds them new paths, brings
-// them back to RDMA, and tells a failed path from a dead peer.
+// All the directly dialled streams that one process has with one other, which share its fate: it finds them
+// new paths, and tells a failed path from a dead peer.
 //
 // Only the client makes paths. The server makes the same requests, by the same rules, but only to have the
 // client do so.
@@ -27,21 +26,20 @@ class Session final : public Task {
  public:
   // `local` and `peer` are the addresses of its first stream.
   Session(Stack& stack, Registry& registry, Role role, const Address& local, const Address& peer,
-          const Secret& secret, bool wantsLink);
+          const Secret& secret);
   ~Session() override;
 
   // Known only to its two ends.
   const Secret& secret() const { return secret_; }
   Contact ownContact() const;
-  // One in a ticket names no link.
-  void onContact(const Contact& contact, bool mayNameLink);
+  void onContact(const Contact& contact);
 
   Member& add(Resumable& stream);
   void remove(Member& member);
   // Its stream has paused, or joined a path.
   void onChange(Member& member);
   // The server's end of a request that is signed and new. Safe inside the listener's event.
-  void accept(Member& member, std::unique_ptr<QueuePair> pair, const Request& request, PathKind kind);
+  void accept(Member& member, std::unique_ptr<QueuePair> pair, const Request& request);
 
  private:
   void run(Time now) override;
@@ -50,10 +48,8 @@ class Session final : public Task {
   void notePauses(Time now);
   bool peerIsGone(const Member& member) const;
   void seekPaths(Time now);
-  void returnToRdma(Time now);
   void scout(Member& member, Request::Kind kind, Time interval, Time now);
-  // A null `route` is the standby link.
-  void request(Member& member, Request::Kind kind, const Route* route, Time limit);
+  void request(Member& member, Request::Kind kind, const Route& route, Time limit);
   size_t requestsUnderWay() const;
   void settle();
 
@@ -63,14 +59,10 @@ class Session final : public Task {
   const Secret secret_;
   uint64_t peerThread_ = 0;
   Routes routes_;
-  Standby standby_;
-  std::list<Member> settled_;  // on RDMA, with nothing under way
+  std::list<Member> settled_;  // with nothing under way
   std::list<Member> active_;
   Timeout linger_;
   Time outageSince_ = kNever;  // while any stream is paused
-  Time returnedAt_ = kNever;
-  Time holdDown_;
-  uint32_t lingers_ = 0;
 };
 
 }  // namespace sdp::resume

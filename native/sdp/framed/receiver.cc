@@ -1,0 +1,93 @@
+#include "sdp/framed/receiver.h"
+
+namespace sdp::framed {
+namespace {
+
+constexpr size_t kHoldChunk = 64 << 10;
+
+}  // namespace
+
+int64_t Receiver::readOrdered(MutableBytes out) {
+  size_t done = held_.take(out);
+  if (mode() == Mode::kFramed) done += readFramed(out.subspan(done), done == 0);
+  if (done > 0 || out.empty()) return static_cast<int64_t>(done);
+  if (mode() == Mode::kPlain) return context_.error != 0 ? -context_.takeError() : context_.tcp.receive(out);
+  if (!pathHasNext() && atEnd()) return 0;
+  if (frames_.state() != FrameReader::State::kFailed) return -EAGAIN;
+  return -(context_.error != 0 ? context_.takeError() : ECONNRESET);
+}
+
+size_t Receiver::readFramed(MutableBytes out, bool askKernel) {
+  size_t done = 0;
+  for (size_t count = 1; count > 0 && done < out.size(); offset_ += count, done += count) {
+    count = 0;
+    for (Path& path : paths_) {
+      if (count == 0 && path.trusted) count = path.read(offset_, out.subspan(done));
+    }
+    if (count > 0) {
+      askKernel = false;
+      continue;
+    }
+    // While the bytes come by RDMA, a read makes no system call. The kernel says when TCP has more.
+    if (!askKernel && !frames_.nextOffset()) break;
+    frames_.advance(offset_);
+    if (frames_.nextOffset() == offset_) count = frames_.readData(out.subspan(done));
+    askKernel = true;
+  }
+  return done;
+}
+
+bool Receiver::pathHasNext() {
+  for (const Path& path : paths_) {
+    if (path.trusted && path.endsAt) endsAt_ = path.endsAt;
+  }
+  return std::ranges::any_of(paths_, [&](Path& path) { return path.trusted && path.has(offset_); });
+}
+
+bool Receiver::readable() {
+  if (!held_.empty()) return true;
+  if (mode() != Mode::kFramed) return context_.error != 0;
+  return pathHasNext() || atEnd() || frames_.state() == FrameReader::State::kFailed;
+}
+
+bool Receiver::hasGap() {
+  if (mode() != Mode::kFramed) return false;
+  const bool missesEnd = frames_.state() == FrameReader::State::kEnded && endsAt_ > offset_;
+  return (missesEnd || frames_.nextOffset() > offset_) && !pathHasNext();
+}
+
+size_t Receiver::diverted() const {
+  size_t count = held_.size();
+  for (const Path& path : paths_) count += path.trusted ? path.connection().unread() : 0;
+  return count;
+}
+
+void Receiver::pump() {
+  if (mode() != Mode::kFramed) return;
+  pathHasNext();  // drops repeats, which would otherwise keep their buffers
+  frames_.advance(offset_);
+}
+
+bool Receiver::holdUntilMark() {
+  std::vector<std::byte> chunk;
+  while (!context_.tcp.atMark()) {
+    chunk.resize(std::min(context_.tcp.unread(), kHoldChunk));
+    const int64_t count = chunk.empty() ? 0 : context_.tcp.receive(chunk);
+    if (count <= 0) return false;
+    if (!held_.append(std::span(chunk).first(count), UINT64_MAX)) context_.onResult(-ENOMEM);
+  }
+  return true;
+}
+
+size_t Receiver::hold(size_t most) {
+  const size_t before = held_.size();
+  std::vector<std::byte> chunk(kHoldChunk);
+  while (mode() == Mode::kFramed && held_.size() < most) {
+    const size_t count = readFramed(chunk, true);
+    if (count == 0) break;
+    if (!held_.append(std::span(chunk).first(count), UINT64_MAX)) frames_.fail(ENOMEM);
+  }
+  return held_.size() - std::min(before, held_.size());
+}
+
+}  // namespace sdp::framed

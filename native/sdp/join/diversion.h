@@ -1,0 +1,111 @@
+#pragma once
+
+#include "sdp/connection.h"
+#include "sdp/gather.h"
+
+namespace sdp::join {
+
+enum class Transport : uint8_t { kShm, kRdma, kKernel };
+
+// What lets another holder of a socket find the same peer on RDMA.
+struct RejoinTicket {
+  Secret secret{};
+  uint16_t port = 0;
+};
+
+// Whatever carries a socket's bytes in place of the kernel, or beside it. All of the program's reads and
+// writes come here. The stream is whole in every state, so the program never has to wait for a handshake.
+//
+// The owner calls run() after each onWorkDue(), at the time that run() returned, and whenever the kernel's
+// connection changes once watchesKernel() has said yes.
+class Diversion {
+ public:
+  // Both only record what happened.
+  class Owner {
+   public:
+    // readiness() may have changed.
+    virtual void onReadinessChanged() = 0;
+    virtual void onWorkDue() = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  enum class State : uint8_t {
+    kJoining,
+    kDeclined,  // the handshake has failed, and no byte has taken SDP
+    kJoined,    // also after the peer has closed
+    kLeaving,
+    kLeft,
+  };
+
+  // Each direction is ready, or not ready, whatever the kernel says of its connection; or else as it says.
+  enum class Ready : uint8_t { kAsKernel, kYes, kNo };
+  struct Readiness {
+    Ready read = Ready::kAsKernel;
+    Ready write = Ready::kAsKernel;
+    // libuv takes a short read with a hang-up for the end of the stream, and never asks for the error.
+    bool hidesHangUp = false;
+  };
+
+  struct Status {
+    bool wasJoined = false;
+    Transport transport{};
+    uint32_t moves = 0;  // to another path
+    uint32_t resizes = 0;
+    Failure failure{};  // with kDeclined
+  };
+
+  // What sdpInfo() shows.
+  struct Report {
+    Connection::Info info{};
+    Tuning tuning{};
+    bool closed = false;
+  };
+
+  Diversion() = default;
+  Diversion(const Diversion&) = delete;
+  Diversion& operator=(const Diversion&) = delete;
+  virtual ~Diversion() = default;
+
+  virtual State state() const = 0;
+  virtual Status status() const = 0;
+  virtual Report report() const = 0;
+
+  // The program's calls, with the results of recv(2), send(2) and shutdown(2).
+  virtual int64_t read(MutableBytes out) = 0;
+  virtual int64_t write(Gather& bytes) = 0;
+  virtual int shutDown() = 0;
+  virtual Readiness readiness() = 0;
+  // Unread bytes that the kernel doesn't have.
+  virtual size_t divertedUnread() const = 0;
+  // The program will write these bytes next, and keeps them unchanged until all have been taken.
+  virtual void lend(Bytes /*bytes*/) {}
+
+  // The program has closed the socket. The kernel's connection must stay open for as long as mustLinger().
+  virtual void close() = 0;
+  virtual bool mustLinger() const = 0;
+  // The process is about to exit or exec. It should wait a moment for as long as delaysExit().
+  virtual void onExit() {}
+  virtual bool delaysExit() const { return mustLinger(); }
+
+  // The descriptor is going where the hooks can't follow. Wait while state() is kLeaving. Unless
+  // allInKernel(), the new holder then needs a substitute, fed by read().
+  virtual void leave() = 0;
+  // Whether the kernel's connection alone now behaves as this would, so that anyone may use it.
+  virtual bool allInKernel() const = 0;
+  // Whether nobody holds the other end of the kernel's connection any more.
+  virtual bool peerClosed() const = 0;
+
+  // After a leave, the end that stayed waits until this is no longer kUnknown.
+  enum class Rejoin : uint8_t { kUnknown, kPossible, kImpossible };
+  virtual Rejoin rejoin() const = 0;
+  virtual std::optional<RejoinTicket> rejoinTicket() const { return std::nullopt; }
+  // The end that left says whether its socket has a single holder once it has gone.
+  virtual void setMayRejoin(bool /*may*/) {}
+
+  virtual Time run(Time now) = 0;
+  virtual bool watchesKernel() const = 0;
+};
+
+}  // namespace sdp::join

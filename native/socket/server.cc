@@ -1,0 +1,38 @@
+#include "socket/server.h"
+
+#include "socket/limits.h"
+
+namespace sdp::sockets {
+
+Server::Server(Process& process, std::shared_ptr<const Profile> profile, Plan plan)
+    : process_(process), profile_(std::move(profile)), place_(plan.place), allowsShm_(plan.allowed.shm) {
+  // All the clients of a loopback address can use shared memory.
+  if (!plan.allowed.rdma || !place_.path.empty() || (allowsShm_ && place_.address.isLoopback())) return;
+  const uint32_t most = limits().maxBacklog;
+  plan.rdma.local = place_.address;
+  plan.rdma.tuning = profile_->tuning;
+  plan.rdma.backlog = plan.rdma.backlog == 0 ? most : std::min(plan.rdma.backlog, most);
+  port_ = &process.engine().stack().create<RdmaPort>(process.rdma(), profile_, plan.rdma,
+                                                     std::move(plan.onConnection));
+}
+
+Server::~Server() {
+  if (announcement_ != nullptr) announcement_->withdraw();
+  if (port_ != nullptr) port_->close();
+}
+
+Server::Status Server::open() {
+  Status status;
+  if (allowsShm_ && announcement_ == nullptr) {
+    auto& announcement =
+        process_.engine().stack().create<Announcement>(process_, profile_->directory, place_);
+    status.shmFailure = announcement.start();
+    status.shmFailure ? announcement.withdraw() : void(announcement_ = &announcement);
+  }
+  if (port_ != nullptr) status.rdmaFailure = port_->open();
+  status.onShm = isAnnounced();
+  status.onRdma = port_ != nullptr && port_->reachable();
+  return status;
+}
+
+}  // namespace sdp::sockets

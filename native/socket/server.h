@@ -1,0 +1,48 @@
+#pragma once
+
+#include "socket/announcement.h"
+#include "socket/rdma/port.h"
+
+namespace sdp::sockets {
+
+// What lets clients with sdp-net find one listening socket. All of it needs the process's lock.
+class Server {
+ public:
+  struct Plan {
+    Place place{};
+    Transports allowed{};
+    ListenOptions rdma{};
+    // For each connection that was dialled directly.
+    std::function<void()> onConnection{};
+  };
+
+  // A transport that is not allowed has no failure, and does not listen.
+  struct Status {
+    bool onShm = false;
+    bool onRdma = false;
+    Failure shmFailure{};
+    Failure rdmaFailure{};
+  };
+
+  Server(Process& process, std::shared_ptr<const Profile> profile, Plan plan);
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server();
+
+  // Starts each transport that does not listen yet.
+  Status open();
+  bool isAnnounced() const { return announcement_ != nullptr; }
+  // Null unless it listens.
+  RdmaPort* rdmaPort() { return port_ != nullptr && !port_->open() ? port_ : nullptr; }
+  bool mapsIpv4() const { return place_.address.family == Family::kIpv6; }
+
+ private:
+  Process& process_;
+  std::shared_ptr<const Profile> profile_;
+  Place place_;
+  Announcement* announcement_ = nullptr;
+  RdmaPort* port_ = nullptr;
+  bool allowsShm_;
+};
+
+}  // namespace sdp::sockets
