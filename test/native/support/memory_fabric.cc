@@ -103,8 +103,7 @@ MemoryListener::~MemoryListener() {
 }
 
 bool MemoryListener::takes(const Address& destination) const {
-  return fabric.network_.conditions.anyPort ||
-         (options.local.port == destination.port && options.covers(destination));
+  return options.local.port == destination.port && options.covers(destination);
 }
 
 std::vector<Address> MemoryListener::addresses() const {

@@ -27,7 +27,6 @@ struct Conditions {
   uint32_t sendQueue = 128;
   uint32_t pollBatch = 64;  // events for each queue pair and poll
   uint8_t readDepth = kMaxReadsInFlight;
-  bool anyPort = false;           // a listener takes requests for every port, as on a standby link
   size_t lockedBytes = SIZE_MAX;  // for each fabric's buffers
 
   uint32_t shortRoomPercent = 0;    // beginSend() gives less than is wanted

@@ -101,7 +101,7 @@ void MemoryPair::reject(Cause cause) {
   if (state_ != State::kRequested && state_ != State::kOpen && !broken())
     return violate(Rule::kCallOrder, "reject, but not on a request");
   const bool told = cause == Cause::kBusy || cause == Cause::kMemoryLimit || cause == Cause::kLockedMemory ||
-                    cause == Cause::kNoStream;
+                    cause == Cause::kNoStream || cause == Cause::kUnproven;
   if (peer_ && !pathCut()) peer_->closeWith({told ? cause : Cause::kNoListener, ECONNREFUSED});
   leave(Death::kDisconnected);
   state_ = State::kClosed;

@@ -105,9 +105,7 @@ class Loops {
   }
 
   bool turn(Fabric& fabric, Stack& stack) const {
-    bool any = poll(fabric);
-    if (Fabric* standby = stack.registry() ? stack.registry()->standby() : nullptr)
-      any = poll(*standby) || any;
+    const bool any = poll(fabric);
     return stack.run(now) || any;
   }
 
