@@ -130,7 +130,7 @@ CONTRACT("a live peer never notices a probe") {
 CONTRACT("only a fabric with a read depth exposes memory") {
   rig.connect();
   const std::string data = pattern(5000);
-  const bool reads = rig.kind != Kind::kShm && rig.kind != Kind::kTcp && !rig.iwarp;
+  const bool reads = rig.kind != Kind::kShm && !rig.iwarp;
   CHECK((rig.server.pair->tuning().initiatorDepth > 0) == reads);
   CHECK(rig.client.pair->expose(bytesOf(data)).has_value() == reads);
   rig.client.pair->revoke();

@@ -9,11 +9,12 @@
 #include <cstdlib>
 
 #include "fabric/os/socket_address.h"
-#include "fabric/tcp/tcp.h"
 #include "support/shm_fabric.h"
 
 namespace sdp::contract {
 namespace {
+
+constexpr int kLongestWaitMs = 15000;
 
 template <typename T>
 std::unique_ptr<T> required(Opened<T> opened) {
@@ -23,7 +24,6 @@ std::unique_ptr<T> required(Opened<T> opened) {
 
 std::unique_ptr<Fabric> openFabric(Rig& rig) {
   if (rig.kind == Kind::kMemory) return rig.network.openFabric();
-  if (rig.kind == Kind::kTcp) return required(tcp::openFabric());
   return required(verbs::openFabric(rig.sharedCounters));
 }
 
@@ -109,13 +109,6 @@ void Incoming::onRequest(std::unique_ptr<QueuePair> pair, Bytes request) {
   requests.emplace_back(std::move(pair), textOf(request));
 }
 
-void LinkEnd::take(Opened<StandbyLink> opened) { link = required(std::move(opened)); }
-
-void LinkEnd::onLinkChanged() {
-  CHECK((link->state() > state && !isOver()));
-  state = link->state();
-}
-
 Rig::Rig(Kind kind) : kind(kind) {
   if (kind == Kind::kShm) {
     auto [first, second] = testing::openSocketPair(SOCK_SEQPACKET);
@@ -135,40 +128,30 @@ Rig::Rig(Kind kind) : kind(kind) {
                       .initiatorDepth = kDeviceMaximum};
   dialOptions = {.peer = address, .tuning = tuning};
   listenOptions = {.local = address, .backlog = 1024, .tuning = tuning};
-  if (kind != Kind::kTcp) return;
-  tcpServer.emplace();
-  connectLink(clientLink, serverLink);
-  REQUIRE((clientLink.state == StandbyLink::State::kUp && serverLink.state == StandbyLink::State::kUp));
-  dialOptions = {.peer = tcpServer->address(), .local = clientLink.link->localAddress()};
 }
 
-void Rig::until(const std::function<bool()>& done, int socket) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(kPatienceMs);
+void Rig::until(const std::function<bool()>& done) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(kLongestWaitMs);
   const std::array fabrics{dialling.get(), listening.get()};
   while (!done()) {
     if (std::chrono::steady_clock::now() > deadline) FAIL("still waiting");
     const bool idle =
         std::ranges::none_of(fabrics, &Fabric::poll) && std::ranges::all_of(fabrics, &Fabric::arm);
-    std::array<pollfd, 3> watched{
-        {{fabrics[0]->descriptor(), POLLIN, 0}, {fabrics[1]->descriptor(), POLLIN, 0}, {socket, POLLIN, 0}}};
+    std::array<pollfd, 2> watched{
+        {{fabrics[0]->descriptor(), POLLIN, 0}, {fabrics[1]->descriptor(), POLLIN, 0}}};
     const bool sleep = idle && !done();
-    if (poll(watched.data(), watched.size(), sleep ? kPatienceMs : 0) == 0 && sleep) FAIL("never woken");
+    if (poll(watched.data(), watched.size(), sleep ? kLongestWaitMs : 0) == 0 && sleep) FAIL("never woken");
     for (size_t i = 0; i < fabrics.size(); i++) {
       if (watched[i].revents != 0) fabrics[i]->onReadable();
     }
   }
 }
 
-Opened<Listener> Rig::openListener() {
-  return kind == Kind::kTcp ? listening->listenForResume(incoming)
-                            : listening->listen(listenOptions, incoming);
-}
-
-void Rig::listen() { incoming.listener = required(openListener()); }
+void Rig::listen() { incoming.listener = required(listening->listen(listenOptions, incoming)); }
 
 void Rig::listenForResume() {
   incoming.listener = required(listening->listenForResume(incoming));
-  if (kind != Kind::kTcp) dialOptions.peer.port = incoming.listener->port();
+  dialOptions.peer.port = incoming.listener->port();
   dialOptions.mayUseTcp = true;
 }
 
@@ -250,22 +233,6 @@ void Rig::drain(End& end) {
   for (end.progressed = false; !end.pair->drained(); end.progressed = false) {
     until([&] { return end.progressed; });
   }
-}
-
-void Rig::reserveLink(LinkEnd& end, const Address& serverAddress) {
-  end.take(clientFabric().reserve(Address::loopback(Family::kIpv4), serverAddress, kLinkSecret, end));
-}
-
-void Rig::expectLink(LinkEnd& end, const Address& clientAddress, const Secret& secret) {
-  end.take(serverFabric().expect(tcpServer->address(), clientAddress, secret, end));
-}
-
-void Rig::connectLink(LinkEnd& clientEnd, LinkEnd& serverEnd, const Secret& serverSecret) {
-  reserveLink(clientEnd, tcpServer->address());
-  expectLink(serverEnd, clientEnd.link->localAddress(), serverSecret);
-  clientEnd.link->connect();
-  REQUIRE(serverFabric().claim(tcpServer->accept().get()));
-  until([&] { return clientEnd.isUpOrOver() && serverEnd.isUpOrOver(); });
 }
 
 }  // namespace sdp::contract

@@ -8,15 +8,13 @@
 #include <string_view>
 #include <vector>
 
-#include "contract/tcp_server.h"
 #include "fabric/budget.h"
-#include "fabric/standby.h"
 #include "fabric/verbs/verbs.h"
 #include "support/memory_fabric.h"
 
 namespace sdp::contract {
 
-enum class Kind : uint8_t { kMemory, kShm, kVerbs, kTcp };
+enum class Kind : uint8_t { kMemory, kShm, kVerbs };
 
 // The address of an RDMA device of this host, from SDP_TEST_ADDRESS.
 std::optional<Address> rdmaAddress();
@@ -60,28 +58,13 @@ struct Incoming final : ListenerEvents {
   void onRequest(std::unique_ptr<QueuePair> pair, Bytes request) override;
 };
 
-struct LinkEnd final : StandbyEvents {
-  std::unique_ptr<StandbyLink> link;
-  StandbyLink::State state = StandbyLink::State::kReserved;  // as last announced
-
-  void take(Opened<StandbyLink> opened);
-  bool isUpOrOver() const { return state >= StandbyLink::State::kUp; }
-  bool isOver() const { return state > StandbyLink::State::kUp; }
-
-  void onLinkChanged() override;
-};
-
-inline constexpr Secret kLinkSecret{std::byte{1}, std::byte{2}, std::byte{3}};
-
 class Rig {
  public:
   explicit Rig(Kind kind);
 
   // Runs both fabrics as an event loop would, sleeping on their descriptors, so a lost wake-up fails the
-  // test. Input on `socket` ends a sleep too.
-  void until(const std::function<bool()>& done, int socket = -1);
-  // The TCP fabric has only the listener for resuming, which then serves for both.
-  Opened<Listener> openListener();
+  // test.
+  void until(const std::function<bool()>& done);
   void listen();
   // Later dials go to that listener.
   void listenForResume();
@@ -101,14 +84,6 @@ class Rig {
   // Sleeps between asks, so drained() must be followed by onSendProgress.
   void drain(End& end);
 
-  // These are for Kind::kTcp, which starts with `clientLink` and `serverLink` up.
-  StandbyFabric& clientFabric() const { return static_cast<StandbyFabric&>(*dialling); }
-  StandbyFabric& serverFabric() const { return static_cast<StandbyFabric&>(*listening); }
-  void reserveLink(LinkEnd& end, const Address& serverAddress);
-  void expectLink(LinkEnd& end, const Address& clientAddress, const Secret& secret = kLinkSecret);
-  // Until each end is up, or over.
-  void connectLink(LinkEnd& clientEnd, LinkEnd& serverEnd, const Secret& serverSecret = kLinkSecret);
-
   const Kind kind;
   const bool iwarp = kind == Kind::kVerbs && onIwarp();
   const std::shared_ptr<verbs::Counters> sharedCounters = std::make_shared<verbs::Counters>();
@@ -117,9 +92,6 @@ class Rig {
   testing::MemoryNetwork network;
   std::unique_ptr<Fabric> dialling;
   std::unique_ptr<Fabric> listening;
-  std::optional<TcpServer> tcpServer;
-  LinkEnd clientLink;
-  LinkEnd serverLink;
   DialOptions dialOptions;
   ListenOptions listenOptions;
   Incoming incoming;
@@ -139,21 +111,18 @@ class Rig {
 #define SDP_ON_SHM(name, body) SDP_CASE_ON(name, body, Kind::kShm, "shm", false)
 #define SDP_ON_VERBS(name, body) SDP_CASE_ON(name, body, Kind::kVerbs, "verbs", !rdmaAddress())
 #define SDP_ON_IB(name, body) SDP_CASE_ON(name, body, Kind::kVerbs, "verbs", !rdmaAddress() || onIwarp())
-#define SDP_ON_TCP(name, body) SDP_CASE_ON(name, body, Kind::kTcp, "tcp", false)
 #define SDP_ON_READERS(name, body) SDP_ON_MEMORY(name, body) SDP_ON_IB(name, body)
-#define SDP_ON_RESUMERS(name, body) SDP_ON_MEMORY(name, body) SDP_ON_IB(name, body) SDP_ON_TCP(name, body)
-#define SDP_ON_ADDRESSED(name, body) SDP_ON_MEMORY(name, body) SDP_ON_VERBS(name, body) SDP_ON_TCP(name, body)
+#define SDP_ON_ADDRESSED(name, body) SDP_ON_MEMORY(name, body) SDP_ON_VERBS(name, body)
 #define SDP_ON_ALL(name, body) SDP_ON_SHM(name, body) SDP_ON_ADDRESSED(name, body)
 #define SDP_DEFINE_CASE(on, name, body) \
   static void body(Rig& rig);           \
   on(name, body) static void body(Rig& rig)
 
 // A case, with `rig` in scope, for every fabric, for those with addresses and listeners, for those with RDMA
-// Read, for those that keep sends, for verbs alone, for InfiniBand and RoCE alone, or for TCP alone.
+// Read, for those that keep sends, for verbs alone, or for InfiniBand and RoCE alone.
 #define CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_ALL, name, DOCTEST_ANONYMOUS(body))
 #define ADDRESS_CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_ADDRESSED, name, DOCTEST_ANONYMOUS(body))
 #define READ_CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_READERS, name, DOCTEST_ANONYMOUS(body))
-#define RESUME_CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_RESUMERS, name, DOCTEST_ANONYMOUS(body))
+#define RESUME_CONTRACT(name) SDP_DEFINE_CASE(SDP_ON_READERS, name, DOCTEST_ANONYMOUS(body))
 #define VERBS_CASE(name) SDP_DEFINE_CASE(SDP_ON_VERBS, name, DOCTEST_ANONYMOUS(body))
 #define IB_CASE(name) SDP_DEFINE_CASE(SDP_ON_IB, name, DOCTEST_ANONYMOUS(body))
-#define TCP_CASE(name) SDP_DEFINE_CASE(SDP_ON_TCP, name, DOCTEST_ANONYMOUS(body))

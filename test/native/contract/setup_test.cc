@@ -33,8 +33,7 @@ ADDRESS_CONTRACT("each end's own address is what the other sees, and no two dial
   CHECK(server.pair->localAddress() == rig.dialOptions.peer);
   CHECK(server.pair->peerAddress() == client.pair->localAddress());
   CHECK(client.pair->localAddress().port != 0);
-  // On TCP they are the link's.
-  CHECK((client.pair->localAddress() == rig.client.pair->localAddress()) == (rig.kind == Kind::kTcp));
+  CHECK(client.pair->localAddress() != rig.client.pair->localAddress());
 }
 
 // 0, or the errno with which TCP is refused the address.
@@ -100,7 +99,7 @@ ADDRESS_CONTRACT("a port with no listener refuses") {
 
 ADDRESS_CONTRACT("a second listener on an address clashes") {
   rig.listen();
-  const Failure failure = rig.openListener().failure;
+  const Failure failure = rig.listening->listen(rig.listenOptions, rig.incoming).failure;
   CHECK(failure.cause == Cause::kSystem);
   CHECK(failure.error == EADDRINUSE);
 }

@@ -8,7 +8,7 @@ namespace sdp::testing {
 
 // The true peer of one stream, in either role. It has the secret and signs correctly, whatever it says.
 // Choices of zero make it honest.
-class Liar final : private StandbyEvents {
+class Liar final {
  public:
   Liar(ResumeScene& scene, resume::Role role) : scene_(scene), role_(role) {}
 
@@ -17,26 +17,18 @@ class Liar final : private StandbyEvents {
     Opened<Listener> listener = scene_.liarRdma->listenForResume(host_);
     port_ = listener.value->port();
     host_.keep(std::move(listener));
-    host_.keep(scene_.liarTcp->listenForResume(host_));
     isClient() ? connectAsClient(input) : connectAsServer(input);
     scene_.settle();
   }
 
-  void onContact(Bytes body) {
-    std::ranges::copy(body.first(sizeof(Secret)), theirSessionSecret_.begin());
-    theirLinkPort_ = resume::decodeContact(body.subspan(sizeof(Secret))).linkPort;
-  }
-
   void act(Input& input) {
-    switch (input.take() % 9) {
+    switch (input.take() % 7) {
       case 0: return request(input);
       case 1: return answer(input);
       case 2: return sendResume(input);
       case 3: return sendContact(input);
       case 4: return sendOther(input);
-      case 5: return advanceLink();
-      case 6: return link_.reset();
-      case 7: return dropPath(input);
+      case 5: return dropPath(input);
       default:
         // A whole move, which would otherwise take several lucky steps.
         dropPath(input);
@@ -53,10 +45,7 @@ class Liar final : private StandbyEvents {
     return programs.size() < 2 || programs[1].connection == nullptr ? nullptr : &programs[1];
   }
 
-  void leave() {
-    host_.shutDown();
-    link_.reset();
-  }
+  void leave() { host_.shutDown(); }
 
  private:
   using Kind = resume::Request::Kind;
@@ -66,7 +55,6 @@ class Liar final : private StandbyEvents {
   static constexpr Secret kSessionSecret{std::byte{5}};
 
   bool isClient() const { return role_ == resume::Role::kClient; }
-  void onLinkChanged() override {}
 
   void connectAsClient(Input& input) {
     RawPeer& path = host_.addPath();
@@ -79,7 +67,7 @@ class Liar final : private StandbyEvents {
 
   void connectAsServer(Input& input) {
     ticket_ = {input.pick<uint64_t>({1, 0, UINT64_MAX, scene_.serverContact.thread}), kStreamSecret,
-               anyContact(input, resume::Contact::kTakesLink)};
+               anyContact(input)};
     Hello hello = RawHost::kHello;
     hello.ticket = ticket_;
     if (input.take() % 8 == 1) hello.features ^= input.take();
@@ -89,11 +77,10 @@ class Liar final : private StandbyEvents {
     scene_.dial({.settings = scene_.settings});
   }
 
-  resume::Contact anyContact(Input& input, uint16_t trueLinkPort) const {
+  resume::Contact anyContact(Input& input) const {
     resume::Contact contact{
         input.pick({kThread, scene_.serverContact.thread, scene_.clientContact.thread}),
-        input.pick<uint16_t>({port_, 0, kServerHost.port, kClientHost.port, kServerProgram.port}),
-        input.pick<uint16_t>({trueLinkPort, 0, 1, 10000, UINT16_MAX})};
+        input.pick<uint16_t>({port_, 0, kServerHost.port, kClientHost.port, kServerProgram.port})};
     for (int hosts = input.take() % 8; hosts > 0; hosts--) {
       contact.hosts.push_back(input
                                   .pick({kLiarHost, kServerHost, kClientHost, kServerSpare, hostAt(9, hosts),
@@ -122,13 +109,8 @@ class Liar final : private StandbyEvents {
     const Kind kind =
         input.pick({isClient() ? Kind::kResume : Kind::kSummon, Kind::kResume, Kind::kSummon, Kind::kPing});
     number_ = anyNumber(input, kind == Kind::kResume ? number_ + 1 : number_);
-    const bool overTcp = input.flag() && link_ && link_->state() == StandbyLink::State::kUp;
     RawPeer& path = host_.addPath();
-    if (overTcp) {
-      path.dial(*scene_.liarTcp, link_->peerAddress(), link_->localAddress());
-    } else {
-      path.dial(*scene_.liarRdma, isClient() ? kServerHost : kClientHost);
-    }
+    path.dial(*scene_.liarRdma, isClient() ? kServerHost : kClientHost);
     resume::Request request{kind, number_, (isClient() ? scene_.serverContact : scene_.clientContact).thread,
                             ticket_.stream};
     request.signature = request.sign(ticket_.secret, path.pair->localAddress(), path.pair->peerAddress());
@@ -174,8 +156,7 @@ class Liar final : private StandbyEvents {
   void sendContact(Input& input) {
     RawPeer* path = anyPath(input);
     if (path == nullptr) return;
-    const Address linkEnd = !link_ ? Address{} : isClient() ? link_->localAddress() : link_->peerAddress();
-    const resume::Contact contact = anyContact(input, linkEnd.port);
+    const resume::Contact contact = anyContact(input);
     std::vector<std::byte> body(kSessionSecret.begin(), kSessionSecret.end());
     body.resize(sizeof(Secret) + contact.size());
     resume::encodeContact(contact, std::span(body).subspan(sizeof(Secret)));
@@ -195,27 +176,12 @@ class Liar final : private StandbyEvents {
     path->send(mid, extension, mid == Mid::kData ? input.pick({0, 1, 2000}) : 0);
   }
 
-  // A Contact has to name the link between the client's two steps, or after the server's one.
-  void advanceLink() {
-    if (link_) {
-      if (isClient() && link_->state() == StandbyLink::State::kReserved) link_->connect();
-    } else if (isClient()) {
-      link_ = scene_.liarTcp->reserve(kLiarHost, kServerProgram, kSessionSecret, *this).value;
-    } else {
-      link_ =
-          scene_.liarTcp->expect(kLiarHost, hostAt(0, 1, theirLinkPort_), theirSessionSecret_, *this).value;
-    }
-  }
-
   ResumeScene& scene_;
   const resume::Role role_;
   RawHost host_;
-  std::unique_ptr<StandbyLink> link_;
   resume::Ticket ticket_;
-  Secret theirSessionSecret_{};
   uint32_t number_ = 0;  // of the path that it last asked for or accepted
   uint16_t port_ = 0;
-  uint16_t theirLinkPort_ = 0;
 };
 
 }  // namespace sdp::testing

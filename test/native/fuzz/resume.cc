@@ -13,28 +13,24 @@ namespace {
 // For each of the three ends: as in connection.cc, and what it keeps until the peer has confirmed it.
 constexpr uint64_t kMostMemory = 3 * (256 << 10);
 
-void listenIn(ResumeScene& scene, Stranger& stranger, Liar& liar) {
+void listenIn(ResumeScene& scene, Stranger& stranger) {
   scene.rdma.requestTap = [&](const QueuePair& sender, Bytes request) {
     // The liar's would be as good as its secret.
     if (!sender.localAddress().sameHost(kLiarHost)) stranger.overhearRequest(sender, request);
   };
-  scene.rdma.tap = scene.tcp.pairs.tap = [&](const QueuePair& sender, Bytes message) {
+  scene.rdma.tap = [&](const QueuePair& sender, Bytes message) {
     if (message.size() < kHeaderSize || sender.localAddress().sameHost(kLiarHost)) return;
-    const Mid mid = decodeHeader(message).mid;
-    if (mid == Mid::kResume) stranger.overhearResume(message);
-    if (mid == Mid::kContact && sender.peerAddress().sameHost(kLiarHost))
-      liar.onContact(message.subspan(kHeaderSize));
+    if (decodeHeader(message).mid == Mid::kResume) stranger.overhearResume(message);
   };
 }
 
 void failPath(Input& input, ResumeScene& scene) {
-  MemoryNetwork& network = input.take() % 4 == 1 ? scene.tcp.pairs : scene.rdma;
   const Address host = input.pick({kServerHost, kClientHost, kServerSpare, kLiarHost});
   const auto isAtHost = [&](const Address& local, const Address&) { return local.sameHost(host); };
   switch (input.take() % 5) {
-    case 0: return network.breakPairs(isAtHost, ETIMEDOUT);
-    case 1: return network.breakPairs(isAtHost, ECONNRESET);
-    case 2: return scene.cut(network, host);
+    case 0: return scene.rdma.breakPairs(isAtHost, ETIMEDOUT);
+    case 1: return scene.rdma.breakPairs(isAtHost, ECONNRESET);
+    case 2: return scene.cut(host);
     case 3: return scene.loseServerRdma();
     default: return scene.mend();
   }
@@ -83,12 +79,12 @@ void requireVictimReleased(ResumeScene& scene, Liar& liar) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Input input(data, size);
-  ResumeScene scene(input.flag());
+  ResumeScene scene;
   Stranger stranger(scene, input.flag());
   const bool liarIsClient = input.flag();
   Liar liar(scene, liarIsClient ? resume::Role::kClient : resume::Role::kServer);
   scene.connectBystander();
-  listenIn(scene, stranger, liar);
+  listenIn(scene, stranger);
   liar.connect(input);
 
   for (int steps = 0; steps < 60 && !input.empty(); steps++) {
@@ -122,6 +118,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   stranger.requireKeptOut();
   require(scene.server.programs.size() <= (liarIsClient ? 2 : 1),
           "the server's program sees no resuming connection");
-  scene.rdma.tap = scene.tcp.pairs.tap = scene.rdma.requestTap = nullptr;
+  scene.rdma.tap = scene.rdma.requestTap = nullptr;
   return 0;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "fuzz/violations.h"
-#include "support/memory_standby.h"
 #include "support/scene.h"
 
 namespace sdp::testing {
@@ -26,14 +25,10 @@ struct ResumeNetworks {
   }
 
   MemoryNetwork rdma;
-  StandbyNetwork tcp;
   std::unique_ptr<MemoryFabric> clientRdma = rdma.openFabric(kClientHost);
   std::unique_ptr<MemoryFabric> serverRdma = rdma.openFabric(kServerHost);
   std::unique_ptr<MemoryFabric> liarRdma = rdma.openFabric(kLiarHost);
   std::unique_ptr<MemoryFabric> strangerRdma = rdma.openFabric(kStrangerHost);
-  std::unique_ptr<MemoryStandby> clientTcp = tcp.openFabric(kClientHost);
-  std::unique_ptr<MemoryStandby> serverTcp = tcp.openFabric(kServerHost);
-  std::unique_ptr<MemoryStandby> liarTcp = tcp.openFabric(kLiarHost);
 };
 
 // Two shipping stacks whose streams can resume, on a network with two other hosts.
@@ -41,7 +36,7 @@ class ResumeScene : public ResumeNetworks, public Loops {
  public:
   static constexpr Time kResumeTimeout = std::chrono::seconds(20);
 
-  explicit ResumeScene(bool overTcp)
+  ResumeScene()
       : Loops(*clientRdma, *serverRdma, kServerProgram),
         settings{.recvWindow = 4096,
                  .rcvbufScale = 4,
@@ -49,10 +44,8 @@ class ResumeScene : public ResumeNetworks, public Loops {
                  .zeroCopyThreshold = 6000,
                  .sendBuffer = 8192,
                  .readSize = 2048,
-                 .resumeTimeout = kResumeTimeout,
-                 .resumeOverTcp = overTcp} {
-    polledAlone_ = {clientRdma.get(), serverRdma.get(), liarRdma.get(), strangerRdma.get(),
-                    clientTcp.get(),  serverTcp.get(),  liarTcp.get()};
+                 .resumeTimeout = kResumeTimeout} {
+    polledAlone_ = {clientRdma.get(), serverRdma.get(), liarRdma.get(), strangerRdma.get()};
     clientStack.setRegistry(clientRegistry_);
     serverStack.setRegistry(serverRegistry_);
   }
@@ -60,10 +53,8 @@ class ResumeScene : public ResumeNetworks, public Loops {
   ~ResumeScene() {
     letGo();
     require(holdsNothing(), "all memory and slots come back");
-    require(rdma.counts() == Counts{} && tcp.pairs.counts() == Counts{} && tcp.links() == 0,
-            "every buffer, key, queue pair, listener and link comes back");
+    require(rdma.counts() == Counts{}, "every buffer, key, queue pair and listener comes back");
     requireOnlyProvokedViolations(rdma);
-    requireOnlyProvokedViolations(tcp.pairs);
   }
 
   // Makes the stream that must come to no harm: clients[0] to server.programs[0].
@@ -78,14 +69,14 @@ class ResumeScene : public ResumeNetworks, public Loops {
             "the honest hosts listen where the others expect them");
   }
 
-  void cut(MemoryNetwork& network, const Address& host) {
-    network.cut(host);
-    cuts_.emplace_back(&network, host);
+  void cut(const Address& host) {
+    rdma.cut(host);
+    cuts_.push_back(host);
   }
 
   void loseServerRdma() {
-    cut(rdma, kServerHost);
-    cut(rdma, kServerSpare);
+    cut(kServerHost);
+    cut(kServerSpare);
     rdma.breakPairs(
         [](const Address&, const Address& peer) {
           return peer.sameHost(kServerHost) || peer.sameHost(kServerSpare);
@@ -94,7 +85,7 @@ class ResumeScene : public ResumeNetworks, public Loops {
   }
 
   void mend() {
-    for (const auto& [network, host] : std::exchange(cuts_, {})) network->mend(host);
+    for (const Address& host : std::exchange(cuts_, {})) rdma.mend(host);
   }
 
   // As pass(), but the cuts heal before they could add up to the bystander's resumeTimeout.
@@ -120,9 +111,9 @@ class ResumeScene : public ResumeNetworks, public Loops {
   resume::Contact serverContact;
 
  private:
-  resume::Registry clientRegistry_{clientStack, *clientRdma, clientTcp.get(), Secret{std::byte{1}}};
-  resume::Registry serverRegistry_{serverStack, *serverRdma, serverTcp.get(), Secret{std::byte{2}}};
-  std::vector<std::pair<MemoryNetwork*, Address>> cuts_;
+  resume::Registry clientRegistry_{clientStack, *clientRdma, Secret{std::byte{1}}};
+  resume::Registry serverRegistry_{serverStack, *serverRdma, Secret{std::byte{2}}};
+  std::vector<Address> cuts_;
   Time outageLeft_ = kResumeTimeout * 2 / 5;
 };
 

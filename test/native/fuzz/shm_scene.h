@@ -89,9 +89,8 @@ struct Party final : ListenerEvents {
     for (Talker& talker : talkers) {
       worked |= talker.talk();
       if (!talker.stream) continue;
-      const auto [readable, writable] = talker.stream->kernelWaits();
       const bool due = std::exchange(talker.workDue, false) || talker.deadline <= now;
-      if (due || readable || writable) talker.deadline = talker.stream->run(now);
+      if (due || talker.stream->watchesKernel()) talker.deadline = talker.stream->run(now);
       worked |= due;
     }
     worked |= stack.run(now);

@@ -5,23 +5,32 @@
 
 namespace sdp::testing {
 
-using engine::EventType;
-using Close = engine::Socket::Close;
-
 Actor::Actor(World& world, Process& process) : process(process), world_(world) {
   Random& random = world.random;
   largestWrite_ = random.pick({1U, 100U, 2048U, 5000U, 20'000U, 60'000U});
   total_ = random.percent(15) ? 0 : random.below(std::min(largestWrite_ * 60, 160'000U));
   largestRead_ = random.pick({largestWrite_ == 1 ? 1U : 1500U, 4096U, 65536U, 65536U});
   endsAfterPeer_ = random.percent(30);
-  stages_ = random.percent(25);
+  lends_ = random.percent(75);
   keepsAlive_ = random.percent(30);
   produced_ = random.percent(world.troubles.cuts ? 15 : 50) ? total_ : 0;
   stalled_ = world.misbehaving() && world.troubles.stalls && random.percent(30);
 }
 
-void Actor::onOpen(bool isClient) {
-  Connection& opened = *stream->connection();
+void Actor::dial(const Dialer::Plan& plan) {
+  dialer_ = &process.stack->create<Dialer>(*process.fabric, plan, static_cast<Dialer::Client&>(*this));
+}
+
+void Actor::onDialFailed(const Failure& failure) {
+  world_.check(failure && failure.error > 0, "a dial that fails says why");
+  dialer_ = nullptr;
+  exit = Exit::kNeverConnected;
+}
+
+void Actor::onOpen(Connection& opened, bool isClient) {
+  dialer_ = nullptr;
+  connection_ = &opened;
+  opened.setOwner(*this);
   endsAfterPeer_ = endsAfterPeer_ && !isClient;
   clientPort = (isClient ? opened.localAddress() : opened.peerAddress()).port;
   if (keepsAlive_ || !world_.misbehaving()) opened.setKeepAlive(World::kKeepAlive);
@@ -32,42 +41,20 @@ void Actor::onOpen(bool isClient) {
         std::min(process.settings.resumeTimeout, peer->process.settings.resumeTimeout) >=
         Settings{}.resumeTimeout;
   }
-  stream->setReading(!stalled_);
-  work();
 }
 
-void Actor::onEvent(const engine::Event& event) {
-  switch (event.type) {
-    case EventType::kConnected: return onOpen(true);
-    case EventType::kDialFailed:
-      world_.check(*event.failure && event.failure->error > 0, "a dial that fails says why");
-      return leave(Exit::kNeverConnected);
-    case EventType::kReadable: readSome(); break;
-    case EventType::kEnd: sawEnd_ = true; break;
-    case EventType::kReadFailed:
-      world_.check(event.failure->error > 0, "a stream ends in good order or with an error");
-      world_.check(event.failure->cause != Cause::kProtocol, "an honest peer is never blamed");
-      readFailed_ = true;
-      world_.trace("stream " + std::to_string(clientPort) + " fails with errno " +
-                   std::to_string(event.failure->error));
-      break;
-    case EventType::kWriteReady:
-      world_.check(std::exchange(waiting_, false), "only a writer that waits is told to go on");
-      writeFailed_ = event.value != 0;
-      break;
-    case EventType::kMoved:
-      world_.check(++moves_ <= connection()->info().moves, "a move is reported once");
-      world_.check(static_cast<engine::Transport>(event.value) != engine::Transport::kTcp ||
-                       process.settings.resumeOverTcp,
-                   "TCP is used only where it is allowed");
-      if (outlivesPaths && !excused) world_.count("moves of streams that must survive");
-      if (std::exchange(onTcp_, static_cast<engine::Transport>(event.value) == engine::Transport::kTcp) &&
-          !onTcp_)
-        world_.count("returns from TCP");
-      break;
-    default: break;
-  }
+bool Actor::runIfReady() {
+  if (!std::exchange(ready_, false) || connection_ == nullptr) return false;
+  const uint32_t moves = connection_->moves();
+  if (std::exchange(moves_, moves) != moves && outlivesPaths && !excused)
+    world_.count("moves of streams that must survive");
+  if (!stalled_ && !sawEnd_ && !readFailed_) readSome();
   work();
+  return true;
+}
+
+void Actor::onProgramBusy() {
+  if (connection_ != nullptr && connection_->unread() > 0) connection_->wake();
 }
 
 void Actor::produce() {
@@ -77,13 +64,13 @@ void Actor::produce() {
 
 void Actor::stall() {
   stalled_ = !stalled_;
-  if (connection() != nullptr) stream->setReading(!stalled_);
+  stalled_ ? onProgramBusy() : void(ready_ = true);
 }
 
 void Actor::stopMisbehaving() {
   if (stalled_) stall();
   // The only way to learn of a host that has vanished.
-  if (connection() != nullptr) stream->connection()->setKeepAlive(World::kKeepAlive);
+  if (connection() != nullptr) connection_->setKeepAlive(World::kKeepAlive);
   produced_ = total_;
   work();
 }
@@ -92,15 +79,25 @@ void Actor::work() {
   if (connection() == nullptr) return;
   checkMemory();
   writeSome();
-  if (!waiting_ && (sawEnd_ || readFailed_) && (ended_ || writeFailed_ || readFailed_))
-    leave(Exit::kFinished);
+  if (readFailed_ || (sawEnd_ && (ended_ || writeFailed_))) leave(Exit::kFinished);
 }
 
 void Actor::readSome() {
   static std::array<std::byte, 65536> scratch;
-  world_.check(!stalled_ && !sawEnd_ && !readFailed_, "bytes come only to a reader that wants them");
-  process.maybeStandIn();
-  const size_t size = stream->read(MutableBytes(scratch).first(world_.random.between(1, largestRead_)));
+  process.maybeRunInBackground();
+  if (connection_->unread() == 0) {
+    sawEnd_ = connection_->peerEnded();
+    const int error = connection_->readError();
+    readFailed_ = error != 0;
+    world_.check(sawEnd_ || readFailed_ || !connection_->gone(),
+                 "a stream ends in good order or with an error");
+    world_.check(connection_->failure().cause != Cause::kProtocol, "an honest peer is never blamed");
+    if (readFailed_)
+      world_.trace("stream " + std::to_string(clientPort) + " fails with errno " + std::to_string(error));
+    return;
+  }
+  ready_ = true;  // as with epoll's levels, until a read finds nothing
+  const size_t size = connection_->read(MutableBytes(scratch).first(world_.random.between(1, largestRead_)));
   world_.check(size > 0 && matchesPattern(read_, Bytes(scratch).first(size)), "what is read was written");
   read_ += size;
   world_.check(peer != nullptr && read_ <= peer->offered_, "no more is read than was written");
@@ -108,26 +105,23 @@ void Actor::readSome() {
 }
 
 void Actor::writeSome() {
-  while (written_ < produced_ && !waiting_ && !writeFailed_) {
-    process.maybeStandIn();
-    writeOnce();
+  while (written_ < produced_ && !writeFailed_) {
+    process.maybeRunInBackground();
+    if (connection_->sendHalf().waiting() && !connection_->pollWrite()) return;
+    writeFailed_ = connection_->writeError() != 0;
+    if (!writeFailed_) writeOnce();
+    if (written_ < offered_) return;
   }
-  if (written_ < total_ || waiting_ || writeFailed_ || ended_ || (endsAfterPeer_ && !sawEnd_)) return;
-  ended_ = waiting_ = true;
-  process.flushStage();
-  stream->end();
+  if (written_ < total_ || writeFailed_ || ended_ || (endsAfterPeer_ && !sawEnd_)) return;
+  ended_ = true;
+  connection_->end();
 }
 
 void Actor::writeOnce() {
   if (offered_ == written_)
     offered_ = std::min(produced_, written_ + world_.random.between(1, largestWrite_));
-  const Bytes bytes = pattern(written_, offered_ - written_);
-  if (!stages_) process.flushStage();
-  const int64_t result = stages_ ? process.stage(*stream, bytes) : stream->write(bytes);
-  writeFailed_ = result < 0;
-  if (writeFailed_) return;
-  written_ += result;
-  waiting_ = written_ < offered_;
+  written_ += connection_->write(pattern(written_, offered_ - written_),
+                                 lends_ ? SendHalf::Source::kStable : SendHalf::Source::kTransient);
 }
 
 void Actor::checkMemory() const {
@@ -138,8 +132,7 @@ void Actor::checkMemory() const {
   const uint64_t resent = info.moves > 0 ? uint64_t{kMaxPostedReceives} * 8192 : 0;
   // A peer that closes doubles the window, and credits that were granted under it can't be taken back.
   world_.check(info.unreadBytes <= 3 * window + inFlight, "a stalled reader holds a bounded amount");
-  world_.check(info.unsentBytes <= settings.sendBuffer + (stages_ ? (64 + 16) << 10 : 0) + resent,
-               "a stalled writer holds a bounded amount");
+  world_.check(info.unsentBytes <= settings.sendBuffer + resent, "a stalled writer holds a bounded amount");
 }
 
 void Actor::notePause() {
@@ -175,28 +168,28 @@ void Actor::close() {
   leave(Exit::kClosed);
 }
 
-void Actor::onExit() {
-  if (connection() != nullptr) noteClose();
-  exit = connection() != nullptr ? Exit::kClosed : Exit::kAborted;
-  stream = nullptr;
-}
+void Actor::onExit() { connection_ != nullptr ? close() : abort(); }
 
 void Actor::abort() {
-  if (stream == nullptr) return;
+  if (exit != Exit::kNone) return;
   cutShort_ = !ended_;
   leave(Exit::kAborted);
 }
 
 void Actor::onDeath() {
-  cutShort_ = !ended_ && (offered_ > written_ || process.batching(stream));
+  if (exit != Exit::kNone) return;
+  cutShort_ = !ended_ && offered_ > written_;
   exit = Exit::kDied;
-  stream = nullptr;
+  connection_ = nullptr;
 }
 
 void Actor::leave(Exit how) {
   exit = how;
   if (how == Exit::kFinished) silencesBeforeLeaving_ = world_.silences();
-  if (stream != nullptr) process.close(*this, how == Exit::kAborted ? Close::kReset : Close::kOrderly);
+  if (dialer_ != nullptr) return std::exchange(dialer_, nullptr)->cancel();
+  process.fabric->poll();  // bytes that have arrived are unread, and make the close a reset
+  Connection& connection = *std::exchange(connection_, nullptr);
+  how == Exit::kAborted ? connection.abort() : connection.close();
 }
 
 void Actor::judge(bool undisturbed) const {

@@ -4,17 +4,21 @@
 
 namespace sdp::testing {
 
-// The program at one end of a simulated connection. Like JavaScript, it acts only when the engine sends it an
-// event or it has something new to do, so a lost wake-up shows as a run that never finishes.
-class Actor {
+// The program at one end of a simulated connection, which it drives as sockets::DirectStream does. It acts
+// only when the connection has told it of a change or it has something new to do, so a lost wake-up shows as
+// a run that never finishes.
+class Actor final : private Dialer::Client, private Connection::Owner {
  public:
   enum class Exit : uint8_t { kNone, kFinished, kClosed, kAborted, kDied, kNeverConnected };
 
   Actor(World& world, Process& process);
 
   // From its process.
-  void onOpen(bool isClient);
-  void onEvent(const engine::Event& event);
+  void dial(const Dialer::Plan& plan);
+  void onOpen(Connection& opened, bool isClient);
+  // Says whether it had been told of a change.
+  bool runIfReady();
+  void onProgramBusy();
   void onExit();
   void onDeath();
 
@@ -25,7 +29,7 @@ class Actor {
   void abort();
   void stopMisbehaving();
 
-  const Connection* connection() const { return stream != nullptr ? stream->connection() : nullptr; }
+  const Connection* connection() const { return connection_; }
   // Counts what the stream was doing, if it has just lost its path.
   void notePause();
   // For when the wire has fallen silent with no help from any program.
@@ -34,7 +38,6 @@ class Actor {
   void judge(bool undisturbed) const;
 
   Process& process;
-  engine::Stream* stream = nullptr;
   Actor* peer = nullptr;  // null if no program ever had the other end
   uint16_t clientPort = 0;
   Exit exit = Exit::kNone;
@@ -42,6 +45,11 @@ class Actor {
   bool excused = false;        // a path was cut before they had
 
  private:
+  void onConnected(Connection& connection) override { onOpen(connection, true); }
+  void onDialFailed(const Failure& failure) override;
+  void onActivity(Connection&) override { ready_ = true; }
+  bool readsSoon() const override { return !stalled_ && !process.busy(); }
+
   void readSome();
   void writeSome();
   void writeOnce();
@@ -51,11 +59,13 @@ class Actor {
   void leave(Exit how);
 
   World& world_;
+  Dialer* dialer_ = nullptr;
+  Connection* connection_ = nullptr;
   uint64_t total_;  // that it means to write
   uint32_t largestWrite_;
   uint32_t largestRead_;
   bool endsAfterPeer_;
-  bool stages_;
+  bool lends_;
   bool keepsAlive_;
 
   uint64_t produced_ = 0;  // ready to be written
@@ -64,11 +74,10 @@ class Actor {
   uint64_t read_ = 0;
   uint32_t silencesBeforeLeaving_ = 0;
   uint32_t moves_ = 0;
-  bool onTcp_ = false;
   bool paused_ = false;
   bool resizing_ = false;
   bool stalled_ = false;
-  bool waiting_ = false;  // for kWriteReady
+  bool ready_ = false;
   bool ended_ = false;
   bool sawEnd_ = false;
   bool readFailed_ = false;

@@ -20,8 +20,8 @@ struct Troubles {
   bool silences = false;   // long, but only once all has come to rest
   bool busyPrograms = false;
   bool exits = false;
-  bool resumes = false;  // the engines let streams move
-  bool cuts = false;     // of cables, adapters and standby links
+  bool resumes = false;  // the processes let streams move
+  bool cuts = false;     // of cables and adapters
 };
 
 inline Troubles chooseTroubles(Random& random) {
@@ -67,8 +67,7 @@ inline Settings chooseSettings(Random& random, uint32_t firstSequence) {
           .firstSequence = firstSequence,
           .shrinkAfter = Time(random.pick({300, 5000, 1'000'000})),
           .cancelAfter = Time(random.pick({1, 300, 1'000'000})),
-          .resumeTimeout = std::chrono::seconds(random.percent(85) ? 60 : random.pick({0, 2})),
-          .resumeOverTcp = random.percent(75)};
+          .resumeTimeout = std::chrono::seconds(random.percent(85) ? 60 : random.pick({0, 2}))};
 }
 
 }  // namespace sdp::testing

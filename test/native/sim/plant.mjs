@@ -67,15 +67,6 @@ const BUGS = [
     'deadline_ = now + length_;',
     'deadline_ = length_ > std::chrono::seconds(10) ? length_ : now + length_;',
   ],
-  ['buffers left waiting for a busy program', 'engine/stream.h', ' && !table_.programAway()', ''],
-  [
-    'a hand-over that forgets the turn under way',
-    'engine/socket_table.cc',
-    'if (current_ != nullptr) current_->onProgramAway();',
-    '',
-  ],
-  ['a batch sent twice', 'engine/write_stage.cc', '  sent_ = size;\n', ''],
-  ['a batch dropped at exit', 'engine/write_stage.cc', 'endBatch(published())', 'endBatch(sent_)'],
   [
     'a resume that forgets what was in flight',
     'sdp/send_half.cc',
@@ -126,8 +117,8 @@ const BUGS = [
   [
     'a cut taken for a death',
     'sdp/resume/session.cc',
-    'standby_.resetSince(lately) && routes_.allFailed()',
-    'routes_.allFailed()',
+    ': Route::State::kSilent,',
+    ': Route::State::kRefusing,',
   ],
   [
     'joining: a run that starts at offset 0',

@@ -1,61 +1,62 @@
 #pragma once
 
-#include <map>
+#include <deque>
 #include <optional>
 
-#include "engine/engine.h"
-#include "support/memory_standby.h"
+#include "sdp/acceptor.h"
+#include "sdp/dialer.h"
+#include "sdp/resume/registry.h"
+#include "support/memory_fabric.h"
 
 namespace sdp::testing {
 
 class Actor;
 class World;
 
-// One simulated program thread: the shipping engine, and the actors that its events go to. The seed chooses
-// when its loop runs, when the background thread stands in, and where a delivery of events breaks off.
-class Process {
+// One simulated process with direct streams: the shipping stack, a listener, and the actors that use them.
+// The seed chooses when its program runs, and when only its background thread does.
+class Process final : private Acceptor::Client, private Connection::Owner {
  public:
   Process(World& world, size_t index, const Settings& settings, std::unique_ptr<MemoryFabric> fabric,
-          std::unique_ptr<MemoryStandby> standby, const Address& address);
+          const Address& address);
 
   // Whether its program still runs. One that has exited goes on sending, and one that has died does nothing.
-  bool running() const { return engine && !exited_; }
+  bool running() const { return stack && !exited_; }
+  // Whether the program is too busy to read soon, so that unread bytes must leave the receive buffers.
+  bool busy() const { return busy_; }
 
   // Each says whether there was anything to do.
   bool turn();
-  bool standIn() { return standInFor(Absence::kLong); }
-  // Lets the background thread in, perhaps. For any point between two calls into the engine.
-  void maybeStandIn();
+  bool runInBackground();
+  // Lets the background thread in, perhaps. For any point between two of the program's calls.
+  void maybeRunInBackground();
 
-  void dial(Actor& actor, Dialer::Plan plan);
-  void close(Actor& actor, engine::Socket::Close how);
+  void dial(Actor& actor, const Dialer::Plan& plan);
   void exit();
   void die(Death death);
-
-  // Writes by way of the stage, as lib/stream/writer.ts does. Returns the count taken, or a negative errno.
-  int64_t stage(engine::Stream& stream, Bytes bytes);
-  // The end of a tick.
-  void flushStage();
-  bool batching(const engine::Stream* stream) const { return batch_ != nullptr && batch_ == stream; }
 
   const size_t index;
   const Settings settings;
   const Address address;
-  MemoryFabric* fabric;
-  MemoryStandby* standby = nullptr;
-  std::optional<engine::Engine> engine;
+  const std::unique_ptr<MemoryFabric> fabric;
 
  private:
-  using Absence = engine::Engine::Absence;
+  std::optional<resume::Registry> registry_;  // must outlive the stack
 
-  bool standInFor(Absence absence);
-  void dispatch(const engine::Event& event);
+ public:
+  std::optional<Stack> stack;
+
+ private:
+  void onAccepted(Connection& connection) override;
+  size_t unclaimed() const override { return accepted_.size(); }
+  void onActivity(Connection&) override {}
+  bool round();
 
   World& world_;
-  std::map<uint32_t, Actor*> actors_;
-  std::unique_ptr<std::byte[]> stage_;
-  engine::Stream* batch_ = nullptr;
-  uint32_t staged_ = 0;
+  std::optional<Acceptor> acceptor_;
+  std::deque<Connection*> accepted_;
+  std::vector<Actor*> actors_;
+  bool busy_ = false;
   bool exited_ = false;
 };
 

@@ -11,7 +11,6 @@ World::World(uint64_t seed, bool trace)
       seed_(seed),
       trace_(trace),
       network_(random.next()),
-      tcp_(random.next()),
       dialsLeft_(random.percent(2) ? 24 : random.pick({1, 1, 2, 4})) {
   const uint32_t firstSequence = random.pick({0U, 0U - random.below(60), (1U << 31) - random.below(60)});
   for (uint32_t count = random.between(1, 3); count > 0; count--) {
@@ -27,12 +26,10 @@ World::World(uint64_t seed, bool trace)
       outages_.addHost(second);
     }
     processes_.emplace_back(*this, processes_.size(), chooseSettings(random, firstSequence),
-                            std::move(fabric), tcp_.openFabric(address), address);
+                            std::move(fabric), address);
   }
   network_.conditions = chooseConditions(random, troubles);
-  tcp_.setConditions(chooseConditions(random, {}));
-  tcp_.pairs.tap =
-      network_.tap = [this](const QueuePair& sender, Bytes message) { onMessage(sender, message); };
+  network_.tap = [this](const QueuePair& sender, Bytes message) { onMessage(sender, message); };
   budget.maxLargeSockets = random.pick({0, 1, 1000, 1000});
   if (troubles.squeezes && random.percent(50)) budget.memoryLimit = random.between(30'000, 300'000);
 }
@@ -72,17 +69,12 @@ void World::introduce(Actor& actor) {
 }
 
 void World::stepNetwork() {
-  for (uint32_t steps = random.between(1, 6); steps > 0; steps--) step();
-}
-
-bool World::step() {
-  const bool any = network_.step();
-  return (troubles.resumes && tcp_.pairs.step()) || any;
+  for (uint32_t steps = random.between(1, 6); steps > 0; steps--) network_.step();
 }
 
 Actor& World::addActor(Process& process) {
   Actor& actor = actors_.emplace_back(*this, process);
-  actor.excused = outages_.any() || anyLinkReset_;
+  actor.excused = outages_.any();
   return actor;
 }
 
@@ -98,22 +90,19 @@ void World::dial() {
 }
 
 void World::kill(Process& process) {
-  if (!process.engine) return;
+  if (!process.stack) return;
   const Death death = random.pick({Death::kDisconnected, Death::kDisconnected, Death::kVanished});
   trace("process " + std::to_string(process.index) + " dies (" + std::to_string(static_cast<int>(death)) +
         ")");
-  record(process.engine->stack().counters());
+  record(process.stack->counters());
   process.die(death);
   anyDied_ = true;
 }
 
 void World::cut() {
-  const Outages::Change change = outages_.change();
-  trace(change.what);
+  trace(outages_.change());
   anyCut_ = true;
-  // Where TCP is reset and RDMA has failed too, nothing says that the peer lives.
-  anyLinkReset_ = anyLinkReset_ || change.resetsTcp;
-  for (Actor& actor : actors_) actor.excused |= !actor.outlivesPaths || anyLinkReset_ || troubles.failures;
+  for (Actor& actor : actors_) actor.excused |= !actor.outlivesPaths || troubles.failures;
 }
 
 // Skips to the next timer, and leaves what that begins to be disturbed.
@@ -134,9 +123,9 @@ void World::misbehave() {
   Process& process = processes_[random.below(processes_.size())];
   if (choice < 380) return stepNetwork();
   if (choice < 700) return void(process.turn());
-  if (choice < 750) return void(troubles.busyPrograms && process.standIn());
+  if (choice < 750) return void(troubles.busyPrograms && process.runInBackground());
   // As a close does for all other connections, or a spin.
-  if (choice < 780) return void(process.engine && process.engine->poll());
+  if (choice < 780) return void(process.stack && process.fabric->poll());
   if (choice < 786) return troubles.busyPrograms ? block() : void();
   if (choice < 792) return troubles.silences ? fallSilent() : void();
   if (choice < 800) return lull();
@@ -162,7 +151,7 @@ void World::settle(bool (Process::*step)()) {
   for (uint32_t rounds = 0;; rounds++) {
     check(rounds < 200'000, "the loops come to rest");
     bool any = false;
-    for (uint32_t steps = random.between(1, 16); steps > 0 && this->step(); steps--) any = true;
+    for (uint32_t steps = random.between(1, 16); steps > 0 && network_.step(); steps--) any = true;
     for (Process& process : processes_) any = (process.*step)() || any;
     if (!any) return;
   }
@@ -170,12 +159,12 @@ void World::settle(bool (Process::*step)()) {
 
 // Every program computes for a while, wherever it has got to.
 void World::block() {
-  settle(&Process::standIn);
+  settle(&Process::runInBackground);
   if (troubles.squeezes || anyCut_) return;
   for (const Actor& actor : actors_) actor.checkNothingWaitsForAProgram();
 }
 
-// Nothing happens for longer than any timeout. As in life, an engine runs only for its own deadlines, so the
+// Nothing happens for longer than any timeout. As in life, a stack runs only for its own deadlines, so the
 // program's next call finds one that has not seen the clock for a long time.
 void World::fallSilent() {
   const Time length = std::chrono::milliseconds(random.pick({450, 1000, 5000, 75'000, 250'000}));
@@ -205,7 +194,7 @@ void World::pass(Time length) {
 Time World::nextDeadline() const {
   Time next = kNever;
   for (const Process& process : processes_)
-    next = process.engine ? std::min(next, process.engine->deadline()) : next;
+    next = process.stack ? std::min(next, process.stack->deadline()) : next;
   return next;
 }
 
@@ -213,8 +202,7 @@ Time World::nextDeadline() const {
 void World::lull() {
   pass(Time(random.pick({0, 301, 5001})));
   uint64_t mayBeLarge = 0;
-  for (Process& process : processes_)
-    mayBeLarge += process.engine ? process.engine->stack().counters().connections : 0;
+  for (Process& process : processes_) mayBeLarge += process.stack ? process.stack->counters().connections : 0;
   for (const Actor& actor : actors_) {
     if (actor.connection() == nullptr) continue;
     const Connection::Info info = actor.connection()->info();
@@ -253,15 +241,12 @@ void World::finish() {
 }
 
 void World::checkRules() {
-  for (const MemoryNetwork* network : {&network_, &tcp_.pairs}) {
-    for (const Violation& violation : network->violations()) fail(violation.what.c_str());
-  }
+  for (const Violation& violation : network_.violations()) fail(violation.what.c_str());
   size_t advertising = 0;
   for (const Actor& actor : actors_)
     advertising += actor.connection() != nullptr && actor.connection()->sendHalf().advertising();
   check(network_.counts().keys <= advertising, "memory is exposed only while it is advertised");
-  check(network_.counts().bufferBytes + tcp_.pairs.counts().bufferBytes <= budget.bytes,
-        "every buffer is charged to the budget");
+  check(network_.counts().bufferBytes <= budget.bytes, "every buffer is charged to the budget");
   // It may have been lowered below what was already in use. A stream that loses its path keeps its
   // unconfirmed bytes regardless.
   const uint64_t before = std::exchange(bytesAtLastCheck_, budget.bytes);
@@ -289,8 +274,7 @@ void World::record(const Counters& counters) {
       {"connect retries", counters.connectRetries},
       {"backlog refusals", counters.backlogRefusals},
       {"AbortConn", counters.sent[Mid::kAbortConn]},
-      {"moves to RDMA", counters.movesToRdma},
-      {"moves to TCP", counters.movesToTcp},
+      {"moves", counters.movesToRdma},
       {"resume timeouts", counters.resumeTimeouts},
       {"accept timeouts", counters.acceptTimeouts}};
   for (const auto& [name, count] : seen) (*coverage_)[name] += count;
@@ -300,7 +284,7 @@ void World::record(const Counters& counters) {
 uint64_t World::run(Coverage& coverage) {
   coverage_ = &coverage;
   dial();
-  // Otherwise most cuts come before there is a stream to move, or a link to move it to.
+  // Otherwise most cuts come before there is a stream to move.
   if (troubles.cuts && random.percent(70)) settle();
   checkRules();
   const uint32_t most = troubles.cuts ? random.pick({400, 1500, 2500}) : random.pick({60, 400, 1500});
@@ -317,16 +301,14 @@ uint64_t World::run(Coverage& coverage) {
 
   for (const Actor& actor : actors_) actor.judge(undisturbed);
   for (Process& process : processes_) {
-    if (!process.engine) continue;
-    check(process.engine->stack().counters().connections == 0, "no connection lingers");
-    record(process.engine->stack().counters());
+    if (!process.stack) continue;
+    check(process.stack->counters().connections == 0, "no connection lingers");
+    record(process.stack->counters());
     process.exit();
-    check(!process.engine->sockets().keepsProcessAlive(), "nothing keeps a finished process alive");
   }
   check(budget.bytes + budget.largeSockets + budget.claimants + budget.slotWaiters == 0,
         "memory, slots and shares return to zero");
-  check(network_.counts() == Counts{} && tcp_.pairs.counts() == Counts{} && tcp_.links() == 0,
-        "buffers, keys and queue pairs return to zero");
+  check(network_.counts() == Counts{}, "buffers, keys and queue pairs return to zero");
   coverage["programs"] += actors_.size();
   coverage["deaths"] += anyDied_;
   coverage["sequence wraps"] += wraps_;

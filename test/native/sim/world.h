@@ -48,7 +48,6 @@ class World {
   void kill(Process& process);
   void cut();
   void awaitDeadline();
-  bool step();
   void misbehave();
   void settle(bool (Process::*step)() = &Process::turn);
   void pass(Time length);
@@ -66,8 +65,7 @@ class World {
   Time silentFor_{};
   Time outageFor_{};
   MemoryNetwork network_;
-  StandbyNetwork tcp_;
-  Outages outages_{random, network_, tcp_};
+  Outages outages_{random, network_};
   std::deque<Actor> actors_;
   std::deque<Process> processes_;
   Coverage* coverage_ = nullptr;
@@ -80,7 +78,6 @@ class World {
   bool misbehaving_ = true;
   bool anyDied_ = false;
   bool anyCut_ = false;
-  bool anyLinkReset_ = false;
 };
 
 }  // namespace sdp::testing

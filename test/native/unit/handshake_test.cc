@@ -49,15 +49,6 @@ TEST_CASE_FIXTURE(Checked, "dial: an overall limit cuts the attempts short") {
   CHECK(client.dialFailure->cause == Cause::kTimeout);
 }
 
-TEST_CASE_FIXTURE(Checked, "dial: a probe is never seen by the server's program") {
-  listen();
-  const Program& client = dial({.probe = true});
-  settle();
-  REQUIRE(client.dialFailure);
-  CHECK(client.dialFailure->cause == Cause::kNone);
-  CHECK(server.programs.empty());
-}
-
 TEST_CASE_FIXTURE(Checked, "accept: a client that never commits is dropped unseen, and makes room") {
   listen({}, 1);
   const RawPeer& idler = dialRaw();

@@ -1,4 +1,4 @@
-// Options, rules, reasons and counters, as a program without Node uses them.
+// Options, rules and reasons, as a program without Node uses them.
 #include <doctest/doctest.h>
 #include <unistd.h>
 
@@ -7,9 +7,9 @@
 #include <map>
 
 #include "fabric/os/socket_address.h"
-#include "socket/counters.h"
 #include "socket/memory_allowance.h"
 #include "socket/profile.h"
+#include "socket/reasons.h"
 #include "socket/rules/file.h"
 #include "socket/variables.h"
 
@@ -105,21 +105,6 @@ TEST_CASE("policy: a cause without words of its own is a system error") {
   CHECK(std::string(reasonFor(Cause::kPassedOn).code) == "SDP_PASSED_ON");
   CHECK(std::string(reasonFor(Cause::kProtocol).code) == "SDP_SYSTEM_ERROR");
   CHECK(std::string(reasonFor(Cause::kNone).code) == "SDP_SYSTEM_ERROR");
-}
-
-TEST_CASE("policy: statistics sum the engines") {
-  EngineCounters engine;
-  engine.protocol.overflowBytes = 3;
-  engine.protocol.received.creditUpdates = 5;
-  engine.waits.spinHits = 7;
-  std::map<std::string, uint64_t> byName;
-  for (const auto& [group, name, value] : statistics({engine, engine})) {
-    byName[(group != nullptr ? group + std::string(".") : "") + name] = value;
-  }
-  CHECK(byName.at("overflowBytes") == 6);
-  CHECK(byName.at("received.creditUpdate") == 10);
-  CHECK(byName.at("sent.creditUpdate") == 0);
-  CHECK(byName.at("spinHits") == 14);
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include <set>
 
 #include "sdp/resume/registry.h"
-#include "support/memory_standby.h"
 #include "unit/fixtures.h"
 
 namespace sdp::testing {
@@ -16,18 +15,12 @@ Address hostAt(uint8_t network, uint8_t host) {
   return address;
 }
 
-constexpr Settings kWithTcp{.resumeOverTcp = true};
-constexpr Settings kWithoutTcp{.resumeOverTcp = false};
-
 struct TwoHosts {
   const Address clientHost = hostAt(0, 1);
   const Address serverHost = hostAt(0, 2);
   MemoryNetwork rdma;
-  StandbyNetwork tcp;
   std::unique_ptr<MemoryFabric> clientRdma = rdma.openFabric(clientHost);
   std::unique_ptr<MemoryFabric> serverRdma = rdma.openFabric(serverHost);
-  std::unique_ptr<MemoryStandby> clientTcp = tcp.openFabric(clientHost);
-  std::unique_ptr<MemoryStandby> serverTcp = tcp.openFabric(serverHost);
 };
 
 struct Resuming : TwoHosts, Loops {
@@ -39,8 +32,8 @@ struct Resuming : TwoHosts, Loops {
   ~Resuming() {
     finish();
     CHECK(holdsNothing());
-    CHECK((rdma.counts() == Counts{} && tcp.pairs.counts() == Counts{} && tcp.links() == 0));
-    CHECK((rdma.violations().empty() && tcp.pairs.violations().empty()));
+    CHECK(rdma.counts() == Counts{});
+    CHECK(rdma.violations().empty());
     for (const Program& program : clients) CHECK_FALSE(program.corrupt);
     for (const Program& program : server.programs) CHECK_FALSE(program.corrupt);
   }
@@ -52,7 +45,12 @@ struct Resuming : TwoHosts, Loops {
     require(client.connection != nullptr && !server.programs.empty(), "the two ends connect");
     return {client, server.programs.back()};
   }
-  Checked::Ends connect(const Settings& settings) { return connect(settings, settings); }
+  Checked::Ends connect(const Settings& settings = {}) { return connect(settings, settings); }
+
+  void addSecondAdapters() {
+    clientRdma->addAddress(hostAt(1, 1));
+    serverRdma->addAddress(hostAt(1, 2));
+  }
 
   // A queue pair learns of that only by sending.
   void blockRdma(Program& sender) {
@@ -68,25 +66,25 @@ struct Resuming : TwoHosts, Loops {
     return now - start;
   }
 
-  resume::Registry clientRegistry{clientStack, *clientRdma, clientTcp.get(), Secret{std::byte{1}}};
-  resume::Registry serverRegistry{serverStack, *serverRdma, serverTcp.get(), Secret{std::byte{2}}};
+  resume::Registry clientRegistry{clientStack, *clientRdma, Secret{std::byte{1}}};
+  resume::Registry serverRegistry{serverStack, *serverRdma, Secret{std::byte{2}}};
   const Counters& atClient = clientStack.counters();
   const Counters& atServer = serverStack.counters();
 };
 
 TEST_CASE_FIXTURE(Resuming, "resume: a healthy stream only exchanges contacts, and then stays silent") {
-  auto [client, accepted] = connect(kWithTcp);
-  connect(kWithTcp);
-  CHECK(tcp.linksUp() == 1);
+  auto [client, accepted] = connect();
+  connect();
   const uint64_t sends = rdma.totals().sends;
   pass(1h);
-  CHECK((rdma.totals().sends == sends && tcp.pairs.totals().requests == 0));
+  CHECK(rdma.totals().sends == sends);
   CHECK((clientStack.deadline() == kNever && serverStack.deadline() == kNever));
   CHECK((client->info().moves == 0 && accepted->info().moves == 0));
 }
 
-TEST_CASE_FIXTURE(Resuming, "resume: either end's failure moves the stream to TCP within a second") {
-  auto [client, accepted] = connect(kWithTcp);
+TEST_CASE_FIXTURE(Resuming, "resume: either end's failure moves the stream to a second adapter in a second") {
+  addSecondAdapters();
+  auto [client, accepted] = connect();
   const Address local = client->localAddress();
   Program* sender = &client;
   Program* receiver = &accepted;
@@ -94,85 +92,48 @@ TEST_CASE_FIXTURE(Resuming, "resume: either end's failure moves the stream to TC
   SUBCASE("the server's") { std::swap(sender, receiver); }
   blockRdma(*sender);
   CHECK(until([&] { return receiver->read == 10'000; }) < 1s);
-  CHECK((atClient.movesToTcp == 1 && atServer.movesToTcp == 1));
+  pass(1min);
+  CHECK((atClient.movesToRdma == 1 && atServer.movesToRdma == 1));
   CHECK((client->localAddress() == local && server.programs.size() == 1));
 }
 
-TEST_CASE_FIXTURE(Resuming, "resume: a second adapter comes before TCP") {
-  clientRdma->addAddress(hostAt(1, 1));
-  serverRdma->addAddress(hostAt(1, 2));
-  auto [client, accepted] = connect(kWithTcp);
-  blockRdma(client);
-  CHECK(until([&read = accepted.read] { return read == 10'000; }) < 1s);
-  pass(1min);
-  CHECK((atClient.movesToRdma == 1 && atClient.movesToTcp == 0));
-}
-
-TEST_CASE_FIXTURE(Resuming, "resume: a server with no locked memory for a new path is met over TCP") {
-  auto [client, accepted] = connect(kWithTcp);
-  // Enough for the client's buffers and the server's first, but not for its others.
-  rdma.requestTap = [&](const QueuePair&, Bytes) {
-    rdma.conditions.failFrom = rdma.totals().fallibleCalls + 3 + kSmallBufferCount;
-    rdma.conditions.failThrough = UINT64_MAX;
-  };
-  rdma.breakPairs([](const Address&, const Address&) { return true; }, ETIMEDOUT);
-  client.write(10'000);
-  CHECK(until([&read = accepted.read] { return read == 10'000; }) < 1s);
-  CHECK((atClient.movesToTcp == 1 && atClient.sent[Mid::kResume] == 2));
-}
-
-TEST_CASE_FIXTURE(Resuming, "resume: a path that connects, but drops large packets, is not tried for ever") {
-  bool hasTcp = false;
-  SUBCASE("with TCP") { hasTcp = true; }
-  SUBCASE("without") {}
-  auto [client, accepted] = connect({.resumeTimeout = 7s, .resumeOverTcp = hasTcp});
-  rdma.tap = [&](const QueuePair&, Bytes message) { message.size() > 1500 ? rdma.cut(serverHost) : void(); };
-  rdma.requestTap = [&](const QueuePair&, Bytes) { rdma.mend(serverHost); };
-  client.write(10'000);
-  CHECK(until([&writer = client, &read = accepted.read] { return read == 10'000 || writer.closed(); }) < 8s);
-  CHECK(client->readError() == (hasTcp ? 0 : ETIMEDOUT));
-  rdma.tap = rdma.requestTap = nullptr;
-}
-
-TEST_CASE_FIXTURE(Resuming, "resume: TCP needs the leave of both ends") {
-  const bool clientAllows = [] {
-    SUBCASE("the client's alone") { return true; }
-    SUBCASE("the server's alone") { return false; }
-    return false;
-  }();
-  auto [client, accepted] = connect({.resumeOverTcp = clientAllows}, {.resumeOverTcp = !clientAllows});
+TEST_CASE_FIXTURE(Resuming, "resume: with one adapter, a stream waits for it to come back") {
+  auto [client, accepted] = connect();
   blockRdma(client);
   pass(30s);
-  CHECK((client->info().paused && tcp.links() == 0));
+  CHECK(client->info().paused);
   rdma.mend(serverHost);
   CHECK(until([&read = accepted.read] { return read == 10'000; }) < 1s);
   CHECK(atClient.movesToRdma == 1);
 }
 
-TEST_CASE_FIXTURE(Resuming, "resume: a stream returns to RDMA, later after each relapse") {
-  auto [client, accepted] = connect(kWithTcp);
-  for (const Time holdDown : {5s, 10s, 20s}) {
-    blockRdma(client);
-    pass(10s);
-    const uint64_t before = atClient.movesToRdma;
-    CHECK(atClient.movesToTcp == before + 1);
-    rdma.mend(serverHost);
-    const Time wait = until([&] { return atClient.movesToRdma > before; });
-    CHECK((wait >= holdDown && wait < holdDown + 3s));
-  }
-  CHECK(accepted.read == 30'000);
+// Version 0.2.0 offers a link over TCP by a port number, in bytes 10 and 11 of a contact.
+TEST_CASE_FIXTURE(Resuming, "resume: a released peer's offer of a standby link is ignored") {
+  addSecondAdapters();
+  int offers = 0;
+  rdma.tap = [&](const QueuePair&, Bytes message) {
+    if (decodeHeader(message).mid != Mid::kContact) return;
+    constexpr size_t kLinkPort = kHeaderSize + sizeof(Secret) + 10;
+    CHECK(load<uint16_t>(message, kLinkPort) == 0);
+    store<uint16_t>({const_cast<std::byte*>(message.data()), message.size()}, kLinkPort, 40'000);
+    offers++;
+  };
+  auto [client, accepted] = connect();
+  rdma.tap = nullptr;
+  REQUIRE(offers == 1);
+  blockRdma(accepted);
+  CHECK(until([&read = client.read] { return read == 10'000; }) < 1s);
+  CHECK(atServer.protocolErrors == 0);
 }
 
-TEST_CASE_FIXTURE(Resuming, "resume: a link that flaps leaves the stream on TCP") {
-  auto [client, accepted] = connect(kWithTcp);
-  blockRdma(client);
-  for (int flaps = 0; flaps < 20; flaps++) {
-    pass(4s);
-    rdma.mend(serverHost);
-    pass(3s);
-    rdma.cut(serverHost);
-  }
-  CHECK((atClient.movesToTcp == 1 && atClient.movesToRdma == 0 && accepted.read == 10'000));
+TEST_CASE_FIXTURE(Resuming, "resume: a path that connects, but drops large packets, is not tried for ever") {
+  auto [client, accepted] = connect({.resumeTimeout = 7s});
+  rdma.tap = [&](const QueuePair&, Bytes message) { message.size() > 1500 ? rdma.cut(serverHost) : void(); };
+  rdma.requestTap = [&](const QueuePair&, Bytes) { rdma.mend(serverHost); };
+  client.write(10'000);
+  CHECK(until([&writer = client, &read = accepted.read] { return read == 10'000 || writer.closed(); }) < 8s);
+  CHECK(client->readError() == ETIMEDOUT);
+  rdma.tap = rdma.requestTap = nullptr;
 }
 
 TEST_CASE_FIXTURE(Resuming, "resume: resumeTimeout ends a pause with the path's own error") {
@@ -185,17 +146,17 @@ TEST_CASE_FIXTURE(Resuming, "resume: resumeTimeout ends a pause with the path's 
 }
 
 TEST_CASE_FIXTURE(Resuming, "resume: with resumeTimeout 0 at either end, a failure is final at once") {
-  Settings ofClient = kWithTcp;
-  Settings ofServer = kWithTcp;
+  Settings ofClient;
+  Settings ofServer;
   SUBCASE("the client") { ofClient.resumeTimeout = {}; }
   SUBCASE("the server") { ofServer.resumeTimeout = {}; }
   auto [client, accepted] = connect(ofClient, ofServer);
   blockRdma(client);
-  CHECK((client->readError() == ETIMEDOUT && atClient.sent[Mid::kContact] == 0 && tcp.links() == 0));
+  CHECK((client->readError() == ETIMEDOUT && atClient.sent[Mid::kContact] == 0));
 }
 
 TEST_CASE_FIXTURE(Resuming, "resume: keep-alive ends an idle pause as it would on TCP") {
-  auto [client, accepted] = connect(kWithoutTcp);
+  auto [client, accepted] = connect();
   client->setKeepAlive(5s);
   rdma.cut(serverHost);
   const Time wait = until([&program = client] { return program.closed(); });
@@ -203,7 +164,7 @@ TEST_CASE_FIXTURE(Resuming, "resume: keep-alive ends an idle pause as it would o
 }
 
 TEST_CASE_FIXTURE(Resuming, "resume: a keep-alive that was answered ends no later pause") {
-  auto [client, accepted] = connect(kWithoutTcp);
+  auto [client, accepted] = connect();
   accepted->setKeepAlive(50s);
   pass(52s);
   rdma.cut(serverHost);
@@ -215,12 +176,13 @@ TEST_CASE_FIXTURE(Resuming, "resume: a keep-alive that was answered ends no late
 
 TEST_CASE_FIXTURE(Resuming,
                   "resume: a keep-alive that was answered does not end a stream that the peer moves") {
-  auto [client, accepted] = connect(kWithTcp);
+  addSecondAdapters();
+  auto [client, accepted] = connect();
   client->setKeepAlive(50s);
   pass(90s);
   blockRdma(accepted);
   pass(1s);
-  CHECK((client.read == 10'000 && atClient.movesToTcp == 1));
+  CHECK((client.read == 10'000 && atClient.movesToRdma == 1));
 }
 
 TEST_CASE_FIXTURE(Resuming, "resume: a paused writer is held to its send buffer") {
@@ -235,8 +197,8 @@ TEST_CASE_FIXTURE(Resuming, "resume: a paused writer is held to its send buffer"
 }
 
 TEST_CASE_FIXTURE(Resuming, "resume: a close during a pause still delivers, and an abort resets") {
-  auto [closer, ofCloser] = connect(kWithoutTcp);
-  auto [aborter, ofAborter] = connect(kWithoutTcp);
+  auto [closer, ofCloser] = connect();
+  auto [aborter, ofAborter] = connect();
   blockRdma(closer);
   blockRdma(aborter);
   closer.close();
@@ -251,43 +213,10 @@ TEST_CASE_FIXTURE(Resuming, "resume: a close during a pause still delivers, and 
 }
 
 TEST_CASE_FIXTURE(Resuming, "resume: a dead peer is no reason to wait") {
-  Settings settings = kWithTcp;
-  Time limit{};
-  SUBCASE("with a standby link") {}
-  SUBCASE("without one") {
-    settings = kWithoutTcp;
-    limit = 150ms;
-  }
-  auto [client, accepted] = connect(settings);
+  auto [client, accepted] = connect();
   serverRdma->die(Death::kDisconnected);
-  serverTcp->die(Death::kDisconnected);
-  CHECK(until([&program = client] { return program.closed(); }) <= limit);
+  CHECK(until([&program = client] { return program.closed(); }) <= 150ms);
   CHECK((client->readError() == ECONNRESET && atClient.resumeTimeouts == 0));
-}
-
-TEST_CASE_FIXTURE(Resuming, "resume: a firewall that resets the standby link harms no stream") {
-  auto [client, accepted] = connect(kWithTcp);
-  tcp.resetLinks();
-  CHECK(until([&] { return tcp.linksUp() == 1; }) < 2s);
-  blockRdma(client);
-  pass(1s);
-  CHECK((accepted.read == 10'000 && atClient.movesToTcp == 1));
-}
-
-TEST_CASE_FIXTURE(Resuming, "resume: a port that refuses the link is left in peace") {
-  tcp.serversListen = false;
-  connect(kWithTcp);
-  pass(10s);
-  CHECK((tcp.linksUp() == 0 && clientStack.deadline() == kNever));
-}
-
-TEST_CASE_FIXTURE(Resuming, "resume: a server stops expecting a link that never comes") {
-  tcp.serversListen = false;
-  connect(kWithTcp);
-  pass(29s);
-  CHECK(tcp.links() == 1);
-  pass(2s);
-  CHECK((tcp.links() == 0 && serverStack.deadline() == kNever));
 }
 
 TEST_CASE("resume: a signature holds for one secret, purpose, number and pair of addresses") {
@@ -335,7 +264,7 @@ struct Eavesdropper final : QueuePairEvents {
 };
 
 TEST_CASE_FIXTURE(Resuming, "resume: a replayed request is refused, even from the same address and port") {
-  auto [client, accepted] = connect(kWithoutTcp);
+  auto [client, accepted] = connect();
   Eavesdropper spy;
   DialOptions route;
   rdma.requestTap = [&](const QueuePair& sender, Bytes request) {

@@ -69,13 +69,12 @@ class Holder final : public Task, private join::JoinedStream::Owner {
 
   // What the background thread does, and what only a program that waits does. False if nothing is due.
   bool serve() {
-    const Joined::KernelWaits waits = joined_ ? joined_->kernelWaits() : Joined::KernelWaits{};
     if (invitation_ && invitation_->request) {
       const std::optional<Hello> hello = decodeHello(*invitation_->request);
       kernel_.isConnected() ? start(std::exchange(invitation_, nullptr), hello) : declineInvitation();
     } else if (pair_ != nullptr && pair_->controlHasNews()) {
       pair_->pollControl();
-    } else if ((waits.readable && kernel_.readable()) || (waits.writable && kernel_.writable())) {
+    } else if (joined_ && joined_->watchesKernel() && kernelHasChanged()) {
       wake();
     } else {
       return stack_.deadline() <= process_.run.now;
@@ -98,13 +97,20 @@ class Holder final : public Task, private join::JoinedStream::Owner {
   void dropStream() { joined_.reset(); }
 
   bool hasDivertedUnread() const { return joined_ && joined_->divertedUnread() > 0; }
-  bool owes() const { return joined_ && joined_->owed() > 0; }
+  bool owes() const { return joined_ && joined_->mustLinger(); }
   bool isHandingBack() const { return joined_ && joined_->state() == Joined::State::kLeaving; }
   bool hasBegunToLeave() const { return hasBegunToLeave_; }
   bool hasLeft() const { return joined_ && joined_->state() == Joined::State::kLeft; }
 
  private:
   enum class State : uint8_t { kPlain, kJoining, kJoined, kLeft, kGivenAway, kRelaying };
+
+  // As an edge-triggered watch would find.
+  bool kernelHasChanged() {
+    const std::tuple now{kernel_.readable(), kernel_.writable(), kernel_.received() + kernel_.unread(),
+                         kernel_.sent()};
+    return std::exchange(kernelSeen_, now) != now;
+  }
 
   bool diverts() const {
     return joined_ && state_ != State::kGivenAway && (state_ != State::kLeft || !joined_->allInKernel());
@@ -137,7 +143,7 @@ class Holder final : public Task, private join::JoinedStream::Owner {
       process_.count(std::exchange(hasJoined_, true) ? "rejoins" : "joins");
     }
     if (state_ <= State::kJoined && hasLeft()) state_ = State::kLeft;
-    if (closed_) return owes() && kernel_.unread() == 0 ? void() : finish();
+    if (closed_) return owes() ? void() : finish();
     if (leaving_) return isHandingBack() ? void() : finishLeaving();
     const bool declined = state_ == State::kJoining && joined_->state() == Joined::State::kDeclined;
     const bool over = state_ == State::kLeft || state_ == State::kGivenAway;
@@ -182,6 +188,7 @@ class Holder final : public Task, private join::JoinedStream::Owner {
   bool hasBegunToLeave_ = false;
   bool leaving_ = false;
   bool closed_ = false;
+  std::tuple<bool, bool, uint64_t, uint64_t> kernelSeen_;
 };
 
 }  // namespace sdp::testing::joining
