@@ -37,11 +37,11 @@ Failure ProcessEngine::startThread() {
 Fabric* ProcessEngine::openRdma(Failure& failure) {
   // Looking for the libraries and devices costs more than a connection.
   if (!rdma_ && steadyNow() >= lookForRdmaAt_) {
-    lookForRdmaAt_ = steadyNow() + kRdmaSearchInterval;
     Opened<Fabric> opened = verbs::openFabric(verbsCounters_);
     noRdma_ = opened.value ? startThread() : opened.failure;
     if (!noRdma_ && !links_.doorbells().watch(opened.value->descriptor(), *this))
       noRdma_ = systemFailure("epoll_ctl");
+    if (!isOutOfDescriptors(noRdma_.error)) lookForRdmaAt_ = steadyNow() + kRdmaSearchInterval;
     if (!noRdma_) {
       rdma_ = std::move(opened.value);
       stack_.setRegistry(resumption_.emplace(stack_, *rdma_, unguessable<Secret>()));
@@ -146,6 +146,7 @@ void ProcessEngine::trimIfDue(Time now) {
 }
 
 void ProcessEngine::runThread() {
+  isInside_ = true;
   for (;;) {
     int timeout = 0;
     int rdma = -1;

@@ -23,10 +23,13 @@ class ProcessEngine final : private Poller::Watcher {
   // Before it unlocks, it runs whatever has become due.
   class Lock {
    public:
-    explicit Lock(ProcessEngine& engine) : engine_(engine), lock_(engine.mutex_) {}
+    explicit Lock(ProcessEngine& engine) : engine_(engine), lock_(engine.mutex_) { isInside_ = true; }
     Lock(const Lock&) = delete;
     Lock& operator=(const Lock&) = delete;
-    ~Lock() { engine_.settle(); }
+    ~Lock() {
+      engine_.settle();
+      isInside_ = false;
+    }
 
     // Lets the background thread work until `done` says yes. That must not depend on the calling thread.
     template <typename Done>
@@ -49,6 +52,10 @@ class ProcessEngine final : private Poller::Watcher {
   explicit ProcessEngine(Budget& budget);
   // False, with errno set, if the process had too few descriptors left. It must then be destroyed.
   bool isOpen() const { return open_; }
+
+  // Whether the calling thread holds the lock. Our own calls can reach the hooks too: where Node's executable
+  // takes a function's address, as it does getsockname's, that is the function's address for every library.
+  static bool isInside() { return isInside_; }
 
   // Gives the kernel and the adapters what would otherwise be lost with the process. It takes the lock.
   void prepareForExit(Time longestWait);
@@ -88,6 +95,8 @@ class ProcessEngine final : private Poller::Watcher {
   void runThread();
   void trimIfDue(Time now);
   Time deadline() const { return std::min(stack_.deadline(), trimAt_); }
+
+  static inline constinit thread_local bool isInside_ = false;
 
   std::mutex mutex_;
   std::condition_variable changed_;

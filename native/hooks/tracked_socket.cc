@@ -65,6 +65,7 @@ void TrackedSocket::onFinished() {
 }
 
 void Access::lock(int fd) {
+  if (engine::ProcessEngine::isInside()) return;
   if (isForkedChild()) return void(refusedByParent_ = !takeFromParent(fd));
   lock_.emplace(sockets::Process::get()->engine());
   socket_ = table.find(fd);
