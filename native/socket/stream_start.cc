@@ -48,12 +48,12 @@ Stream::Start Stream::started(Failure failure, bool worthWaiting) {
 Stream::Start Stream::beforeConnect(const Dial& dial) {
   if (dial.route == Route::kShm) return offerOnShm(dial);
   if (dial.route == Route::kDirect) return dialDirectly(dial);
-  if (dial.needsSdp || profile_->fallbackDelayRaised) {
-    statePurpose(socket(), Purpose::kAwaitsSdp);
-    return started({}, true);
-  }
-  // Only a server whose key has been fetched is known to have sdp-net.
-  return started({}, process_.rdma().destination(dial.place.address)->key(engine::steadyNow()).has_value());
+  // Only a server that has given a key is known to have sdp-net.
+  const bool isKnown =
+      process_.rdma().destination(dial.place.address)->lastKey && profile_->fallbackDelay > Time::zero();
+  const bool waits = dial.needsSdp || profile_->fallbackDelayRaised || isKnown;
+  if (waits) statePurpose(socket(), Purpose::kAwaitsSdp);
+  return started({}, waits);
 }
 
 Failure Stream::afterConnect(const Dial& dial) {

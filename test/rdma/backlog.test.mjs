@@ -1,6 +1,8 @@
+// The backlog of a direct dial. Any other connection has the kernel's.
 import {
   CM,
   complete,
+  DIRECT,
   dropRdma,
   ECHO,
   eventually,
@@ -9,7 +11,6 @@ import {
   KiB,
   meter,
   outcome,
-  RDMA,
   tally,
   test,
 } from './support/index.mjs';
@@ -31,7 +32,7 @@ test('256 simultaneous connects all succeed, each with its first request', { tim
   port,
   network: _,
 }) => {
-  const sdp = { ...RDMA, cmResponseTimeout: 24, cmAcceptTimeout: 24 };
+  const sdp = { ...DIRECT, cmResponseTimeout: 24, cmAcceptTimeout: 24 };
   const listener = await A.listen({ port, sdp, behaviour: ECHO });
   const [a0, b0] = await Promise.all([a, b].map(requests));
   const group = await B.connectMany(256, { host: A.address, port, sdp });
@@ -60,7 +61,7 @@ test.for([
     const listener = await A.listen({
       port,
       backlog,
-      sdp: { ...RDMA, cmAcceptTimeout: 24 },
+      sdp: { ...DIRECT, cmAcceptTimeout: 24 },
       behaviour: ECHO,
     });
     const risen = await meter(A);
@@ -68,7 +69,7 @@ test.for([
     const group = await B.connectMany(6, {
       host: A.address,
       port,
-      sdp: { ...RDMA, cmResponseTimeout: 18, maxCmRetries: 100 },
+      sdp: { ...DIRECT, cmResponseTimeout: 18, maxCmRetries: 100 },
     });
     await eventually(async () => (await risen()).backlogRefusals).toBeGreaterThanOrEqual(3);
     await eventually(A.stats).toMatchObject({ connections: 3 });
@@ -84,10 +85,11 @@ test('a flood at a stalled server goes to TCP, and the server is not remembered 
   B,
   port,
 }) => {
-  const listener = await A.listen({ port, backlog: 128, behaviour: ECHO });
+  const sdp = { directDial: true };
+  const listener = await A.listen({ port, backlog: 128, sdp, behaviour: ECHO });
   const before = await A.resources();
   const thaw = await freeze(a, A);
-  const group = await B.connectMany(100, { host: A.address, port });
+  const group = await B.connectMany(100, { host: A.address, port, sdp });
   expect(tally(await group.ready(), outcome)).toEqual({ SDP_TIMEOUT: 100 });
   thaw();
   expect(await group.finish(100)).toMatchObject(Array(100).fill(complete(100)));
@@ -97,6 +99,6 @@ test('a flood at a stalled server goes to TCP, and the server is not remembered 
   // No abandoned attempt was shown to the program.
   expect(tally(await listener.ends(), ({ transport }) => transport)).toEqual({ tcp: 100 });
 
-  const next = await B.connect({ host: A.address, port, sdp: { fallbackDelay: 60_000 } });
+  const next = await B.connect({ host: A.address, port, sdp: { ...sdp, fallbackDelay: 60_000 } });
   expect(await next.ready()).toMatchObject({ transport: 'rdma' });
 });

@@ -7,7 +7,7 @@ const BYTES = 4 << 20;
 
 async function product({ net, require, send }, role, host, port, bytes) {
   const { once } = require('node:events');
-  const options = { allowHalfOpen: true, sdp: { transports: ['rdma'], rnrRetryCount: 0 } };
+  const options = { allowHalfOpen: true, sdp: { transports: ['rdma'], directDial: true, rnrRetryCount: 0 } };
   let socket;
   if (role === 'server') {
     const server = net.createServer(options).listen(port, host, () => send('listening'));

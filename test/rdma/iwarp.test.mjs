@@ -5,19 +5,19 @@ import { skipUnlessCI } from '../support/guests/index.mjs';
 import {
   test as base,
   complete,
+  DIRECT,
   ECHO,
   eventually,
   exchange,
   expect,
   freeze,
   KiB,
-  link,
+  linkDirectly,
   MiB,
   meter,
   nextPort,
   outcome,
   PATIENT,
-  RDMA,
   startProgram,
   tally,
   visit,
@@ -84,11 +84,11 @@ test('with default options a plain server sees one connection, and no stray byte
   expect(await listener.ends()).toMatchObject([complete(5000), complete(5000)]);
 });
 
-test('where both ends ask for RDMA they get it, with the addresses of TCP', async ({ A, B, port }) => {
-  const listener = await A.listen({ port, sdp: RDMA });
+test('where both ends dial directly they get it, with the addresses of TCP', async ({ A, B, port }) => {
+  const listener = await A.listen({ port, sdp: DIRECT });
   expect((await listener.state()).transports).toEqual(['rdma']);
   for (const address of ['address', 'address6']) {
-    const [client, server] = await visit(B, listener, { host: A[address], sdp: RDMA });
+    const [client, server] = await visit(B, listener, { host: A[address], sdp: DIRECT });
     expect([client.transport, server.transport]).toEqual(['rdma', 'rdma']);
     expect(client).toMatchObject({ local: { address: B[address] }, remote: { address: A[address], port } });
     expect(server.remote.port).toBe(client.local.port);
@@ -98,14 +98,14 @@ test('where both ends ask for RDMA they get it, with the addresses of TCP', asyn
   });
 
   await listener.close();
-  const { error } = await (await B.connect({ host: A.address, port, sdp: RDMA })).closed();
+  const { error } = await (await B.connect({ host: A.address, port, sdp: DIRECT })).closed();
   expect(error).toMatchObject({ code: 'ECONNREFUSED', fallbackReason: { code: 'SDP_NO_LISTENER' } });
-  await visit(B, await A.listen({ port, sdp: RDMA }), { host: A.address, sdp: RDMA });
+  await visit(B, await A.listen({ port, sdp: DIRECT }), { host: A.address, sdp: DIRECT });
 });
 
 test('16 MiB crosses each way at once, in buffers that grow, and without zero copy', async ({ A, B }) => {
   const risen = await meter(A);
-  const ends = await link(A, B, { sdp: { zeroCopyThreshold: 64 * KiB } });
+  const ends = await linkDirectly(A, B, { sdp: { zeroCopyThreshold: 64 * KiB } });
   await exchange(ends, 16 * MiB, { sizes: [1, 700, 2049, 70_000, 2 * MiB] });
   const { resizesGranted, sent } = await risen();
   expect(resizesGranted).toBeGreaterThan(0);
@@ -113,7 +113,7 @@ test('16 MiB crosses each way at once, in buffers that grow, and without zero co
 });
 
 test('the server may speak first, and a half-closed connection carries on', async ({ A, B }) => {
-  const { client, server } = await link(A, B);
+  const { client, server } = await linkDirectly(A, B);
   await server.send(100, { end: true });
   await eventually(client.state).toMatchObject({ received: 100, sdp: { state: 'receivedEnd' } });
   await client.send(MiB, { end: true });
@@ -122,17 +122,17 @@ test('the server may speak first, and a half-closed connection carries on', asyn
 });
 
 test('64 connections at once get through a small backlog', async ({ A, B, port }) => {
-  await A.listen({ port, backlog: 8, sdp: RDMA, behaviour: ECHO });
-  const group = await B.connectMany(64, { host: A.address, port, sdp: RDMA });
+  await A.listen({ port, backlog: 8, sdp: DIRECT, behaviour: ECHO });
+  const group = await B.connectMany(64, { host: A.address, port, sdp: DIRECT });
   expect(tally(await group.ready(), outcome)).toEqual({ rdma: 64 });
   expect(await group.finish(10_000)).toMatchObject(Array(64).fill(complete(10_000)));
 });
 
 // A send completes while its bytes still wait in the sender's TCP, and closing that early would lose them.
-test('on a slow link, nothing in flight is lost at a close or an exit', async ({ b, A, B, port }) => {
+test('on a slow linkDirectly, nothing in flight is lost at a close or an exit', async ({ b, A, B, port }) => {
   const BYTES = 200_000;
-  const listener = await A.listen({ port, sdp: RDMA });
-  const options = { host: A.address, port, sdp: RDMA };
+  const listener = await A.listen({ port, sdp: DIRECT });
+  const options = { host: A.address, port, sdp: DIRECT };
   const leaving = startProgram(b);
   await leaving.configure({ exitLinger: 60_000 });
   const send = ({ program }, options, bytes, exits) => {
@@ -154,10 +154,10 @@ test('on a slow link, nothing in flight is lost at a close or an exit', async ({
 });
 
 test('a reset, and a peer killed in mid-stream, give ECONNRESET', async ({ b, A, B }) => {
-  const reset = await link(A, B);
+  const reset = await linkDirectly(A, B);
   await reset.client.call('resetAndDestroy');
   const victim = startProgram(b);
-  const killed = await link(A, victim);
+  const killed = await linkDirectly(A, victim);
   for (const end of [killed.client, killed.server]) await end.send(2 ** 40);
   await killed.server.received(256 * KiB);
   victim.process.kill('SIGKILL');
@@ -171,7 +171,7 @@ test('a reset, and a peer killed in mid-stream, give ECONNRESET', async ({ b, A,
 });
 
 test('keep-alive leaves a live peer alone', async ({ A, B }) => {
-  const ends = await link(A, B);
+  const ends = await linkDirectly(A, B);
   const risen = await meter(B);
   await ends.client.call('setKeepAlive', true, 1000);
   await eventually(async () => (await risen()).verbs.completions).toBeGreaterThanOrEqual(2);
@@ -181,7 +181,7 @@ test('keep-alive leaves a live peer alone', async ({ A, B }) => {
 // It must not answer: siw in Linux 6.12 crashes on a reply that isn't iWARP.
 test('a server that hangs up is dialled five times before it counts as a refusal', async ({ A, B, port }) => {
   const listener = await A.listen({ port, plain: true });
-  const client = await B.connect({ host: A.address, port, sdp: { ...RDMA, cmResponseTimeout: 24 } });
+  const client = await B.connect({ host: A.address, port, sdp: { ...DIRECT, cmResponseTimeout: 24 } });
   for (let i = 0; i < 5; i++) {
     const server = await listener.accept();
     await server.received(1);
@@ -199,10 +199,10 @@ test('a connect that hangs in the kernel holds up neither the loop, nor a worker
 }) => {
   const restore = await dropTcp(a, port);
   const program = startProgram(b);
-  const options = { host: A.address, port, sdp: { ...RDMA, cmResponseTimeout: 31 } };
+  const options = { host: A.address, port, sdp: { ...DIRECT, cmResponseTimeout: 31 } };
   const stuck = await program.connect(options);
   await eventually(connecting(b, port)).not.toBe('');
-  await exchange(await link(A, program), 100_000);
+  await exchange(await linkDirectly(A, program), 100_000);
   await stuck.call('destroy');
   await stuck.closed();
 
@@ -237,10 +237,10 @@ test('a port mapper that hangs holds up no loop, and the listener comes up after
   const mapper = a.spawn('exec iwpmd --systemd');
   await eventually(() => a.run('ss -Huln sport = 3935')).not.toBe('');
   const thaw = await freeze(a, { process: mapper });
-  const listener = await A.listen({ port, host: A.address, sdp: RDMA });
+  const listener = await A.listen({ port, host: A.address, sdp: DIRECT });
   expect((await listener.state()).transports).toEqual([]);
   thaw();
   await eventually(async () => (await listener.state()).transports).toEqual(['rdma']);
-  await visit(A, listener, { host: A.address, sdp: RDMA });
+  await visit(A, listener, { host: A.address, sdp: DIRECT });
   await listener.close();
 });

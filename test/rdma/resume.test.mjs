@@ -1,43 +1,20 @@
-// A stream outlives its path. slow-resume.mjs has the longer outages, and the other combinations.
+// A stream that was dialled directly outlives its path too, though it has no TCP connection to go on over.
 import {
   dropRdma,
   eventually,
   exchange,
   expect,
   link,
-  MiB,
   meter,
   NO_RESUME,
-  nextPort,
   startProgram,
   testWithMoves as test,
 } from './support/index.mjs';
-import { addDevice, deleteDevice } from './support/outages.mjs';
-import {
-  ANY_MOVES,
-  expectMoved,
-  expectWhole,
-  linkWith,
-  standbyLinks,
-  startAfresh,
-  startFleet,
-  stateOf,
-  WITH_TCP,
-  WITHOUT_TCP,
-} from './support/resume.mjs';
-
-test('with RoCE blocked, 50 streams move to TCP, and later back', async ({ a, A, B, network: _ }) => {
-  const fleet = await startFleet(A, B, WITH_TCP);
-  const blocked = await dropRdma(a);
-  await expectMoved(fleet, 'tcp');
-  await blocked.stop();
-  await expectMoved(fleet, 'rdma');
-  await expectWhole(fleet);
-});
+import { expectMoved, expectWhole, MORTAL, startAfresh, startFleet, stateOf } from './support/resume.mjs';
 
 test('50 streams move to a second adapter, and on when that is deleted', async ({ a, b, network }) => {
   const [A, B] = await startAfresh({ a, b, network }, [a, b]);
-  const fleet = await startFleet(A, B, WITHOUT_TCP);
+  const fleet = await startFleet(A, B, MORTAL);
   await network.setCable(false);
   await expectMoved(fleet, 'rdma');
   await network.setCable(true);
@@ -46,72 +23,13 @@ test('50 streams move to a second adapter, and on when that is deleted', async (
   await expectWhole(fleet);
 });
 
-test("50 streams wait while the server's device is deleted and added again", async ({ a, b, network }) => {
-  const [A, B] = await startAfresh({ a, b, network }, [a]);
-  const fleet = await startFleet(A, B, WITHOUT_TCP);
-  await deleteDevice(a);
-  await eventually(() => fleet.both('summary')).toEqual([{ paused: 50 }, { paused: 50 }]);
-  await addDevice(a);
-  await expectMoved(fleet, 'rdma');
-  await expectWhole(fleet);
-});
-
-test('a move is told of, keeps the port, and needs neither the listener nor the event loop', async ({
-  a,
-  b,
-  A,
-  B,
-  network: _,
-}) => {
-  const ends = await linkWith(a, A, B, WITH_TCP);
-  const { listener, client, server } = ends;
-  const { local, remote } = await client.state();
-  await listener.close();
-  await B.evaluate(({ require, program }) => {
-    const channels = require('node:diagnostics_channel');
-    program.told = new Promise((resolve) => {
-      channels.subscribe('sdp-net:transportchange', function tell({ socket, ...change }) {
-        channels.unsubscribe('sdp-net:transportchange', tell);
-        resolve({ ...change, port: socket.localPort, transport: socket.transport });
-      });
-    });
-  });
-  const meters = await Promise.all([A, B].map(meter));
-  await dropRdma(a);
-  await client.send(100_000);
-  const blockUntilMoved = ({ net, require }) => {
-    const before = net.stats().movesToTcp;
-    const deadline = Date.now() + 60_000;
-    const { blockFor } = require('../../support/block.cjs');
-    // Calls are rare, since each one keeps the background thread away for a moment.
-    while (net.stats().movesToTcp === before && Date.now() < deadline) blockFor(500);
-    return net.stats().movesToTcp - before;
-  };
-  expect(await Promise.all([A, B].map((program) => program.evaluate(blockUntilMoved)))).toEqual([1, 1]);
-
-  expect(await server.received(100_000)).toMatchObject({ sdp: { transport: 'tcp', moves: 1 } });
-  const change = { from: 'rdma', to: 'tcp', port: local.port, transport: 'tcp' };
-  expect(await B.evaluate(({ program }) => program.told)).toEqual(change);
-  for (const risen of meters)
-    expect(await risen()).toMatchObject({ movesToTcp: 1, movesToRdma: 0, established: { tcp: 0 } });
-  expect(await B.evaluate(({ net }) => net.connections())).toMatchObject([
-    { transport: 'tcp', localPort: local.port, remotePort: remote.port, sdp: { moves: 1 } },
-  ]);
-  const shown = await b.run([process.execPath, 'dist/cli/main.js', 'stat', '--timeout', 30]);
-  expect(shown).toMatch(new RegExp(`tcp +established +\\S+:${local.port} .* 1\\n`));
-  expect(shown).toMatch(/^Moves: \d+ to rdma, [1-9]\d* to tcp/m);
-  await expect(B.listen({ plain: true, port: local.port })).rejects.toMatchObject({ code: 'EADDRINUSE' });
-  await exchange(ends, MiB, { moves: ['rdma>tcp'] });
-  expect(await listener.state()).toMatchObject({ accepted: 1 });
-});
-
 test('in a pause, timeouts, keep-alive and destroy() work, and resumeTimeout ends it', async ({
   a,
   A,
   B,
   network: _,
 }) => {
-  const open = (sdp, options) => link(A, B, { sdp: { ...WITHOUT_TCP, ...sdp }, ...options });
+  const open = (sdp, options) => link(A, B, { sdp: { ...MORTAL, ...sdp }, ...options });
   const [never, refused, brief] = [
     await open(NO_RESUME),
     await open({}, { server: { sdp: NO_RESUME } }),
@@ -144,46 +62,15 @@ test('in a pause, timeouts, keep-alive and destroy() work, and resumeTimeout end
   expect(await destroyed.server.closed()).toMatchObject({ error: { code: 'ECONNRESET' }, received: 0 });
 });
 
-test('a killed server resets its streams on TCP and in a pause, and its successor gets no byte', async ({
-  a,
-  B,
-  network: _,
-}) => {
+test('a server that is killed in a pause resets its stream', async ({ a, B, network: _ }) => {
   const victim = startProgram(a);
-  const [onTcp, paused] = [
-    await linkWith(a, victim, B, WITH_TCP),
-    await link(victim, B, { sdp: WITHOUT_TCP }),
-  ];
+  const { client } = await link(victim, B, { sdp: MORTAL });
   const blocked = await dropRdma(a);
-  for (const { client } of [onTcp, paused]) await client.send(1000);
-  await onTcp.client.moved();
-  await eventually(stateOf(paused.client)).toBe('paused');
+  await client.send(1000);
+  await eventually(stateOf(client)).toBe('paused');
   victim.process.kill('SIGKILL');
-  // Well within resumeTimeout, which would give ETIMEDOUT.
-  expect(await onTcp.client.closed()).toMatchObject({ error: { code: 'ECONNRESET' } });
-  const A = startProgram(a, { keep: 'resident' });
-  const successors = await Promise.all([onTcp, paused].map(({ port }) => A.listen({ plain: true, port })));
+  await victim.process.exit();
   await blocked.stop();
-  expect(await paused.client.closed()).toMatchObject({ error: { code: 'ECONNRESET' } });
-  for (const successor of successors) expect(await successor.state()).toMatchObject({ accepted: 0 });
-  await A.reset();
-});
-
-test("streams stay with their cluster's workers, whose programs see no link", async ({
-  a,
-  B,
-  network: _,
-}) => {
-  const port = nextPort();
-  const primary = a.node('test/rdma/support/echo-cluster.cjs', { args: [port, 'rr'] });
-  await primary.next();
-  const group = await B.connectInTurn(6, { host: a.address, port, sdp: WITH_TCP });
-  await standbyLinks(a, 2);
-  await dropRdma(a);
-  for (const state of await group.finish(100_000))
-    expect(state).toMatchObject({ transport: 'rdma', received: 100_000, intact: true, moves: ANY_MOVES });
-  primary.send('report');
-  const seen = await primary.next();
-  expect(seen.flat()).toEqual(Array(6).fill('rdma>tcp'));
-  expect(seen.map((each) => each.length > 0)).toEqual([true, true]);
+  // Well within resumeTimeout, which would give ETIMEDOUT.
+  expect(await client.closed()).toMatchObject({ error: { code: 'ECONNRESET' } });
 });

@@ -1,5 +1,15 @@
-// The connection manager's timeouts and retries, and what reaches the queue pair.
-import { CM, dropRdma, eventually, exchange, expect, link, meter, RDMA, test } from './support/index.mjs';
+// A direct dial's timeouts and retries, and what reaches the queue pair.
+import {
+  CM,
+  DIRECT,
+  dropRdma,
+  eventually,
+  exchange,
+  expect,
+  linkDirectly,
+  meter,
+  test,
+} from './support/index.mjs';
 
 const attemptMs = (exponent) => Math.max(1, 0.004096 * 2 ** exponent);
 
@@ -15,10 +25,10 @@ test('a silent peer gives ETIMEDOUT after all the attempts', async ({ a, A, B, p
     expect(took).toBeLessThan((retries + 1) * attemptMs(exponent) + 4000);
   }
 
-  await expectTimeout({ ...RDMA, cmResponseTimeout: 0, maxCmRetries: 4 }, 0, 4);
+  await expectTimeout({ ...DIRECT, cmResponseTimeout: 0, maxCmRetries: 4 }, 0, 4);
   const before = await silence.count();
   await B.configure({ cmResponseTimeout: 18, maxCmRetries: 1 });
-  await expectTimeout(RDMA, 18, 1);
+  await expectTimeout(DIRECT, 18, 1);
   expect((await silence.count()) - before).toBe(2);
 });
 
@@ -27,7 +37,7 @@ test.for(['request', 'reply'])(
   async (kind, { a, b, A, B, network: _ }) => {
     const loss = await dropRdma(kind === 'request' ? a : b, `${CM[kind]} numgen inc mod 1000 lt 2`);
     const risen = await meter(B);
-    const ends = await link(A, B, { sdp: { cmResponseTimeout: 17, maxCmRetries: 100 } });
+    const ends = await linkDirectly(A, B, { sdp: { cmResponseTimeout: 17, maxCmRetries: 100 } });
     expect(await loss.count()).toBe(2);
     expect((await risen()).connectRetries).toBeGreaterThanOrEqual(2);
     expect((await ends.client.state()).sdp).toMatchObject({ cmResponseTimeout: 17, maxCmRetries: 100 });
@@ -38,10 +48,10 @@ test.for(['request', 'reply'])(
 );
 
 test('cmAcceptTimeout ends a half-made accept', async ({ b, A, B, port, network: _ }) => {
-  const listener = await A.listen({ port, sdp: { ...RDMA, cmAcceptTimeout: 16 } });
+  const listener = await A.listen({ port, sdp: { ...DIRECT, cmAcceptTimeout: 16 } });
   const risen = await meter(A);
   await dropRdma(b);
-  await B.connect({ host: A.address, port, sdp: { ...RDMA, cmResponseTimeout: 24 } });
+  await B.connect({ host: A.address, port, sdp: { ...DIRECT, cmResponseTimeout: 24 } });
   await eventually(async () => (await risen()).verbs.receives).toBeGreaterThan(0);
   // Sooner than the default would.
   await eventually(async () => (await risen()).acceptTimeouts, 3500).toBeGreaterThan(0);
@@ -53,7 +63,7 @@ const infoOf = ({ client, server }) =>
   Promise.all([client, server].map(async (end) => (await end.state()).sdp));
 
 test('ackTimeout, retryCount, rnrRetryCount and tos reach the queue pairs', async ({ A, B }) => {
-  const ends = await link(A, B, {
+  const ends = await linkDirectly(A, B, {
     client: { sdp: { ackTimeout: 19, retryCount: 5, rnrRetryCount: 2, tos: 0x68 } },
     server: { sdp: { ackTimeout: 20, retryCount: 1, rnrRetryCount: 4 } },
   });
@@ -104,7 +114,11 @@ test.for([
 ])('read depths %j and %j meet at %j', async ([client, server, agreed], { A, B }) => {
   const depths = ([responderResources, initiatorDepth]) => ({ responderResources, initiatorDepth });
   const sdp = { zeroCopyThreshold: 10_000 };
-  const ends = await link(A, B, { sdp, client: { sdp: depths(client) }, server: { sdp: depths(server) } });
+  const ends = await linkDirectly(A, B, {
+    sdp,
+    client: { sdp: depths(client) },
+    server: { sdp: depths(server) },
+  });
   expect(await infoOf(ends)).toMatchObject([depths(agreed), depths(agreed.toReversed())]);
 
   // With a depth of 0 the bytes are copied instead.
@@ -116,7 +130,7 @@ test.for([
 
 test("by default the read depths are within the device's", async ({ A, B }) => {
   const [device] = await B.devices();
-  const [info] = await infoOf(await link(A, B));
+  const [info] = await infoOf(await linkDirectly(A, B));
   expect(info.responderResources).toSatisfy((depth) => depth > 0 && depth <= device.maxResponderResources);
   expect(info.initiatorDepth).toSatisfy((depth) => depth > 0 && depth <= device.maxInitiatorDepth);
 });

@@ -197,7 +197,9 @@ export class Attempt implements Holder {
     if (this.route === Route.Direct) markDirect(this.tcp);
     if (join) join.socket = socket;
     onEstablished(socket, join?.transport ?? (port === NO_PORT ? 'ipc' : 'tcp'), join, why);
-    if (why && this.settings.options.warnOnFallback) {
+    // The first connection to another host waits for nothing, and usually joins.
+    const isKnown = this.route !== Route.Rdma || this.mustWait || !join?.mayStillJoin;
+    if (why && isKnown && this.settings.options.warnOnFallback) {
       if (path) warnOfPath(path, why);
       else warnOfClient(address, port, why);
     }

@@ -209,7 +209,9 @@ export class Listener implements JoinListener {
     if (join) join.socket = socket;
     const why = join ? join.reason : this.whyNoJoin();
     onEstablished(socket, join?.transport ?? (this.isOnPath ? 'ipc' : 'tcp'), join, why);
-    if (why && this.settings.options.warnOnFallback && !this.isOnPath) warnOfAccepted(socket, why);
+    // An offer from another host may come after the accept, and its outcome is then warned of.
+    const isKnown = !join?.mayStillJoin || join.isUnanswered;
+    if (why && isKnown && this.settings.options.warnOnFallback && !this.isOnPath) warnOfAccepted(socket, why);
   }
 
   private whyNoJoin(): FallbackReason | undefined {

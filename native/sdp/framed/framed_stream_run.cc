@@ -143,6 +143,11 @@ Time FramedStream::run(Time now) {
   choosePath();
   if (receiver_.frames().hasMore()) owner_.onWorkDue();
   if (sendsFrames() && !leave_.frozen()) also(sender_.run(now));
+  if (Path* silent = sender_.pathIsSilent() ? sender_.path() : nullptr) {
+    pathFailure_ = {Cause::kTimeout, ETIMEDOUT};
+    leavePath(nullptr);
+    silent->retire();
+  }
   if (leave_.sentLastFrame()) {
     context_.tcp.setResetOnClose(!frames_.flush());
     if (frames_.queued() == 0 && sender_.ended() && !context_.tcp.isShutDown()) context_.tcp.shutDown();

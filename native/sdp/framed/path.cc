@@ -6,6 +6,7 @@ namespace {
 // An accept that nobody commits to is dropped. The dialler has then lost only a path, and sends its bytes
 // again.
 constexpr Time kCommitTimeout = std::chrono::seconds(30);
+constexpr Time kShortestSilence = std::chrono::seconds(4);
 // Each is followed by payload, which needs a buffer, so an honest peer stays far below this.
 constexpr size_t kMostSeeks = 4 * kMaxPostedReceives;
 
@@ -102,13 +103,27 @@ bool Path::seek(uint64_t offset) {
 size_t Path::send(Gather& bytes) {
   const size_t count = connection_.send(bytes);
   sentTo_ += count;
+  sent_ += count;
   return count;
 }
 
 size_t Path::lend(Bytes bytes) {
   const size_t count = connection_.write(bytes, SendHalf::Source::kStable);
   sentTo_ += count;
+  sent_ += count;
   return count;
+}
+
+bool Path::isSilent(Time now) {
+  uint64_t progress = sent_ + connection_.recvHalf().received();
+  for (const Bytes piece : connection_.unconfirmed()) progress -= piece.size();
+  if (std::exchange(progress_, progress) != progress) silentSince_ = kNever;
+  silentSince_ = connection_.drained() ? kNever : std::min(silentSince_, now);
+  if (silentSince_ == kNever) return false;
+  const Tuning tuning = connection_.tuning();
+  const std::chrono::nanoseconds perTry(int64_t{4096} << tuning.ackTimeout);
+  return tuning.ackTimeout != 0 &&
+         now - silentSince_ > std::max<std::chrono::nanoseconds>(8 * perTry, kShortestSilence);
 }
 
 // How many unread bytes follow nextRead_ without a break.

@@ -57,6 +57,11 @@ class Path final : private Connection::Owner {
   size_t send(Gather& bytes);
   // The same, but the peer may read the bytes in place, and later calls then return their count.
   size_t lend(Bytes bytes);
+  // Whether the peer's adapter has left a send unacknowledged for longer than the queue pair's retries should
+  // last. Soft-RoCE takes the highest retry count for endless, and so would never say so itself. Call it now
+  // and then for as long as awaitsAcknowledgement().
+  bool isSilent(Time now);
+  bool awaitsAcknowledgement() const { return silentSince_ != kNever; }
   bool lending() const { return connection_.sendHalf().lending(); }
 
   // Receiving. Takes bytes from `offset` on, if it has the one at `offset`. Earlier ones are dropped.
@@ -93,6 +98,9 @@ class Path final : private Connection::Owner {
   uint64_t nextRead_ = 0;  // the stream's offset of the oldest unread byte
   uint64_t stretchStart_ = 0;
   uint64_t sentTo_ = 0;
+  uint64_t sent_ = 0;      // in all stretches
+  uint64_t progress_ = 0;  // the bytes acknowledged and received, as of silentSince_
+  Time silentSince_ = kNever;
   Connection::State lastState_ = Connection::State::kDialing;
   uint32_t lastResizes_ = 0;
   bool dialled_ = false;

@@ -16,7 +16,7 @@ void Sender::setPath(Path* path) {
   spill();
   path_ = path;
   advertised_ = nullptr;
-  endSent_ = disConnSent_ = false;
+  endSent_ = disConnSent_ = pathIsSilent_ = false;
   active_ = true;
   if (path == nullptr) return;
   quietTicks_ = 0;
@@ -183,8 +183,6 @@ void Sender::tick() {
   if (path_ != nullptr && safeTo_ < offset_) {
     if (quietTicks_ >= kTicksUntilStalled) spill();
     if (tcpStalled() && !disConnSent_) catchUp();
-    // Most sends ask for no completion. This asks for one, unless a busy writer soon will.
-    if (!active_) path_->connection().drained();
   }
   if (!active_ && !atRisk()) context_.tcp.setResetOnClose(false);
 }
@@ -198,11 +196,14 @@ Time Sender::run(Time now) {
       frames_.send(Frame::Type::kKeepAlive);
       keptAliveAt_ = now;
     }
+    // Most sends ask for no completion. This asks for one too.
+    pathIsSilent_ = path_ != nullptr && path_->isSilent(now);
     tick();
     const bool owesEnd = ended_ && !endConfirmed_ && !context_.tcp.isShutDown();
-    // A stalled path has its own timers, and TCP alone needs none.
+    // TCP alone needs no timer.
     const bool pending =
-        frames_.queued() > 0 || (path_ != nullptr && (safeTo_ < offset_ || waiting_ || owesEnd));
+        frames_.queued() > 0 ||
+        (path_ != nullptr && (safeTo_ < offset_ || waiting_ || owesEnd || path_->awaitsAcknowledgement()));
     const Time interval = quietTicks_ >= kTicksUntilSlow ? kSlowTick : kTick;
     tickAt_ = (std::exchange(active_, false) || pending) && !context_.failed ? now + interval : kNever;
   }

@@ -19,6 +19,7 @@ class Sender {
   // The path may be null. What the old one has not delivered goes to TCP.
   void setPath(Path* path);
   Path* path() const { return path_; }
+  bool pathIsSilent() const { return pathIsSilent_; }
   uint64_t offset() const { return offset_; }
 
   // As send(2), but for errors, which are in the Context.
@@ -78,6 +79,7 @@ class Sender {
   bool endSent_ = false;  // these two on this path
   bool disConnSent_ = false;
   bool endConfirmed_ = false;
+  bool pathIsSilent_ = false;
 };
 
 }  // namespace sdp::framed

@@ -13,7 +13,7 @@ namespace sdp::sockets {
 enum class Purpose : uint16_t {
   kOrdinary = 0,
   kFetchesKey = 619,
-  kAwaitsSdp = 1239,  // its client does not allow TCP, or has raised fallbackDelay
+  kAwaitsSdp = 1239,  // its client waits for the join, so the server should too
 };
 void statePurpose(int socket, Purpose purpose);
 Purpose purposeOf(int socket);

@@ -90,6 +90,14 @@ class End {
     return this.#until(() => !this.socket.connecting && !this.socket.destroyed);
   }
 
+  /** From then on it counts as having begun on RDMA. */
+  async joined() {
+    await this.#until(() => this.beneath.transport === 'rdma');
+    this.moves.length = 0;
+    this.#noteConnection();
+    return this.state();
+  }
+
   received(bytes) {
     return this.#until(() => this.#facts.received >= bytes);
   }

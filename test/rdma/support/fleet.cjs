@@ -73,6 +73,7 @@ class Fleet {
     // So that no stream's bytes pass for another's.
     const shift = this.role === 'client' ? socket.localPort : socket.remotePort;
     const end = new End(kind.tls ? await secure(socket, this.role) : socket, { shift, beneath: socket });
+    await end.joined();
     if (kind.ends === this.role) socket.end();
     this.#members.push({ end, kind, socket, id: `${name} ${shift}` });
   }

@@ -11,7 +11,9 @@ export const KiB = 1024;
 export const MiB = 1024 * KiB;
 /** No fallback, and a fault in the credits breaks the queue pair at once. */
 export const RDMA = { transports: ['rdma'], rnrRetryCount: 0 };
-/** For a test of the error that a failed path gives. */
+/** The same by SDP's own dial, with no TCP connection. */
+export const DIRECT = { ...RDMA, directDial: true };
+/** For a test of the error that a direct dial's failed path gives. */
 export const NO_RESUME = { resumeTimeout: 0 };
 /** Where fallbackDelay is not the subject: an emulated host can take longer than the default. */
 export const PATIENT = { fallbackDelay: 60_000 };
@@ -51,6 +53,27 @@ export async function link(A, B, { sdp, behaviour, server = {}, client = {} } = 
   return { listener, port, client: dialed, server: await listener.accept() };
 }
 
+export const linkDirectly = (A, B, { sdp, ...options } = {}) =>
+  link(A, B, { ...options, sdp: { ...DIRECT, ...sdp } });
+
+/** The same with default options, under which a stream may begin on TCP. Resolves once both ends are on RDMA. */
+export async function linkByDefault(A, B, { behaviour, server = {}, client = {} } = {}) {
+  const port = nextPort();
+  const listener = await A.listen({ port, behaviour, ...server });
+  const ends = {
+    client: await B.connect({ host: A.address, port, behaviour, ...client }),
+    server: await listener.accept(),
+  };
+  for (const end of Object.values(ends)) expect(outcome(await end.joined())).toBe('rdma');
+  return { listener, port, ...ends };
+}
+
+/** For `test.for`: the two ways to RDMA. */
+export const DIALS = [
+  ['joined', RDMA],
+  ['dialled directly', DIRECT],
+];
+
 /** The state of an end that has received `bytes` and closed in good order, after those `moves`. */
 export const complete = (bytes, moves = []) => ({
   moves,
@@ -84,7 +107,7 @@ export async function visit(B, listener, options) {
   return exchange({ client, server: await listener.accept() }, 5000);
 }
 
-/** Reaches a server that answers one byte by six routes, for each of which the client asks for a key anew. */
+/** Reaches a server that answers one byte by six routes, each of which is made to wait for its join. */
 export async function visitByEachRoute(B, { address, address6 }, port) {
   const routes = [
     [address, B.address],

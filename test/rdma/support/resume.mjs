@@ -1,25 +1,10 @@
 // What the tests of moving streams share.
-import { complete, eventually, expect, link, nextPort, PATIENT, startProgram } from './index.mjs';
+import { complete, DIRECT, eventually, expect, nextPort, startProgram } from './index.mjs';
 import { addSecondDevice, launchFleet } from './outages.mjs';
 
-/** Soft-RoCE reads a retryCount of 7 as endless. With these, a path fails after about two seconds. */
-const MORTAL = { retryCount: 3, rnrRetryCount: 0, ...PATIENT };
-export const WITH_TCP = { ...MORTAL, transports: ['rdma', 'tcp'] };
-export const WITHOUT_TCP = { ...MORTAL, transports: ['rdma'] };
+/** Soft-RoCE reads a retryCount of 7 as endless. With this, a direct dial's path fails after about two seconds. */
+export const MORTAL = { ...DIRECT, retryCount: 3 };
 export const ANY_MOVES = expect.toSatisfy((moves) => moves.length > 0);
-
-/** Waits until a host has the TCP connections that are its standby links. */
-export const standbyLinks = (host, count = 1) =>
-  eventually(
-    async () => (await host.run('ss -Htn state established')).split('\n').length - 1,
-  ).toBeGreaterThanOrEqual(count);
-
-/** One stream, with its standby link if it may have one. */
-export async function linkWith(host, A, B, sdp, options) {
-  const ends = await link(A, B, { sdp, ...options });
-  if (sdp.transports.includes('tcp')) await standbyLinks(host);
-  return ends;
-}
 
 /** Programs of the test's own, since the residents would hold on to a device. `hosts` get a second one first. */
 export async function startAfresh({ a, b, network }, hosts) {
@@ -52,10 +37,18 @@ export async function expectMoved(fleet, transport) {
   await fleet.both('mark');
 }
 
+/** An end that only reads may not know that its path has failed, and so may still show RDMA. */
+export async function expectOnTcp(fleet) {
+  const sendersHaveMoved = expect.toSatisfy(
+    ({ tcp, rdma = 0 }) => tcp >= 0.6 * fleet.count && tcp + rdma === fleet.count,
+  );
+  await eventually(() => fleet.both('progress')).toEqual(Array(2).fill(sendersHaveMoved));
+}
+
 export const stateOf = (end) => async () => (await end.state()).sdp?.state;
 
 /** Ends each stream, and expects every byte once and in order, the first addresses, and no other connection. */
-export async function expectWhole(fleet) {
+export async function expectWhole(fleet, moves = ANY_MOVES) {
   const [client, server] = await fleet.both('finish');
   expect(server.connections).toBe(fleet.count);
   expect(Object.keys(server.ends).sort()).toEqual(Object.keys(client.ends).sort());
@@ -65,10 +58,7 @@ export async function expectWhole(fleet) {
       [server.ends[name], end],
     ]) {
       expect(own.error, name).toBeUndefined();
-      expect(own, name).toMatchObject({
-        ...complete(peer.sent, ANY_MOVES),
-        addresses: [own.local, own.remote],
-      });
+      expect(own, name).toMatchObject({ ...complete(peer.sent, moves), addresses: [own.local, own.remote] });
     }
   }
 }

@@ -9,6 +9,8 @@ async function trade({ require, send }, root, { host, port, sdp, plans }) {
   // It would point the release at this build's addon.
   if (root !== process.cwd()) delete process.env.SDP_NET_PREBUILD;
   const net = require(root);
+  // The release always dials directly.
+  if (sdp.transports && root === process.cwd()) net.configure({ directDial: true });
   const options = { allowHalfOpen: true, sdp };
   const server = port ? undefined : net.createServer(options);
   if (server) {
