@@ -34,6 +34,9 @@ export enum Cause {
   Unverified,
   Descriptors,
   NotHooked,
+  StaleRequest,
+  Redirected,
+  PortHandOver,
 }
 
 /** Transport of native/sdp/join/diversion.h. */

@@ -43,7 +43,7 @@ struct RemoteRange {
   uint32_t key = 0;
 };
 
-// As asked for in options, and as in force in QueuePair::tuning(). All zero on shm.
+// As asked for in options, and as in force in RdmaOperations::tuning(). All zero on shm.
 struct Tuning {
   uint8_t ackTimeout = 0;
   uint8_t retryCount = 0;
@@ -65,7 +65,7 @@ struct ListenOptions {
   Address local{};  // never port 0
   bool ipv6Only = false;
   uint32_t backlog = 0;
-  Tuning tuning{};
+  Tuning tuning{};  // with which its owner opens the requests
   // A descriptor that shows the right to the port, as os/port_credential.h has it. It outlives the listener.
   int credential = -1;
   bool shared = false;  // another listener may have the port already, and this one then joins it
@@ -99,6 +99,35 @@ class QueuePairEvents {
   ~QueuePairEvents() = default;
 };
 
+// The work of a queue pair on an RDMA adapter, beyond sending and receiving. It lives as long as the queue
+// pair.
+class RdmaOperations {
+ public:
+  // From onEstablished. Read back from the device, so not for a hot path.
+  virtual Tuning tuning() const = 0;
+  // Checks that the peer's host still answers; if not, onClosed follows with ETIMEDOUT.
+  virtual void probe() = 0;
+
+  // Lets this peer, and no other host, Read exactly `bytes` until revoke(). One range at a time, usable by
+  // the time that any later send arrives. Nothing if the adapter can't, or can't now.
+  virtual std::optional<RemoteRange> expose(Bytes bytes) = 0;
+  // On return the memory is out of the peer's reach.
+  virtual void revoke() = 0;
+  // Reads `length` <= into.size bytes. At most kMaxReadsInFlight, and tuning().initiatorDepth, at once.
+  virtual void postRead(Buffer into, uint32_t length, RemoteRange from) = 0;
+
+  // Before any send: keep each send until the peer's end is sure to raise it. False if the adapter can't know
+  // that.
+  virtual bool keepSends() = 0;
+  // While it keeps about so many bytes, beginSend() gives nothing.
+  virtual void limitKeptSends(size_t /*most*/) {}
+  // The sends that are still kept, oldest first. The peer may have had any number of them.
+  virtual void forEachKeptSend(const std::function<void(Bytes)>& visit) = 0;
+
+ protected:
+  ~RdmaOperations() = default;
+};
+
 // One end of a connection. Destroying it disconnects without waiting: sends in flight may be lost, an exposed
 // range is revoked, and the fabric takes back the buffers still posted once nothing can write to them.
 // The caller first releases those it holds. Calls that can't report a failure raise onClosed later, and all
@@ -110,7 +139,7 @@ class QueuePair {
   // Dialling side, once, after onRouted.
   virtual void connect(Bytes request) = 0;
   // Accepting side: open(), post receives, accept(). Or reject(), before or after open(), and destroy.
-  virtual Failure open(QueuePairEvents& events) = 0;
+  virtual Failure open(QueuePairEvents& events, const Tuning& tuning) = 0;
   virtual void accept(Bytes reply) = 0;
   // The dialler gets this cause if it is kBusy, kMemoryLimit or kLockedMemory, kUnproven or kNoStream, and
   // otherwise kNoListener.
@@ -119,8 +148,6 @@ class QueuePair {
   // Complete on a request, and on the dialling side from onEstablished.
   virtual Address localAddress() const = 0;
   virtual Address peerAddress() const = 0;
-  // From onEstablished. Read back from the device, so not for a hot path.
-  virtual Tuning tuning() const = 0;
 
   // Fills `buffer`, of at most kMaxBufferSize. A fabric that is short of memory refuses large sizes first.
   virtual Failure allocate(uint32_t size, Buffer& buffer) = 0;
@@ -146,36 +173,17 @@ class QueuePair {
   // Whether every send has reached the peer, so that destroying this would lose nothing.
   virtual bool drained() = 0;
 
-  // Lets this peer, and no other host, Read exactly `bytes` until revoke(). One range at a time, usable by
-  // the time that any later send arrives. Nothing if the fabric can't, or can't now.
-  virtual std::optional<RemoteRange> expose(Bytes bytes) = 0;
-  // On return the memory is out of the peer's reach.
-  virtual void revoke() = 0;
-  // Reads `length` <= into.size bytes. At most kMaxReadsInFlight, and tuning().initiatorDepth, at once.
-  virtual void postRead(Buffer into, uint32_t length, RemoteRange from) = 0;
-
-  // Checks that the peer's host still answers; if not, onClosed follows with ETIMEDOUT.
-  virtual void probe() = 0;
-
-  // Null on a fabric that can't carry a joined stream.
+  // What only one kind of fabric can do. The first is null on shared memory, and until onRouted or open().
+  virtual RdmaOperations* rdma() { return nullptr; }
   virtual SideChannel* sideChannel() { return nullptr; }
 
   // The rest is for a stream that may move to another queue pair. The defaults suit a fabric where none can.
 
-  // From onRouted or open(), before any send: keep each send until the peer's end is sure to raise it. False
-  // if the fabric can't know that.
-  virtual bool keepSends() { return false; }
-  // While it keeps about so many bytes, beginSend() gives nothing.
-  virtual void limitKeptSends(size_t /*most*/) {}
-  // The sends that are still kept, oldest first. The peer may have had any number of them.
-  virtual void forEachKeptSend(const std::function<void(Bytes)>& /*visit*/) {}
   // From onEstablished: stops both directions, without waiting for the peer, which sees a reset. Each message
   // that the peer no longer keeps is raised, and then onClosed.
   virtual void disconnect() {}
   // Later events go there. Not from inside one.
   virtual void setEvents(QueuePairEvents& /*events*/) {}
-  // Accepting side, before open(): in place of the listener's.
-  virtual void setTuning(const Tuning& /*tuning*/) {}
   // Whatever keeps other clients off the dialler's address and port, to hold for longer than this lives.
   virtual std::shared_ptr<void> takeAddressClaim() { return {}; }
 };

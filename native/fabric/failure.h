@@ -18,7 +18,7 @@ enum class Cause : uint8_t {
   kOtherUser,          // the other end belongs to a user who isn't allowed
   kLockedMemory,       // RLIMIT_MEMLOCK, at either end
   kMemoryLimit,        // the memoryLimit option, at either end
-  kBusy,               // the listener's backlog is full, or the attempt went stale: worth another try soon
+  kBusy,               // the listener is there, but can't take the request now
   kSystem,             // any other failed call; see `error` and `detail`
   kBroken,             // an established connection was reset or lost
   kProtocol,           // the peer broke the protocol
@@ -33,14 +33,16 @@ enum class Cause : uint8_t {
   kUnverified,         // the kernel can't show who holds the other end
   kDescriptors,        // this process's share of descriptors is used up
   kNotHooked,          // the program's socket calls can't be diverted
+  kStaleRequest,       // the dialler or the connection manager gave the request up before it was accepted
+  kRedirected,         // another listener that shares the port would take the request: see `redirectPort`
+  kPortHandOver,       // a shared port has no listener just now, since one of its holders has left
 };
 
 struct Failure {
   Cause cause = Cause::kNone;
-  int error = 0;  // the errno that the program sees, positive
-  std::string
-      detail{};  // facts for the message, such as amounts or the call that failed; never a peer's text
-  uint16_t redirectPort = 0;  // with kBusy: where a listener that shares the port would take the request
+  int error = 0;         // the errno that the program sees, positive
+  std::string detail{};  // for the message, such as amounts or the call that failed; never a peer's text
+  uint16_t redirectPort = 0;
   bool hungUp = false;  // with kNoListener: something took the request, and its answer may have been lost
 
   explicit operator bool() const { return cause != Cause::kNone; }

@@ -5,7 +5,7 @@
 namespace sdp {
 
 Acceptor::~Acceptor() {
-  stopListening();
+  listener_.reset();
   for (Connection* connection : halfMade_) connection->abort();
 }
 

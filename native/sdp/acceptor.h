@@ -36,11 +36,7 @@ class Acceptor final : private ListenerEvents, private Connection::Owner {
 
   // options.backlog bounds the half-made and unclaimed connections; a request beyond it is told to try again.
   Failure listen(Fabric& fabric, const ListenOptions& options);
-  void setBacklog(uint32_t backlog) { backlog_ = backlog; }
   Listener* listener() const { return listener_.get(); }
-  // Takes no more requests, but lets the half-made connections finish.
-  void stopListening() { listener_.reset(); }
-  bool hasHalfMade() const { return !halfMade_.empty(); }
 
  private:
   void onRequest(std::unique_ptr<QueuePair> pair, Bytes request) override;

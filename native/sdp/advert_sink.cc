@@ -29,7 +29,7 @@ void AdvertSink::pull() {
       return;
     }
     const uint32_t length = std::min(unasked_, readSize);
-    pair_->postRead(buffer, length, next_);
+    pair_->rdma()->postRead(buffer, length, next_);
     next_.address += length;
     unasked_ -= length;
     inFlight_ += length;

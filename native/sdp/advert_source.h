@@ -18,8 +18,8 @@ class AdvertSource {
   bool open() const { return state_ != State::kNone; }
   // Returns when the peer should be asked to stop. Once that is due, it waits for a credit and not a time.
   Time onRound(Time now) {
-    if (state_ == State::kAdvertised && patience_.expired(now)) state_ = State::kCancelDue;
-    return state_ == State::kAdvertised ? patience_.deadline() : kNever;
+    if (state_ == State::kAdvertised && cancelTimer_.expired(now)) state_ = State::kCancelDue;
+    return state_ == State::kAdvertised ? cancelTimer_.deadline() : kNever;
   }
   bool cancelDue() const { return state_ == State::kCancelDue; }
   void onCancelSent() { state_ = State::kCancelled; }
@@ -29,7 +29,7 @@ class AdvertSource {
     unread_ = size - kInlineSize;
     done_ = kInlineSize;
     mseq_ = mseq;
-    patience_.start(cancelAfter);
+    cancelTimer_.start(cancelAfter);
   }
 
   // Whether a RdmaRdCompl or SendSm answers this advert, and not an earlier one.
@@ -74,7 +74,7 @@ class AdvertSource {
  private:
   enum class State : uint8_t { kNone, kAdvertised, kCancelDue, kCancelled };
 
-  Timeout patience_;
+  Timeout cancelTimer_;
   size_t toCopy_ = 0;
   uint32_t unread_ = 0;
   uint32_t done_ = 0;

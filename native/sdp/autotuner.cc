@@ -5,7 +5,7 @@
 namespace sdp {
 namespace {
 
-// What all the connections whose readers keep up should have on its way, so that it stays in the cache.
+// The bytes in flight over all the connections whose readers keep up. More would fall out of the CPU's cache.
 constexpr uint64_t kWorkingSet = 32 << 20;
 // Less than this in a turn would cost more in callbacks than it saves in cache misses.
 constexpr uint64_t kSmallestShare = 64 << 10;
@@ -70,7 +70,7 @@ uint32_t Autotuner::tryToGrow(uint32_t current) {
 }
 
 void Autotuner::onShortage(uint32_t posted) {
-  // Asking again for every message would be slow.
+  // The depth drops to what could be had, or each later message would try the failed allocation again.
   depth_ = std::clamp(posted, kFewestBuffers, depth_);
   arrivedAtDepth_ = 0;
   if (growth_ != Growth::kUnwanted) setGrowth(Growth::kSettled);
@@ -156,7 +156,7 @@ uint32_t Autotuner::review(uint32_t bufferSize, size_t unread) {
 
 uint32_t Autotuner::reviewLarge(uint32_t current, bool idle) {
   if (idle && (budget_.tight() || budget_.slotsContended())) return kSmallPayload;
-  // Slots go round: each holder has had one whole interval by now.
+  // Connections take turns with the slots, so that none starves. This one has had a whole interval by now.
   if (++reviewsWithSlot_ > 1 && budget_.slotsContended() && reader_ != Reader::kStalled) {
     setGrowth(Growth::kYielded);
     return kSmallPayload;

@@ -9,6 +9,18 @@ namespace sdp {
 // its buffers. A connection gets what it is seen to use, up to an equal share of what the process has. The
 // shares follow the number of connections that want one, so memory passes to newcomers with no one to hand it
 // over.
+//
+// Large buffers need one of the process's `maxLargeSockets` slots. Growth says where the connection stands:
+//
+//   Growth     Left when                                           For
+//   kUnwanted  the peer asks for larger buffers                    kSettled, or kWaiting if there is no room
+//   kWaiting   a review finds a slot and the budget for it         kSettled
+//   kSettled   others wait, and it has had its slot for a while    kYielded
+//   kYielded   the next review comes                               kWaiting
+//   any        the peer falls idle, or the reader's window is full kUnwanted
+//
+// Reader moves one step on at each review that finds the window nearly full, and back to the start once all
+// has been read.
 class Autotuner {
  public:
   // How often review() wants calling while the connection is busy.
@@ -64,12 +76,7 @@ class Autotuner {
   static constexpr Time kSlowReviewInterval = std::chrono::seconds(1);
 
  private:
-  enum class Growth : uint8_t {
-    kUnwanted,
-    kSettled,  // it has its share, or has been refused for good until it asks again
-    kWaiting,  // for a slot, or for the budget
-    kYielded,  // it has just given its slot to another, and may not take it back yet
-  };
+  enum class Growth : uint8_t { kUnwanted, kSettled, kWaiting, kYielded };
   enum class Reader : uint8_t { kKeepingUp, kBehind, kStalled };
 
   uint64_t fullWindow() const { return uint64_t{settings_.recvWindow} * settings_.rcvbufScale; }

@@ -66,15 +66,12 @@ ByteQueue::Block* ByteQueue::free(Block* block) {
 
 size_t ByteQueue::take(MutableBytes out) {
   size_t taken = 0;
-  while (taken < out.size() && first_ != nullptr) {
-    const size_t count = std::min<size_t>(out.size() - taken, first_->end - first_->begin);
-    std::memcpy(&out[taken], first_->data() + first_->begin, count);
-    first_->begin += count;
+  while (taken < out.size() && !empty()) {
+    const size_t count = std::min(out.size() - taken, front().size());
+    std::memcpy(&out[taken], front().data(), count);
+    drop(count);
     taken += count;
-    if (first_->begin == first_->end) first_ = free(first_);
   }
-  if (first_ == nullptr) last_ = nullptr;
-  size_ -= taken;
   return taken;
 }
 
@@ -102,12 +99,6 @@ void ByteQueue::prepend(ByteQueue& older) {
   older.last_ = nullptr;
   size_ += std::exchange(older.size_, 0);
   account_.takeOver(older.account_);
-}
-
-void ByteQueue::clear() {
-  while (first_ != nullptr) first_ = free(first_);
-  last_ = nullptr;
-  size_ = 0;
 }
 
 }  // namespace sdp

@@ -28,7 +28,7 @@ class ByteQueue {
   void drop(size_t count);
   // Moves all of `older` to the front, with no copy.
   void prepend(ByteQueue& older);
-  void clear();
+  void clear() { drop(size_); }
 
  private:
   // Its bytes follow it.

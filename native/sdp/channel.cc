@@ -3,7 +3,7 @@
 namespace sdp {
 
 const Tuning& Channel::readDepths() {
-  if (!readDepths_) readDepths_ = pair_->tuning();
+  if (!readDepths_) readDepths_ = tuning();
   return *readDepths_;
 }
 
@@ -20,7 +20,8 @@ void Channel::suspend() {
 }
 
 void Channel::forEachUnconfirmed(const std::function<void(const Message&, Bytes)>& visit) const {
-  pair_->forEachKeptSend([&](Bytes bytes) {
+  if (rdma() == nullptr) return;
+  rdma()->forEachKeptSend([&](Bytes bytes) {
     Message message;
     if (decodeMessage(bytes, message) && isAfter(message.header.mseq, credits_.lastAcknowledged()))
       visit(message, bytes.last(message.payloadSize()));

@@ -26,7 +26,9 @@ class Channel {
   }
   bool attached() const { return pair_ != nullptr; }
   QueuePair& pair() const { return *pair_; }
-  // Asks the device once.
+  RdmaOperations* rdma() const { return attached() ? pair_->rdma() : nullptr; }
+  Tuning tuning() const { return rdma() != nullptr ? rdma()->tuning() : Tuning{}; }
+  // The same, but it asks the device only once.
   const Tuning& readDepths();
 
   // Call with the first receives posted. `features` are those that both ends offered.

@@ -4,11 +4,6 @@
 #include <utility>
 
 namespace sdp {
-namespace {
-
-Failure outOfMemory() { return {Cause::kSystem, ENOMEM}; }
-
-}  // namespace
 
 Connection::Connection(Stack& stack, const Settings& settings, Owner& owner)
     : Task(stack),
@@ -55,10 +50,12 @@ Hello Connection::hello() const {
 
 bool Connection::mayResume(uint8_t peerFeatures) {
   constexpr uint8_t kNeeded = kResumption | kSafeCredits | kCloseNotice;
-  if (settings_.joined) channel_.pair().keepSends();
-  return !settings_.joined && ((settings_.features | kResumption) & peerFeatures & kNeeded) == kNeeded &&
-         settings_.resumeTimeout > Time::zero() && stack_.registry() != nullptr &&
-         channel_.pair().keepSends();
+  const bool wanted = ((settings_.features | kResumption) & peerFeatures & kNeeded) == kNeeded &&
+                      settings_.resumeTimeout > Time::zero() && stack_.registry() != nullptr;
+  // A joined stream needs its sends kept too, to repeat them on its own TCP connection.
+  const bool keeps =
+      (wanted || settings_.joined) && channel_.rdma() != nullptr && channel_.rdma()->keepSends();
+  return keeps && !settings_.joined;
 }
 
 void Connection::dial(Fabric& fabric, const DialOptions& options) {
@@ -98,7 +95,7 @@ void Connection::accept(std::unique_ptr<QueuePair> request, const Hello& peer, T
   channel_.attach(std::move(request));
   state_ = State::kAccepting;
   QueuePair& pair = channel_.pair();
-  Failure failure = pair.open(*this);
+  Failure failure = pair.open(*this, tuning);
   if (!failure) failure = recv_.open();
   if (failure) {
     pair.reject(failure.cause);
@@ -183,7 +180,6 @@ bool Connection::sendJoinMessage(Mid mid, uint64_t offset) {
 
 std::vector<Bytes> Connection::unconfirmed() const {
   std::vector<Bytes> pieces;
-  if (!channel_.attached()) return pieces;
   channel_.forEachUnconfirmed([&](const Message& message, Bytes payload) {
     if (message.header.mid == Mid::kData && !payload.empty()) pieces.push_back(payload);
   });
@@ -193,27 +189,14 @@ std::vector<Bytes> Connection::unconfirmed() const {
 void Connection::hangUp() { live() ? channel_.pair().disconnect() : finish({Cause::kBroken, ECONNRESET}); }
 
 size_t Connection::write(Bytes bytes, SendHalf::Source source) {
-  const bool wasIdle = send_.currentWrite() == SendHalf::Write::kIdle;
+  const bool isNew = !send_.restOwed();
   if (live() && recv_.hasSpareBuffers()) recv_.refill();
   const size_t taken = send_.write(bytes, source);
-  finishWrite(wasIdle);
-  return taken;
-}
-
-void Connection::push(Bytes bytes) {
-  if (live() && recv_.hasSpareBuffers()) recv_.refill();
-  if (send_.push(bytes)) return finishWrite(true);
-  finish(outOfMemory());
-  static_cast<void>(send_.push({}));  // records that accepted bytes were lost
-}
-
-void Connection::finishWrite(bool wasIdle) {
-  if (!live()) return;
-  const bool leftSome = send_.waiting() || send_.unsent() > 0;
+  const bool leftSome = send_.restOwed() || send_.unsent() > 0;
   // A write that went straight out has made nothing else due.
-  if (wasIdle && !leftSome) return displaced() ? void() : channel_.pair().flush();
-  transmit();
-  if (leftSome) wake();
+  if (onPath()) isNew && !leftSome ? channel_.pair().flush() : transmit();
+  if (live() && leftSome) wake();
+  return taken;
 }
 
 void Connection::end() {
@@ -322,7 +305,7 @@ void Connection::run(Time now) {
     wakeAt(recv_.onRound(now));
   }
   finishIfDone();
-  // Last, so that what the peer has made possible by now counts, however long this end has been away.
+  // Timeouts come last, or a process that was stopped would give up on a peer whose answer is already here.
   runTimeouts(now);
   if (gone() && owner_ == nullptr) retire();
 }
@@ -335,7 +318,7 @@ void Connection::runTimeouts(Time now) {
   }
   if (keepAlive_.expired(now)) {
     if (resumable()) resumable_->onKeepAliveDue(now);
-    if (!displaced()) channel_.pair().probe();
+    if (!displaced() && channel_.rdma() != nullptr) channel_.rdma()->probe();
     keepAlive_.restart();
     wake();
   }
@@ -348,7 +331,7 @@ void Connection::transmit() {
   recv_.refill();
   if (resumable_) resumable_->sendContactIfDue();
   recv_.sendAnswers();
-  // A peer that still reads is waited for.
+  // A close gives up only on a peer that has stopped reading.
   if (send_.sendPayload()) giveUp_.restart();
   send_.sendRequests(!bothEnded());
   if (!bothEnded()) {
@@ -366,12 +349,12 @@ bool Connection::hasUnsent() {
 
 // The ways in which it ends. Each looks to both programs as it would on TCP.
 
-void Connection::release(bool orderly) {
+void Connection::close() {
   if (state_ != State::kOpen || send_.advertising()) return abort();
   owner_ = nullptr;
   recv_.release();
   const bool leftUnread = recv_.state() == RecvHalf::State::kDiscarded;
-  send_.release(orderly && !leftUnread);
+  send_.release(leftUnread);
   giveUp_.start(settings_.closeTimeout);
   if (leftUnread) beginReset();
   if (channel_.has(kCloseNotice)) {
@@ -462,7 +445,7 @@ void Connection::disconnect() {
   if (resumable_) resumable_->stop();
   if (!recv_.close()) {
     recv_.onError();
-    failure_ = outOfMemory();
+    failure_ = {Cause::kSystem, ENOMEM};
   }
   channel_.detach();
 }

@@ -69,7 +69,7 @@ class Connection final : public Task, private QueuePairEvents {
   const Failure& failure() const { return failure_; }
   const Address& localAddress() const { return local_; }
   const Address& peerAddress() const { return peer_; }
-  Tuning tuning() const { return channel_.attached() ? channel_.pair().tuning() : Tuning{}; }
+  Tuning tuning() const { return channel_.tuning(); }
   Info info() const;
   uint32_t resizes() const { return send_.resizes() + recv_.resizes(); }
   uint32_t moves() const { return resumable_ ? resumable_->moves() : 0; }
@@ -93,35 +93,26 @@ class Connection final : public Task, private QueuePairEvents {
   bool sendJoinMessage(Mid mid, uint64_t offset);
   // The payload that the peer's adapter may lack, oldest first, and a limit on that.
   std::vector<Bytes> unconfirmed() const;
-  void limitUnconfirmed(size_t most) { channel_.pair().limitKeptSends(most); }
+  void limitUnconfirmed(size_t most) { channel_.rdma()->limitKeptSends(most); }
   // As QueuePair's.
   bool drained() const { return !live() || channel_.pair().drained(); }
   // Closes it, but only after every message that has arrived has been taken in.
   void hangUp();
 
-  // A program writes only while writeError() is 0 and it is not waiting. It waits after a short write() or an
-  // end(), until pollWrite() gives 0 or an errno.
+  // A program writes only while writeError() is 0, and the sending half is not blocked().
   int writeError() const { return send_.error(); }
-  std::optional<int> pollWrite() { return send_.pollWrite(); }
-  // Returns how many bytes it took. After the wait, offer the rest and nothing else. The peer may be reading
+  // Returns how many bytes it took. Later, offer the rest and nothing else. The peer may be reading
   // that in place meanwhile, unless it is kTransient.
   size_t write(Bytes bytes, SendHalf::Source source = SendHalf::Source::kStable);
-  // If this says yes, the program may accept up to `most` bytes on the connection's behalf, and push() them
-  // before endBatch().
-  bool beginBatch(size_t most) { return send_.beginBatch(most); }
-  void push(Bytes bytes);
-  void endBatch() { send_.endBatch(); }
-  // Half close. The wait ends when all that was accepted has left the queue.
+  // Half close, which follows all that was accepted.
   void end();
   // Probes the peer's host after each `interval` of silence. Zero stops it.
   void setKeepAlive(Time interval);
 
   // As close(2): what was accepted is still sent. The peer sees an orderly end, unless bytes were left unread
-  // or a write was left unfinished. After any of these three, the program's memory is out of the peer's reach
-  // and the connection must not be touched.
-  void close() { release(true); }
-  // The same for a program that drops bytes which it never offered. The peer sees a reset.
-  void closeTruncated() { release(false); }
+  // or a write was left unfinished. After either of these two, the program's memory is out of the peer's
+  // reach and the connection must not be touched.
+  void close();
   // A reset, with nothing more sent.
   void abort();
 
@@ -135,7 +126,6 @@ class Connection final : public Task, private QueuePairEvents {
   bool hasUnsent() override;
   void runTimeouts(Time now);
   void transmit();
-  void finishWrite(bool wasIdle);
 
   Hello hello() const;
   bool mayResume(uint8_t peerFeatures);
@@ -151,7 +141,6 @@ class Connection final : public Task, private QueuePairEvents {
   void onClosed(const Failure& failure) override;
   const char* handle(const Message& message, Bytes bytes);
 
-  void release(bool orderly);
   void beginReset();
   void finishIfDone();
   bool worthResuming(const Failure& failure) const;

@@ -25,10 +25,11 @@ void Dialer::dial() {
   connection_->dial(fabric_, plan_.options);
 }
 
-// The kernel gave up before the attempt's time, the backlog was full, or a half-made accept was dropped.
 bool Dialer::worthRedialing(const Failure& failure) const {
-  const Cause cause = failure.cause;
-  return cause == Cause::kTimeout || cause == Cause::kBusy || cause == Cause::kBroken ||
+  using enum Cause;
+  // kBroken is a half-made accept that the server has dropped.
+  constexpr std::array kPassing{kTimeout, kBusy, kBroken, kStaleRequest, kRedirected, kPortHandOver};
+  return std::ranges::count(kPassing, failure.cause) > 0 ||
          (failure.hungUp && hangUpsInARow_ < kMaxHangUpsInARow);
 }
 

@@ -1,7 +1,5 @@
 #include "sdp/hello.h"
 
-#include <algorithm>
-
 #include "sdp/credits.h"
 
 namespace sdp {
@@ -26,15 +24,6 @@ std::array<std::byte, kSize> encodeCommon(Mid mid, const Hello& hello) {
   return out;
 }
 
-template <size_t kSize>
-std::array<std::byte, kSize> encodeRequest(const Hello& hello, const Address& from) {
-  auto out = encodeCommon<kSize>(Mid::kHello, hello);
-  store(out, 17, static_cast<uint8_t>(static_cast<uint8_t>(from.family) << 4));
-  store(out, 24, hello.bufferSize);
-  store(out, 28, from.port);
-  return out;
-}
-
 std::optional<Hello> decodeCommon(Bytes in, Mid mid, size_t sizeOffset) {
   if (in.size() < sizeOffset + sizeof(uint32_t)) return std::nullopt;
   const Header header = decodeHeader(in);
@@ -49,15 +38,12 @@ std::optional<Hello> decodeCommon(Bytes in, Mid mid, size_t sizeOffset) {
 
 }  // namespace
 
-std::array<std::byte, kHelloSize> encodeHello(const Hello& hello, const Address& from, const Address& to) {
-  auto out = encodeRequest<kHelloSize>(hello, from);
-  std::ranges::copy(std::as_bytes(std::span(from.ip)), &out[32]);
-  std::ranges::copy(std::as_bytes(std::span(to.ip)), &out[48]);
-  return out;
-}
-
 std::array<std::byte, kShortHelloSize> encodeShortHello(const Hello& hello, const Address& from) {
-  return encodeRequest<kShortHelloSize>(hello, from);
+  auto out = encodeCommon<kShortHelloSize>(Mid::kHello, hello);
+  store(out, 17, static_cast<uint8_t>(static_cast<uint8_t>(from.family) << 4));
+  store(out, 24, hello.bufferSize);
+  store(out, 28, from.port);
+  return out;
 }
 
 std::array<std::byte, kHelloAckSize> encodeHelloAck(const Hello& hello) {

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <optional>
-#include <vector>
 
 #include "sdp/resume/messages.h"
 #include "sdp/wire.h"
@@ -23,7 +22,6 @@ enum Feature : uint8_t {
 };
 
 inline constexpr size_t kShortHelloSize = 32;
-inline constexpr size_t kHelloSize = 92;
 inline constexpr size_t kHelloAckSize = 196;
 
 // What either end says of itself.
@@ -35,8 +33,7 @@ struct Hello {
   std::optional<resume::Ticket> ticket{};
 };
 
-// The form that kernel SDP sends, which doesn't fit the 56 bytes that user space may.
-std::array<std::byte, kHelloSize> encodeHello(const Hello& hello, const Address& from, const Address& to);
+// Kernel SDP's Hello goes on with both addresses, which don't fit the 56 bytes that user space may send.
 std::array<std::byte, kShortHelloSize> encodeShortHello(const Hello& hello, const Address& from);
 std::array<std::byte, kHelloAckSize> encodeHelloAck(const Hello& hello);
 

@@ -41,13 +41,6 @@ void SendHalf::onPayloadSent(size_t size) {
   idle_.restart();
 }
 
-size_t SendHalf::sendDirect(Bytes bytes) {
-  if (!queue_.empty()) return 0;
-  return sendData(bytes.size(), [&](MutableBytes out, size_t offset) {
-    std::memcpy(out.data(), &bytes[offset], out.size());
-  });
-}
-
 size_t SendHalf::room() const {
   if (state_ != State::kOpen || !canSendPayload()) return 0;
   const uint32_t reserved = Credits::forPayload(channel_.has(kSafeCredits)) - 1;
@@ -56,12 +49,12 @@ size_t SendHalf::room() const {
 
 size_t SendHalf::send(Gather& bytes) {
   if (state_ != State::kOpen || !queue_.empty() || lending()) return 0;
-  write_ = Write::kIdle;
+  restOwed_ = false;
   return sendData(bytes.size(), [&](MutableBytes out, size_t) { bytes.take(out); });
 }
 
 void SendHalf::onOverflow(size_t size) {
-  if (state_ == State::kOpen) write_ = Write::kIdle;
+  if (state_ == State::kOpen) restOwed_ = false;
   overflowed_ = true;
   size_.onOverflow(size);
   idle_.restart();
@@ -91,77 +84,37 @@ void SendHalf::clearQueue() {
   queue_.clear();
 }
 
-// True if there is no stream left to write to.
-bool SendHalf::swallow() {
-  if (state_ == State::kPeerGone) state_ = State::kClosed;
-  return state_ != State::kOpen;
-}
-
 size_t SendHalf::write(Bytes bytes, Source source) {
-  if (swallow()) return bytes.size();
+  if (state_ == State::kPeerGone) state_ = State::kClosed;
+  if (state_ != State::kOpen) return bytes.size();
   if (source_.open()) return 0;
   size_t taken = source_.takeDone();
   const Bytes rest = bytes.subspan(taken);
   const auto zeroCopy = [&] { return source == Source::kStable && wantsZeroCopy(rest.size()); };
   if (zeroCopy()) advertise(rest);
   if (!source_.open() && !zeroCopy()) {
-    size_t copied = sendDirect(rest);
-    const bool isSmallWrite = write_ == Write::kIdle && rest.size() <= kSmallestQueue;
+    const auto copy = [&](MutableBytes out, size_t offset) {
+      std::memcpy(out.data(), &rest[offset], out.size());
+    };
+    size_t copied = queue_.empty() ? sendData(rest.size(), copy) : 0;
+    const bool isSmallWrite = !restOwed_ && rest.size() <= kSmallestQueue;
     if (copied < rest.size() && enqueue(rest.subspan(copied), isSmallWrite)) copied = rest.size();
     source_.onCopied(copied);
     taken += copied;
   }
-  write_ = taken < bytes.size() ? Write::kUnfinished : Write::kIdle;
+  restOwed_ = taken < bytes.size();
   return taken;
-}
-
-bool SendHalf::beginBatch(size_t most) {
-  if (state_ != State::kOpen ||
-      (!queue_.empty() && queue_.size() >= std::max(queueLimit(), kSmallestQueue)) ||
-      !batch_.tryCharge(most, budget_.growthLimit())) {
-    return false;
-  }
-  write_ = Write::kBatching;
-  return true;
-}
-
-bool SendHalf::push(Bytes bytes) {
-  batch_.refund(bytes.size());
-  if (state_ == State::kClosed) state_ = State::kLost;
-  if (swallow()) return true;
-  bytes = bytes.subspan(sendDirect(bytes));
-  if (bytes.empty()) return true;
-  if (!queue_.appendPaidFor(bytes)) return false;
-  channel_.counters().unsentBytes += bytes.size();
-  return true;
-}
-
-void SendHalf::endBatch() {
-  batch_.refund(batch_.bytes());
-  write_ = Write::kIdle;
 }
 
 void SendHalf::end() {
   if (state_ == State::kOpen) state_ = State::kEnding;
   if (state_ == State::kPeerGone) state_ = State::kClosed;
-  write_ = Write::kAwaitsFlush;
+  restOwed_ = false;
 }
 
-std::optional<int> SendHalf::pollWrite() {
-  if (!waiting()) return std::nullopt;
-  if (write_ == Write::kAwaitsFlush) {
-    if (!queue_.empty()) return std::nullopt;
-    write_ = Write::kIdle;
-    return state_ == State::kLost ? error_ : 0;
-  }
-  if (state_ == State::kOpen && !writable()) return std::nullopt;
-  write_ = Write::kResuming;
-  return error();
-}
-
-void SendHalf::release(bool orderly) {
-  if (state_ == State::kOpen) state_ = orderly && !partWritten() ? State::kEnding : State::kAbandoned;
-  write_ = Write::kIdle;
+void SendHalf::release(bool resets) {
+  if (state_ == State::kOpen) state_ = resets || restOwed_ ? State::kAbandoned : State::kEnding;
+  restOwed_ = false;
 }
 
 void SendHalf::abort() {
@@ -177,12 +130,12 @@ bool SendHalf::wantsZeroCopy(size_t size) {
 void SendHalf::advertise(Bytes bytes) {
   if (!queue_.empty() || !canSendPayload()) return;
   bytes = bytes.first(std::min(bytes.size(), AdvertSource::kLargestAdvert));
-  const std::optional<RemoteRange> range = channel_.pair().expose(bytes);
+  const std::optional<RemoteRange> range = channel_.rdma()->expose(bytes);
   if (!range) return source_.copyInstead(bytes.size());
 
   constexpr uint32_t kSize = kSrcAvailSize + AdvertSource::kInlineSize;
   const MutableBytes message = channel_.begin(kSize, kSize);
-  if (message.empty()) return channel_.pair().revoke();
+  if (message.empty()) return channel_.rdma()->revoke();
   std::memcpy(&message[kSrcAvailSize], bytes.data(), AdvertSource::kInlineSize);
   channel_.commit(Mid::kSrcAvail, {static_cast<uint32_t>(bytes.size()), *range}, message);
   onPayloadSent(AdvertSource::kInlineSize);
@@ -190,7 +143,7 @@ void SendHalf::advertise(Bytes bytes) {
 }
 
 void SendHalf::onAcknowledged(uint32_t sequence) {
-  if (!sentBy(sequence)) return;
+  if (unacked_ && isAfter(lastPayloadSequence_, sequence)) return;
   unacked_ = false;
   backlogged_ = backlogged_ && hasPayload();
   stayingAhead_ = stayingAhead_ && hasPayload();
@@ -221,20 +174,20 @@ const char* SendHalf::onAdvertAnswer(const Message& message) {
     channel_.counters().bytesSent += size;
   }
   if (source_.open()) return nullptr;
-  channel_.pair().revoke();
+  channel_.rdma()->revoke();
   sent_ += source_.done();
   return nullptr;
 }
 
 void SendHalf::onClosed(int error, bool peerClosedInOrder) {
   if (state_ >= State::kPeerGone) return;
-  const bool unaware = peerClosedInOrder && !unacked_ && !restOwed();
-  state_ = !queue_.empty() ? State::kLost : unaware ? State::kPeerGone : State::kClosed;
+  const bool unaware = peerClosedInOrder && !unacked_ && !restOwed_ && queue_.empty();
+  state_ = unaware ? State::kPeerGone : State::kClosed;
   error_ = error;
   clearQueue();
   unconfirmed_.clear();
   // Now, since the program may reuse that memory as soon as it hears of the failure.
-  if (source_.open() && channel_.attached()) channel_.pair().revoke();
+  if (source_.open() && channel_.attached()) channel_.rdma()->revoke();
   source_ = {};
 }
 
@@ -270,7 +223,7 @@ Failure SendHalf::resume(uint64_t received, bool gotDisConn) {
 Time SendHalf::onRound(Time now) {
   stayingAhead_ = hasPayload();
   backlogged_ = backlogged_ || stayingAhead_;
-  // Waiting behind a crowd of other connections is not idleness.
+  // A writer that only waits for the fabric to have room is not idle, so its buffers must not shrink.
   if (idle_.expired(now) && hasPayload() && channel_.credits().allowPayload()) idle_.restart();
   if (idle_.expired(now)) {
     size_.onIdle();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cerrno>
-#include <optional>
 
 #include "sdp/advert_source.h"
 #include "sdp/byte_queue.h"
@@ -22,16 +21,7 @@ class SendHalf {
     kEnded,      // DisConn has been sent
     kAbandoned,  // the queue is still sent, but no DisConn, so the peer will see a reset
     kPeerGone,   // one more write seems to succeed, since TCP learns of a close only from the answer to one
-    kClosed,     // the connection has gone, after all that was accepted had left
-    kLost,       // the connection has gone, and accepted bytes with it
-  };
-
-  enum class Write : uint8_t {
-    kIdle,
-    kBatching,     // the program has been promised bytes that it has yet to push()
-    kResuming,     // the program has been told to offer the rest of a write
-    kUnfinished,   // write() left some bytes, to be offered again when there is room
-    kAwaitsFlush,  // end() waits for the queue to empty
+    kClosed,     // the connection has gone
   };
 
   // Whether a write's memory stays as it is until the write is finished, so that the peer may read it in
@@ -39,21 +29,19 @@ class SendHalf {
   enum class Source : uint8_t { kStable, kTransient };
 
   SendHalf(Channel& channel, Budget& budget, const Settings& settings)
-      : channel_(channel),
-        settings_(settings),
-        budget_(budget),
-        queue_(budget),
-        unconfirmed_(budget),
-        batch_(budget) {}
+      : channel_(channel), settings_(settings), budget_(budget), queue_(budget), unconfirmed_(budget) {}
 
   void start(uint32_t peerBufferSize) { size_.start(peerBufferSize, channel_.pair().sharesMemory()); }
 
   State state() const { return state_; }
-  Write currentWrite() const { return write_; }
+  // Whether write() has left some bytes, which the program must offer again.
+  bool restOwed() const { return restOwed_; }
+  // That, and there is still no room for them.
+  bool blocked() const { return restOwed_ && state_ == State::kOpen && !writable(); }
   // The errno that a write would get, or 0.
   int error() const { return state_ == State::kOpen || state_ == State::kPeerGone ? 0 : error_; }
   size_t unsent() const { return queue_.size(); }
-  uint64_t bytesHeld() const { return queue_.bytesHeld() + unconfirmed_.bytesHeld() + batch_.bytes(); }
+  uint64_t bytesHeld() const { return queue_.bytesHeld() + unconfirmed_.bytesHeld(); }
   uint32_t payloadLimit() const { return size_.limit(); }
   uint32_t resizes() const { return resizes_; }
   uint64_t zeroCopyBytes() const { return zeroCopyBytes_; }
@@ -73,14 +61,10 @@ class SendHalf {
   size_t send(Gather& bytes);
   void onOverflow(size_t size);
   size_t write(Bytes bytes, Source source);
-  bool beginBatch(size_t most);
-  [[nodiscard]] bool push(Bytes bytes);
-  void endBatch();
   void end();
-  bool waiting() const { return write_ >= Write::kUnfinished; }
-  std::optional<int> pollWrite();
-  // The program has let go. A part of a write never passes for a whole stream, even if it is `orderly`.
-  void release(bool orderly);
+  // The program has let go. A part of a write never passes for a whole stream, and nor does one that
+  // `resets`.
+  void release(bool resets);
   // The same, and nothing more is sent.
   void abort();
 
@@ -89,8 +73,6 @@ class SendHalf {
   const char* onResizeAck(uint32_t size);
   void onResizeOffer(uint32_t size) { size_.onOffer(size); }
   const char* onAdvertAnswer(const Message& message);
-  // Whether the peer has all that was sent, once it has the message `sequence`.
-  bool sentBy(uint32_t sequence) const { return !unacked_ || !isAfter(lastPayloadSequence_, sequence); }
   // Whether bytes that were accepted before the previous round are still waiting or unacknowledged.
   bool backlogged() const { return backlogged_; }
   void onClosed(int error, bool peerClosedInOrder);
@@ -103,7 +85,7 @@ class SendHalf {
   uint64_t confirmed() const { return sent_ - unconfirmed_.size(); }
   // Between those two: whether any bytes were on their way when the path failed.
   bool leftBytesOnPath() const { return !unconfirmed_.empty() || source_.open(); }
-  bool idle() const { return unconfirmed_.empty() && queue_.empty() && !restOwed(); }
+  bool idle() const { return unconfirmed_.empty() && queue_.empty() && !restOwed_; }
 
   // Each round: checks the timeouts, and returns the next deadline.
   Time onRound(Time now);
@@ -114,13 +96,9 @@ class SendHalf {
 
  private:
   bool canSendPayload() const { return channel_.canSendPayload() && !source_.open(); }
-  bool restOwed() const { return write_ == Write::kResuming || write_ == Write::kUnfinished; }
-  bool partWritten() const { return write_ == Write::kBatching || restOwed(); }
-  bool hasPayload() const { return !queue_.empty() || (restOwed() && !source_.open()); }
-  bool swallow();
+  bool hasPayload() const { return !queue_.empty() || (restOwed_ && !source_.open()); }
   template <typename Fill>
   size_t sendData(size_t size, Fill fill);
-  size_t sendDirect(Bytes bytes);
   void onPayloadSent(size_t size);
   size_t queueLimit() const;
   bool enqueue(Bytes bytes, bool isSmallWrite);
@@ -133,7 +111,6 @@ class SendHalf {
   const Budget& budget_;
   ByteQueue queue_;
   ByteQueue unconfirmed_;  // between paths: the last bytes that were sent
-  Account batch_;          // the budget for what a batch may yet push
   SendSize size_;
   int refusedShrinks_ = 0;  // in a row
   AdvertSource source_;
@@ -144,7 +121,7 @@ class SendHalf {
   uint32_t resizes_ = 0;
   int error_ = EPIPE;
   State state_ = State::kOpen;
-  Write write_ = Write::kIdle;
+  bool restOwed_ = false;
   bool starved_ = false;       // payload is waiting for credits
   bool overflowed_ = false;    // since the last look at whether to ask for larger buffers
   bool stayingAhead_ = false;  // payload was waiting when the last round began

@@ -53,7 +53,7 @@ void Pair::connect(Bytes request) {
   link_->send(message, std::move(proof_));
 }
 
-Failure Pair::open(QueuePairEvents& events) {
+Failure Pair::open(QueuePairEvents& events, const Tuning& /*tuning*/) {
   events_ = &events;
   return state_ == State::kRequested ? Failure{} : Failure{Cause::kBroken, ECONNRESET};
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "fabric/shm/block_pool.h"
 #include "fabric/shm/control.h"
 #include "fabric/shm/layout.h"
@@ -21,14 +19,13 @@ class Pair final : public QueuePair, public SideChannel {
   ~Pair() override;
 
   void connect(Bytes request) override;
-  Failure open(QueuePairEvents& events) override;
+  Failure open(QueuePairEvents& events, const Tuning& tuning) override;
   void accept(Bytes reply) override;
   void reject(Cause cause) override;
   void setEvents(QueuePairEvents& events) override { events_ = &events; }
   // The addresses are those of the kernel's connection, which this layer never sees.
   Address localAddress() const override { return {}; }
   Address peerAddress() const override { return {}; }
-  Tuning tuning() const override { return {}; }
 
   Failure allocate(uint32_t size, Buffer& buffer) override;
   void release(Buffer buffer) override { discardMessage(buffer); }
@@ -40,11 +37,6 @@ class Pair final : public QueuePair, public SideChannel {
   void commitSend() override;
   void flush() override;
   bool drained() override { return true; }
-
-  std::optional<RemoteRange> expose(Bytes) override { return std::nullopt; }
-  void revoke() override {}
-  void postRead(Buffer, uint32_t, RemoteRange) override {}
-  void probe() override {}
 
   SideChannel* sideChannel() override { return this; }
   void setEvents(SideChannelEvents* events) override { sideEvents_ = events; }

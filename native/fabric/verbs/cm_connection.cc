@@ -41,27 +41,27 @@ uint8_t asDepth(int deviceLimit) {
 CmConnection::CmConnection(FabricState& fabric, const Tuning& tuning, Events& events)
     : fabric_(fabric), events_(events), state_(State::kResolving), accepting_(false), tuning_(tuning) {}
 
-CmConnection::CmConnection(FabricState& fabric, const Tuning& tuning, CmEvent& request, Events& events)
+CmConnection::CmConnection(FabricState& fabric, CmEvent& request, Events& events)
     : fabric_(fabric),
       events_(events),
       state_(State::kRequested),
       accepting_(true),
-      requested_{.responderResources = request.responderResources, .initiatorDepth = request.initiatorDepth},
+      tuning_{.responderResources = request.responderResources, .initiatorDepth = request.initiatorDepth},
       local_(localAddressOf(request.id)),
       peer_(peerAddressOf(request.id)),
       loopback_(Loopback::takeFrom(request)),
       id_(std::in_place, fabric.calls, CmId(request.id)) {
   id()->context = static_cast<CmHandler*>(this);
-  setTuning(tuning);
   if (loopback_) loopback_->restoreAddresses(peer_, local_);
   const std::optional<uint16_t> dialledPort = takeDialledPort(request);
   followsRedirects_ = dialledPort.has_value();
   local_.port = dialledPort.value_or(local_.port);
 }
 
-void CmConnection::setTuning(const Tuning& tuning) {
-  tuning_ = tuning;
-  limitReadDepths(requested_.responderResources, requested_.initiatorDepth);
+Failure CmConnection::prepareToAccept(const Tuning& tuning) {
+  const Tuning offered = std::exchange(tuning_, tuning);
+  limitReadDepths(offered.responderResources, offered.initiatorDepth);
+  return acceptFailure(tuneId(id(), tuning_));
 }
 
 Failure CmConnection::resolve(const DialOptions& options) {
@@ -142,7 +142,7 @@ void CmConnection::onCmEvent(CmEvent& event) {
 Failure CmConnection::refusal(Failure failure) {
   if (failure.redirectPort != 0) fabric_.redirectedAt[peer_] = std::chrono::steady_clock::now();
   if (failure.cause == Cause::kNoListener && (redirected_ || fabric_.redirectedAt.contains(peer_))) {
-    failure.cause = Cause::kBusy;
+    failure.cause = Cause::kPortHandOver;
   }
   return failure;
 }
@@ -249,14 +249,12 @@ Failure CmConnection::accept(Bytes reply) {
 
 Failure CmConnection::acceptFailure(const Failure& failure) {
   const bool gaveUp = failure.error == EINVAL || failure.error == ECONNRESET;
-  return gaveUp ? Failure{Cause::kBusy, ECONNRESET, "the dialler gave up"} : failure;
+  return gaveUp ? Failure{Cause::kStaleRequest, ECONNRESET, "the dialler gave up"} : failure;
 }
 
-bool CmConnection::reject(Cause cause) { return rejectWith(encodeRejection(cause)); }
-void CmConnection::redirect(uint16_t port) { rejectWith(encodeRedirect(port)); }
-
-bool CmConnection::rejectWith(Bytes privateData) {
+bool CmConnection::reject(Cause cause, uint16_t redirectPort) {
   if (state_ != State::kRequested) return false;
+  const std::vector<std::byte> privateData = encodeRejection(cause, redirectPort);
   // If this fails, destroying the id rejects without a cause.
   lib.reject(id(), privateData.data(), privateData.size());
   state_ = State::kDisconnected;

@@ -33,21 +33,18 @@ class CmConnection final : CmHandler {
 
   CmConnection(FabricState& fabric, const Tuning& tuning, Events& events);
   // Owns the request's id, and takes the fabric's own bytes out of its private data.
-  CmConnection(FabricState& fabric, const Tuning& tuning, CmEvent& request, Events& events);
+  CmConnection(FabricState& fabric, CmEvent& request, Events& events);
   CmConnection(const CmConnection&) = delete;
   CmConnection& operator=(const CmConnection&) = delete;
 
   Failure resolve(const DialOptions& options);
   Failure connect(Bytes request);
 
-  // Before prepareToAccept().
-  void setTuning(const Tuning& tuning);
-  Failure prepareToAccept() { return acceptFailure(tuneId(id(), tuning_)); }
+  Failure prepareToAccept(const Tuning& tuning);
   Failure accept(Bytes reply);
   // Says whether there was still a request to reject.
-  bool reject(Cause cause);
+  bool reject(Cause cause, uint16_t redirectPort = 0);
   bool followsRedirects() const { return followsRedirects_; }
-  void redirect(uint16_t port);
   // For a message that has overtaken the handshake's last step, which may even be lost.
   void confirmEstablished();
   // The kernel refuses to go on with a request whose dialler has given up, with EINVAL and no event.
@@ -85,7 +82,6 @@ class CmConnection final : CmHandler {
   void onCmEvent(CmEvent& event) override;
   Failure bindFreePort(Address& source, const Address& server);
   Failure refusal(Failure failure);
-  bool rejectWith(Bytes privateData);
   void onAddress();
   void onRoute();
   void onEstablished(const CmEvent& event);
@@ -97,7 +93,6 @@ class CmConnection final : CmHandler {
   State state_;
   const bool accepting_;
   Tuning tuning_;
-  Tuning requested_{};  // the Read depths that a dialler has offered
   Address local_{};
   Address peer_{};
   std::optional<Loopback> loopback_;

@@ -89,19 +89,19 @@ void DataPath::abandon() {
   exposure_.reset();
 }
 
-Tuning DataPath::queryTuning(const Tuning& negotiated) const {
+Tuning DataPath::tuning() const {
   constexpr int kWanted = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_AV |
                           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MAX_QP_RD_ATOMIC;
   ibv_qp_attr now{};
   ibv_qp_init_attr initial{};
-  if (lib.queryQp(qp_->qp, &now, kWanted, &initial) != 0) return negotiated;
+  if (lib.queryQp(qp_->qp, &now, kWanted, &initial) != 0) return negotiated_;
   // Adapters round depths up to a power of two, but the peer agreed to no more than was negotiated.
   return {.ackTimeout = now.timeout,
           .retryCount = now.retry_cnt,
           .rnrRetryCount = now.rnr_retry,
           .tos = now.ah_attr.grh.traffic_class,
-          .responderResources = std::min(now.max_dest_rd_atomic, negotiated.responderResources),
-          .initiatorDepth = std::min(now.max_rd_atomic, negotiated.initiatorDepth)};
+          .responderResources = std::min(now.max_dest_rd_atomic, negotiated_.responderResources),
+          .initiatorDepth = std::min(now.max_rd_atomic, negotiated_.initiatorDepth)};
 }
 
 Failure DataPath::allocate(uint32_t size, Buffer& buffer) {

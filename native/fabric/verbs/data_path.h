@@ -15,7 +15,7 @@ namespace sdp::verbs {
 
 // Receives may be posted from open(). Messages are raised, and sends taken, from start().
 // The calls that QueuePair also has mean what fabric.h says.
-class DataPath final : Device::Handler {
+class DataPath final : public RdmaOperations, Device::Handler {
  public:
   class Owner {
    public:
@@ -53,8 +53,6 @@ class DataPath final : Device::Handler {
   Device& device() const { return device_; }
   bool hasUnfinishedWork() const { return !sends_->empty(); }
   bool exposing() const { return exposure_.has_value(); }
-  // What is in force on the queue pair, with `negotiated` for what the device doesn't say.
-  Tuning queryTuning(const Tuning& negotiated) const;
 
   Failure allocate(uint32_t size, Buffer& buffer);
   void release(Buffer buffer) { attachment_.domain->pool.give(buffer); }
@@ -63,13 +61,14 @@ class DataPath final : Device::Handler {
   void commitSend();
   void flush();
   bool drained();
-  std::optional<RemoteRange> expose(Bytes bytes);
-  void revoke();
-  void postRead(Buffer into, uint32_t length, RemoteRange from);
-  void probe();
-  bool keepSends();
-  void limitKeptSends(size_t most) { sends_->limitHeldBytes(most); }
-  void forEachKeptSend(const std::function<void(Bytes)>& visit) { sends_->forEachSend(visit); }
+  Tuning tuning() const override;
+  void probe() override;
+  std::optional<RemoteRange> expose(Bytes bytes) override;
+  void revoke() override;
+  void postRead(Buffer into, uint32_t length, RemoteRange from) override;
+  bool keepSends() override;
+  void limitKeptSends(size_t most) override { sends_->limitHeldBytes(most); }
+  void forEachKeptSend(const std::function<void(Bytes)>& visit) override { sends_->forEachSend(visit); }
   void setEvents(QueuePairEvents& events) { events_ = &events; }
   // Sends a packet that the peer's software never sees.
   void nudge();

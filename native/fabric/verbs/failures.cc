@@ -9,12 +9,17 @@
 namespace sdp::verbs {
 namespace {
 
-// With their codes. That of a redirect is 4.
-constexpr std::array<std::pair<Cause, uint8_t>, 5> kRejectionCauses{{{Cause::kBusy, 1},
-                                                                     {Cause::kMemoryLimit, 2},
-                                                                     {Cause::kLockedMemory, 3},
-                                                                     {Cause::kUnproven, 5},
-                                                                     {Cause::kNoStream, 6}}};
+// A reject's private data is "SDP" and a code, which is 0 for any cause that is not here. A redirect's goes
+// on with the port to dial instead.
+constexpr std::array<std::pair<Cause, uint8_t>, 7> kRejectionCodes{{
+    {Cause::kBusy, 1},
+    {Cause::kStaleRequest, 1},  // a dialler that is still there should try again
+    {Cause::kMemoryLimit, 2},
+    {Cause::kLockedMemory, 3},
+    {Cause::kRedirected, 4},
+    {Cause::kUnproven, 5},
+    {Cause::kNoStream, 6},
+}};
 
 // Reasons in an InfiniBand CM reject. On iWARP the status is a negative errno value.
 constexpr int kRejectTimeout = 4;
@@ -22,7 +27,7 @@ constexpr int kRejectStaleConnection = 10;
 
 Failure rejection(const CmEvent& event) {
   if (event.status == kRejectTimeout || event.status == kRejectStaleConnection) {
-    return {Cause::kBusy, ECONNREFUSED};
+    return {Cause::kStaleRequest, ECONNREFUSED, "the connection manager dropped the request"};
   }
   // If a busy server's rejection and its close arrive together, siw reports only the close.
   if (event.status == -ECONNRESET && event.length == 0) {
@@ -30,34 +35,28 @@ Failure rejection(const CmEvent& event) {
   }
   const auto port = static_cast<uint16_t>(std::to_integer<int>(event.privateData[4]) << 8 |
                                           std::to_integer<int>(event.privateData[5]));
-  if (const auto redirect = encodeRedirect(port);
-      event.length >= redirect.size() && std::ranges::equal(event.data().first(redirect.size()), redirect)) {
-    return {.cause = Cause::kBusy, .error = ECONNREFUSED, .redirectPort = port};
-  }
-  for (const auto& [cause, number] : kRejectionCauses) {
-    const auto code = encodeRejection(cause);
-    if (event.length >= code.size() && std::ranges::equal(event.data().first(code.size()), code)) {
-      return {cause, ECONNREFUSED, cause == Cause::kBusy ? "" : "at the server"};
-    }
+  for (const auto& [cause, code] : kRejectionCodes) {
+    const std::vector<std::byte> bytes = encodeRejection(cause, port);
+    if (event.length < bytes.size() || !std::ranges::equal(event.data().first(bytes.size()), bytes)) continue;
+    if (cause == Cause::kRedirected) return {.cause = cause, .error = ECONNREFUSED, .redirectPort = port};
+    return {cause, ECONNREFUSED, cause == Cause::kBusy ? "" : "at the server"};
   }
   return {Cause::kNoListener, ECONNREFUSED};
 }
 
 }  // namespace
 
-std::array<std::byte, 4> encodeRejection(Cause cause) {
-  const auto* found = std::ranges::find(kRejectionCauses, cause, &std::pair<Cause, uint8_t>::first);
-  const auto code = found == kRejectionCauses.end() ? 0 : found->second;
-  return {std::byte{'S'}, std::byte{'D'}, std::byte{'P'}, static_cast<std::byte>(code)};
-}
-
-std::array<std::byte, 6> encodeRedirect(uint16_t port) {
-  return {std::byte{'S'},
-          std::byte{'D'},
-          std::byte{'P'},
-          std::byte{4},
-          static_cast<std::byte>(port >> 8),
-          static_cast<std::byte>(port)};
+std::vector<std::byte> encodeRejection(Cause cause, uint16_t redirectPort) {
+  const auto* found = std::ranges::find(kRejectionCodes, cause, &std::pair<Cause, uint8_t>::first);
+  const auto code = static_cast<std::byte>(found == kRejectionCodes.end() ? 0 : found->second);
+  std::vector bytes{std::byte{'S'},
+                    std::byte{'D'},
+                    std::byte{'P'},
+                    code,
+                    static_cast<std::byte>(redirectPort >> 8),
+                    static_cast<std::byte>(redirectPort)};
+  if (cause != Cause::kRedirected) bytes.resize(4);
+  return bytes;
 }
 
 Failure dialFailure(const CmEvent& event) {

@@ -4,17 +4,12 @@
 #include "fabric/verbs/rdma_headers.h"
 #if SDP_HAS_RDMA
 
-#include <array>
-
 #include "fabric/verbs/cm.h"
 
 namespace sdp::verbs {
 
-// A reject's private data: "SDP", then 1 for kBusy, 2 for kMemoryLimit, 3 for kLockedMemory, 5 for
-// kUnproven, 6 for kNoStream, or else 0.
-std::array<std::byte, 4> encodeRejection(Cause cause);
-// Or "SDP", 4, and the port to dial instead.
-std::array<std::byte, 6> encodeRedirect(uint16_t port);
+// A reject's private data.
+std::vector<std::byte> encodeRejection(Cause cause, uint16_t redirectPort);
 
 // For an event that ends a dial.
 Failure dialFailure(const CmEvent& event);

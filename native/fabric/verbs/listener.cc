@@ -74,7 +74,7 @@ class CmListener final : public Listener, CmHandler {
 
   void onCmEvent(CmEvent& event) override {
     const bool redirected = localAddressOf(event.id).port != options_.local.port;
-    auto pair = std::make_unique<Pair>(fabric_, options_.tuning, event);
+    auto pair = std::make_unique<Pair>(fabric_, event);
     // A loopback listener is on the devices' addresses, so this is all that keeps other hosts out.
     const Address local = pair->localAddress();
     if (!options_.covers(local) || local.port != options_.local.port || pair->claimsLoopbackFalsely()) {
@@ -111,7 +111,7 @@ class ResumeListener final : public Listener, CmHandler {
 
  private:
   void onCmEvent(CmEvent& event) override {
-    auto pair = std::make_unique<Pair>(fabric_, options_.tuning, event);
+    auto pair = std::make_unique<Pair>(fabric_, event);
     if (pair->claimsLoopbackFalsely()) return pair->reject(Cause::kNoListener);
     events_.onRequest(std::move(pair), requestOf(event));
   }

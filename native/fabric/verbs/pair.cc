@@ -36,9 +36,9 @@ void Pair::connect(Bytes request) {
   if (Failure failure = cm_.connect(request)) onFailure(std::move(failure));
 }
 
-Failure Pair::open(QueuePairEvents& events) {
-  if (state_ != State::kAlive) return failure_ ? failure_ : Failure{Cause::kBusy, ECONNRESET};
-  if (Failure failure = cm_.prepareToAccept()) return failure;
+Failure Pair::open(QueuePairEvents& events, const Tuning& tuning) {
+  if (state_ != State::kAlive) return failure_ ? failure_ : Failure{Cause::kStaleRequest, ECONNRESET};
+  if (Failure failure = cm_.prepareToAccept(tuning)) return failure;
   if (Failure failure = openDataPath(events)) return CmConnection::acceptFailure(failure);
   events_ = &events;
   if (data_->device().isIwarp()) data_->sendOnlyAfterReceiving();

@@ -19,21 +19,19 @@ class Pair final : public QueuePair, CmConnection::Events, DataPath::Owner {
       : fabric_(fabric), events_(&events), cm_(fabric, tuning, *this) {}
   Failure dial(const DialOptions& options) { return cm_.resolve(options); }
   // Accepting side.
-  Pair(FabricState& fabric, const Tuning& tuning, CmEvent& request)
-      : fabric_(fabric), cm_(fabric, tuning, request, *this) {}
+  Pair(FabricState& fabric, CmEvent& request) : fabric_(fabric), cm_(fabric, request, *this) {}
   ~Pair() override;
 
   void connect(Bytes request) override;
-  Failure open(QueuePairEvents& events) override;
+  Failure open(QueuePairEvents& events, const Tuning& tuning) override;
   void accept(Bytes reply) override;
   void reject(Cause cause) override;
   Address localAddress() const override { return cm_.localAddress(); }
   Address peerAddress() const override { return cm_.peerAddress(); }
-  Tuning tuning() const override { return data_ ? data_->queryTuning(cm_.tuning()) : cm_.tuning(); }
   bool claimsLoopbackFalsely() const { return cm_.claimsLoopbackFalsely(); }
   bool followsRedirects() const { return cm_.followsRedirects(); }
   // In place of open(). Destroy it next.
-  void redirect(uint16_t port) { cm_.redirect(port); }
+  void redirect(uint16_t port) { cm_.reject(Cause::kRedirected, port); }
 
   // A caller that has a buffer, or room to send in, got it from the data path, which so exists.
   Failure allocate(uint32_t size, Buffer& buffer) override;
@@ -47,29 +45,10 @@ class Pair final : public QueuePair, CmConnection::Events, DataPath::Owner {
     if (data_) data_->flush();
   }
   bool drained() override { return !data_ || data_->drained(); }
-  std::optional<RemoteRange> expose(Bytes bytes) override {
-    return data_ ? data_->expose(bytes) : std::nullopt;
-  }
-  void revoke() override {
-    if (data_) data_->revoke();
-  }
-  void postRead(Buffer into, uint32_t length, RemoteRange from) override {
-    data_->postRead(into, length, from);
-  }
-  void probe() override {
-    if (data_) data_->probe();
-  }
+  RdmaOperations* rdma() override { return data_.get(); }
 
-  bool keepSends() override { return data_ && data_->keepSends(); }
-  void forEachKeptSend(const std::function<void(Bytes)>& visit) override {
-    if (data_) data_->forEachKeptSend(visit);
-  }
-  void limitKeptSends(size_t most) override {
-    if (data_) data_->limitKeptSends(most);
-  }
   void disconnect() override { onFailure({}); }
   void setEvents(QueuePairEvents& events) override;
-  void setTuning(const Tuning& tuning) override { cm_.setTuning(tuning); }
   std::shared_ptr<void> takeAddressClaim() override { return cm_.takeAddressClaim(); }
 
   // For those in FabricState::closing: whether every message that arrived has been raised, and then the last
@@ -90,7 +69,9 @@ class Pair final : public QueuePair, CmConnection::Events, DataPath::Owner {
   void onConnected(Bytes reply) override;
   void onMessageBeforeStart() override;
   void onDeviceRemoved() override;
-  void onAddressMoved() override { probe(); }
+  void onAddressMoved() override {
+    if (data_) data_->probe();
+  }
   void onFailure(Failure failure) override;
 
   Failure openDataPath(QueuePairEvents& events);

@@ -24,7 +24,6 @@ void Path::dial(Fabric& fabric, const DialOptions& options) {
 }
 
 void Path::accept(std::unique_ptr<QueuePair> pair, const Tuning& tuning) {
-  pair->setTuning(tuning);
   connection_.accept(std::move(pair), request_.hello, kCommitTimeout, tuning);
 }
 

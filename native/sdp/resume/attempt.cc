@@ -16,7 +16,7 @@ void Attempt::dial(Fabric& fabric, const DialOptions& options) {
 }
 
 void Attempt::onRouted() {
-  if (!pair_->keepSends()) return finish(Outcome::kFailed);
+  if (!pair_->rdma()->keepSends()) return finish(Outcome::kFailed);
   request_.signature = request_.sign(secret_, pair_->localAddress(), pair_->peerAddress());
   pair_->connect(encodeRequest(request_));
 }
@@ -29,11 +29,11 @@ void Attempt::onEstablished(Bytes reply) {
   finish(isSigned ? Outcome::kReady : Outcome::kRefused);
 }
 
-void Attempt::accept(std::unique_ptr<QueuePair> pair) {
+void Attempt::accept(std::unique_ptr<QueuePair> pair, const Tuning& tuning) {
   accepted_ = true;
   pair_ = std::move(pair);
   peer_ = pair_->peerAddress();
-  Failure failure = pair_->open(*this);
+  Failure failure = pair_->open(*this, tuning);
   if (!failure) failure = postFirstBuffer();
   if (failure) {
     // Any other cause would reach the client as a refusal, which says that this end has died.
@@ -47,7 +47,7 @@ void Attempt::accept(std::unique_ptr<QueuePair> pair) {
 
 // A full budget must not cost a stream its life, and the session bounds how many of these there are.
 Failure Attempt::postFirstBuffer() {
-  if (!pair_->keepSends()) return {Cause::kNoRoute};
+  if (!pair_->rdma()->keepSends()) return {Cause::kNoRoute};
   Buffer buffer;
   if (Failure failure = pair_->allocate(kSmallBufferSize, buffer)) return failure;
   account_.charge(buffer.size);

@@ -28,7 +28,7 @@ class Attempt final : private QueuePairEvents {
 
   void dial(Fabric& fabric, const DialOptions& options);
   // Safe inside the listener's event.
-  void accept(std::unique_ptr<QueuePair> pair);
+  void accept(std::unique_ptr<QueuePair> pair, const Tuning& tuning);
 
   Outcome outcome(Time now) {
     return outcome_ == Outcome::kPending && limit_.expired(now) ? Outcome::kFailed : outcome_;

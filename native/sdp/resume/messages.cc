@@ -39,7 +39,7 @@ uint64_t signPosition(Bytes message, const Secret& secret, Role sender, uint32_t
 }  // namespace
 
 Contact contactOf(const Listener& listener, uint64_t id, const Address& own) {
-  Contact contact{.thread = id, .port = listener.port()};
+  Contact contact{.process = id, .port = listener.port()};
   for (const Address& address : listener.addresses()) {
     if (address.family == own.family && !address.sameHost(own) && contact.hosts.size() < Contact::kMaxHosts)
       contact.hosts.push_back(address.ip);
@@ -49,7 +49,7 @@ Contact contactOf(const Listener& listener, uint64_t id, const Address& own) {
 
 void encodeContact(const Contact& contact, MutableBytes out) {
   std::ranges::fill(out, std::byte{});
-  store(out, 0, contact.thread);
+  store(out, 0, contact.process);
   store(out, 8, contact.port);
   const size_t room = (out.size() - Contact::kFixedSize) / sizeof(Contact::Host);
   for (size_t i = 0; i < std::min(room, contact.hosts.size()); i++)
@@ -94,7 +94,7 @@ std::array<std::byte, Request::kSize> encodeRequest(const Request& request) {
   store(out, 0, static_cast<uint8_t>(Mid::kResume));
   store(out, 1, static_cast<uint8_t>(request.kind));
   store(out, 4, request.number);
-  store(out, 8, request.thread);
+  store(out, 8, request.process);
   store(out, 16, request.stream);
   store(out, 24, request.signature);
   return out;
@@ -103,7 +103,7 @@ std::array<std::byte, Request::kSize> encodeRequest(const Request& request) {
 std::optional<Request> decodeRequest(Bytes in) {
   if (in.size() < Request::kSize || static_cast<Mid>(in[0]) != Mid::kResume) return std::nullopt;
   const auto kind = static_cast<Request::Kind>(in[1]);
-  if (kind < Request::Kind::kResume || kind > Request::Kind::kPing) return std::nullopt;
+  if (kind != Request::Kind::kResume && kind != Request::Kind::kPathLost) return std::nullopt;
   return Request{kind, load<uint32_t>(in, 4), load<uint64_t>(in, 8), load<uint64_t>(in, 16),
                  load<uint64_t>(in, 24)};
 }

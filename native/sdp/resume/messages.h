@@ -11,14 +11,15 @@ namespace sdp::resume {
 // The part that an end had in the first handshake.
 enum class Role : uint8_t { kClient, kServer };
 
-// Where a thread listens for streams that resume.
+// Where a process listens for streams that resume. Version 0.2.0 offered a TCP link in bytes 10 and 11. They
+// are sent as zeros, which declines that, and are never read.
 struct Contact {
   using Host = decltype(Address::ip);  // of the stream's own family
 
   static constexpr size_t kMaxHosts = 6;
   static constexpr size_t kFixedSize = 12;
 
-  uint64_t thread = 0;
+  uint64_t process = 0;
   uint16_t port = 0;
   std::vector<Host> hosts{};
 
@@ -46,19 +47,18 @@ Ticket decodeTicket(Bytes in);
 // The private data of a connection request to such a listener.
 struct Request {
   enum class Kind : uint8_t {
-    kResume = 1,  // the client offers a new path, whose number is higher than any before
-    kSummon = 2,  // the server has lost the path with this number
-    kPing = 3,    // the client wants to know only whether the route works
+    kResume = 1,    // the client offers a new path, whose number is higher than any before
+    kPathLost = 2,  // the server has lost the path with this number, and asks the client for another
   };
   static constexpr size_t kSize = 32;
 
   Kind kind{};
   uint32_t number = 0;
-  uint64_t thread = 0;
+  uint64_t process = 0;
   uint64_t stream = 0;
   uint64_t signature = 0;
 
-  Role addressee() const { return kind == Kind::kSummon ? Role::kClient : Role::kServer; }
+  Role addressee() const { return kind == Kind::kPathLost ? Role::kClient : Role::kServer; }
   // These cover both ends' addresses, so they are of no use to a host that was dialled by mistake.
   uint64_t sign(const Secret& secret, const Address& dialler, const Address& listener) const;
   uint64_t signAcceptance(const Secret& secret, const Address& dialler, const Address& listener) const;

@@ -14,14 +14,6 @@ Address withoutPort(Address address) {
 
 }  // namespace
 
-Registry::Registry(Stack& stack, Fabric& rdma, const Secret& seed)
-    : stack_(stack), rdma_(rdma), seed_(seed) {}
-
-uint64_t Registry::newId() {
-  drawn_++;
-  return sipHash(seed_, std::as_bytes(std::span(&drawn_, 1)));
-}
-
 Secret Registry::newSecret() { return std::bit_cast<Secret>(std::array{newId(), newId()}); }
 
 bool Registry::listen() {
@@ -33,7 +25,7 @@ void Registry::stopListeningIfUnused() {
   if (streams_.empty() && sessions_.empty()) listener_.reset();
 }
 
-Contact Registry::contactFor(const Address& own) const { return contactOf(*listener_, thread_, own); }
+Contact Registry::contactFor(const Address& own) const { return contactOf(*listener_, process_, own); }
 
 bool Registry::add(Resumable& stream) {
   return streams_.try_emplace({stream.role(), stream.ticket().stream}, &stream).second;
@@ -44,8 +36,8 @@ void Registry::remove(const Resumable& stream) {
   stopListeningIfUnused();
 }
 
-Session& Registry::clientSession(const Address& local, const Address& server, uint64_t thread) {
-  return sessionFor({Role::kClient, withoutPort(local), server, thread, {}});
+Session& Registry::clientSession(const Address& local, const Address& server, uint64_t process) {
+  return sessionFor({Role::kClient, withoutPort(local), server, process, {}});
 }
 
 Session& Registry::serverSession(const Address& local, const Address& client, const Secret& secret) {
@@ -66,10 +58,10 @@ void Registry::remove(const Session& session) {
   stopListeningIfUnused();
 }
 
-// Here kBusy says that the stream lives, and kNoListener that the dialler has not reached its peer.
+// Only a request with the right signature is told kBusy, so that answer also shows that the stream lives.
 void Registry::onRequest(std::unique_ptr<QueuePair> pair, Bytes bytes) {
   const std::optional<Request> request = decodeRequest(bytes);
-  if (!request || request->thread != thread_) return pair->reject(Cause::kNoListener);
+  if (!request || request->process != process_) return pair->reject(Cause::kNoListener);
   const auto found = streams_.find({request->addressee(), request->stream});
   if (found == streams_.end()) return pair->reject(Cause::kNoStream);
   Resumable& stream = *found->second;
@@ -81,7 +73,8 @@ void Registry::onRequest(std::unique_ptr<QueuePair> pair, Bytes bytes) {
   if (!stream.started()) return pair->reject(Cause::kBusy);
   if (request->kind == Request::Kind::kResume && stream.admitPathNumber(request->number))
     return stream.session()->accept(stream.member(), std::move(pair), *request);
-  if (request->kind == Request::Kind::kSummon && request->number == stream.pathNumber()) stream.onSummoned();
+  if (request->kind == Request::Kind::kPathLost && request->number == stream.pathNumber())
+    stream.onPeerLostPath();
   pair->reject(Cause::kBusy);
 }
 

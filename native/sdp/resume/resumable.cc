@@ -33,7 +33,7 @@ void Resumable::start() {
   registered_ = registry_.listen() && registry_.add(*this);
   if (!registered_) return;
   const QueuePair& pair = parts_.channel.pair();
-  Session& session = registry_.clientSession(pair.localAddress(), pair.peerAddress(), ticket_.server.thread);
+  Session& session = registry_.clientSession(pair.localAddress(), pair.peerAddress(), ticket_.server.process);
   session.onContact(std::exchange(ticket_.server, {}));
   enter(session);
   contactDue_ = true;
@@ -91,8 +91,8 @@ void Resumable::leavePath() {
   parts_.channel.pair().disconnect();
 }
 
-void Resumable::onSummoned() {
-  summoned_ = phase_ == Phase::kOnPath || phase_ == Phase::kJoining;
+void Resumable::onPeerLostPath() {
+  peerLostPath_ = phase_ == Phase::kOnPath || phase_ == Phase::kJoining;
   parts_.task.wake();
 }
 
@@ -127,9 +127,9 @@ void Resumable::pause(Time now) {
   joining_.stop();
   const bool stuck = wasUnanswered || progressAtResume_ == progress();
   // A path that connects and then fails at the first large packet must not keep a stream waiting for ever.
-  if (stuck && resumedInVain_ && parts_.send.leftBytesOnPath() && !patience_.running())
-    patience_ = spentPatience_;
-  if (!patience_.running()) patience_.start(parts_.settings.resumeTimeout);
+  if (stuck && resumedInVain_ && parts_.send.leftBytesOnPath() && !pauseLimit_.running())
+    pauseLimit_ = lastPauseLimit_;
+  if (!pauseLimit_.running()) pauseLimit_.start(parts_.settings.resumeTimeout);
   if (keepAliveEndsAt_ < now) keepAliveEndsAt_ = kNever;
   session_->onChange(*member_);
 }
@@ -142,14 +142,14 @@ void Resumable::onKeepAliveDue(Time now) {
 }
 
 void Resumable::fail(Failure failure) {
-  if (!verdict_) verdict_ = std::move(failure);
+  if (!fatal_) fatal_ = std::move(failure);
   parts_.task.wake();
 }
 
 Failure Resumable::run(Time now) {
-  if (std::exchange(summoned_, false)) leavePath();
+  if (std::exchange(peerLostPath_, false)) leavePath();
   if (phase_ == Phase::kLeft) pause(now);
-  if (verdict_ || !displaced()) return verdict_;
+  if (fatal_ || !displaced()) return fatal_;
   if (joining_.expired(now)) {
     joining_.stop();
     leavePath();
@@ -159,13 +159,13 @@ Failure Resumable::run(Time now) {
     // As on TCP, where it is the retransmissions that give up on a connection with bytes to send.
     if (parts_.send.idle()) return {Cause::kBroken, ETIMEDOUT};
   }
-  if (!patience_.expired(now)) return {};
+  if (!pauseLimit_.expired(now)) return {};
   parts_.channel.counters().resumeTimeouts++;
   return failure_;
 }
 
 Time Resumable::deadline() const {
-  return displaced() ? std::min({patience_.deadline(), joining_.deadline(), keepAliveEndsAt_}) : kNever;
+  return displaced() ? std::min({pauseLimit_.deadline(), joining_.deadline(), keepAliveEndsAt_}) : kNever;
 }
 
 // Joining the next.
@@ -227,7 +227,7 @@ Failure Resumable::resumeAt(const Position& peer) {
   if (phase_ != Phase::kJoining) return {};
   phase_ = Phase::kOnPath;
   failure_ = {};
-  spentPatience_ = std::exchange(patience_, {});
+  lastPauseLimit_ = std::exchange(pauseLimit_, {});
   joining_.stop();
   probedAt_ = keepAliveEndsAt_ = kNever;
   // The peer may have missed the flag of a close.

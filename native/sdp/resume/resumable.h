@@ -14,6 +14,18 @@ struct Member;
 // The part of a Connection that takes its stream from one queue pair, a path, to the next. The stream goes on
 // by byte offset, and all else starts afresh: credits, sequence numbers and the buffers' size. Its Session
 // finds the new path.
+//
+//   Phase     Left by                                        For
+//   kOnPath   leavePath()                                    kLeaving
+//             the queue pair's close                         kLeft
+//   kLeaving  the queue pair's close                         kLeft
+//   kLeft     the next round, which frees the queue pair     kPaused
+//   kPaused   join()                                         kJoining
+//   kJoining  the peer's position                            kOnPath
+//             leavePath(), also when no position has come    kLeaving
+//             the queue pair's close                         kLeft
+//
+// In any phase but the first, the stream ends with an error once `resumeTimeout` has passed.
 class Resumable {
  public:
   struct Parts {
@@ -66,7 +78,7 @@ class Resumable {
   Member& member() const { return *member_; }
   void onSessionGone() { session_ = nullptr; }
   // Displaced, with no queue pair, and so ready for join().
-  bool paused() const { return phase_ == Phase::kPaused && !verdict_; }
+  bool paused() const { return phase_ == Phase::kPaused && !fatal_; }
   uint32_t pathNumber() const { return pathNumber_; }
   // Whether the pause began with a disconnect, which is also what a peer's death looks like.
   bool wasDisconnected() const { return failure_.error == ECONNRESET; }
@@ -76,7 +88,7 @@ class Resumable {
   // paused() follows, once every message that arrived has been taken in.
   void leavePath();
   // The same, in its next round, and so safe inside a fabric's event.
-  void onSummoned();
+  void onPeerLostPath();
   // The server has the client's first message, and the client has yet to send it.
   struct NewPath {
     std::unique_ptr<QueuePair> pair;
@@ -114,10 +126,10 @@ class Resumable {
   Session* session_ = nullptr;
   Member* member_ = nullptr;
   std::shared_ptr<void> addressClaim_;
-  Failure failure_;  // of the path whose loss began this pause
-  Failure verdict_;
-  Timeout patience_;
-  Timeout spentPatience_;  // as the last pause left it
+  Failure failure_;         // of the path whose loss began this pause
+  Failure fatal_;           // ends the stream in its next round
+  Timeout pauseLimit_;      // resumeTimeout
+  Timeout lastPauseLimit_;  // as the last pause left it
   Timeout joining_;
   Time probedAt_ = kNever;         // on this path
   Time keepAliveEndsAt_ = kNever;  // in this pause
@@ -128,7 +140,7 @@ class Resumable {
   Phase phase_ = Phase::kOnPath;
   bool registered_ = false;
   bool contactDue_ = false;
-  bool summoned_ = false;
+  bool peerLostPath_ = false;
   bool awaitsPosition_ = false;
   bool resumedInVain_ = false;  // the last resume found the stream where the one before had left it
 };

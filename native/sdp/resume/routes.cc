@@ -37,11 +37,6 @@ Route* Routes::firstAnswering() {
   return found == routes_.end() ? nullptr : &*found;
 }
 
-bool Routes::allFailed() const {
-  return std::ranges::all_of(routes_,
-                             [](const Route& route) { return route.state >= Route::State::kRefusing; });
-}
-
 bool Routes::refusedFor(Time length, Time sinceFirst) const {
   const auto refused = [&](const Route& route) {
     return route.vouched && route.state == Route::State::kRefusing &&

@@ -42,7 +42,6 @@ class Routes {
   // Null if the peer no longer names that host.
   Route* find(const Address& peer);
   Route* firstAnswering();
-  bool allFailed() const;
   // Whether the peer's host has said for so long that nothing listens. `sinceFirst` is enough where that was
   // its very first answer.
   bool refusedFor(Time length, Time sinceFirst) const;

@@ -14,18 +14,18 @@ using Kind = Request::Kind;
 // An empty session waits this long for the next stream. The server waits longer, so that the client ends it.
 constexpr Time kLinger = 5s;
 
-// A route that is not known to work gets one request at a time, a scout. The server has many clients to look
+// A route that is not known to work gets one request at a time, a probe. The server has many clients to look
 // for, and they are looking too.
-constexpr Time kClientScoutInterval = 500ms;
-constexpr Time kServerScoutInterval = 2s;
-constexpr Time kScoutTimeout = 2s;
+constexpr Time kClientProbeInterval = 500ms;
+constexpr Time kServerProbeInterval = 2s;
+constexpr Time kProbeTimeout = 2s;
 constexpr Time kRequestTimeout = 4s;
 // Each makes a queue pair.
 constexpr size_t kMaxClientRequests = 32;
 constexpr size_t kMaxServerRequests = 4;
 constexpr size_t kMaxAcceptedForOneStream = 8;
 constexpr Time kRetryDelay = 50ms;
-constexpr Time kSummonInterval = 1s;
+constexpr Time kPathLostInterval = 1s;
 
 // A host refuses for a moment while its device is being removed, and for longer when the device has come back
 // and the listener has yet to follow.
@@ -55,7 +55,7 @@ Session::~Session() {
 Contact Session::ownContact() const { return registry_.contactFor(local_); }
 
 void Session::onContact(const Contact& contact) {
-  peerThread_ = contact.thread;
+  peerProcess_ = contact.process;
   routes_.update(contact);
 }
 
@@ -80,10 +80,9 @@ void Session::onChange(Member& member) {
 
 void Session::accept(Member& member, std::unique_ptr<QueuePair> pair, const Request& request) {
   if (member.attempts.size() >= kMaxAcceptedForOneStream) return pair->reject(Cause::kBusy);
-  pair->setTuning(member.stream.tuning());
   member.attempts
       .emplace_back(*this, stack_.budget(), member.stream.ticket().secret, request, kRequestTimeout)
-      .accept(std::move(pair));
+      .accept(std::move(pair), member.stream.tuning());
   onChange(member);
 }
 
@@ -146,7 +145,7 @@ void Session::takeOutcomes(Member& member, Time now) {
     }
     // A stream that is not paused may still have the peer's last messages to come.
     if (outcome == kNoStream && stream.paused()) stream.fail({Cause::kBroken, ECONNRESET});
-    member.nextTry = now + (role_ == Role::kServer && outcome == kAnswered ? kSummonInterval : kRetryDelay);
+    member.nextTry = now + (role_ == Role::kServer && outcome == kAnswered ? kPathLostInterval : kRetryDelay);
     attempt = member.attempts.erase(attempt);
   }
 }
@@ -176,32 +175,32 @@ void Session::notePauses(Time now) {
 }
 
 bool Session::peerIsGone(const Member& member) const {
-  const bool hasty = member.stream.wasDisconnected();
-  return routes_.refusedFor(kRefusalsOtherwise, hasty ? kRefusalsAfterDisconnect : kRefusalsOtherwise);
+  const bool mayHaveDied = member.stream.wasDisconnected();
+  return routes_.refusedFor(kRefusalsOtherwise, mayHaveDied ? kRefusalsAfterDisconnect : kRefusalsOtherwise);
 }
 
 // New requests.
 
 void Session::seekPaths(Time now) {
   const bool isClient = role_ == Role::kClient;
-  const Kind kind = isClient ? Kind::kResume : Kind::kSummon;
+  const Kind kind = isClient ? Kind::kResume : Kind::kPathLost;
   const Route* route = routes_.firstAnswering();
   size_t underWay = requestsUnderWay();
   for (Member& member : active_) {
     if (!needsPath(member) || now < member.nextTry) continue;
     if (route == nullptr) {
-      scout(member, kind, isClient ? kClientScoutInterval : kServerScoutInterval, now);
+      probe(member, kind, isClient ? kClientProbeInterval : kServerProbeInterval, now);
     } else if (member.attempts.empty() && underWay++ < (isClient ? kMaxClientRequests : kMaxServerRequests)) {
       request(member, kind, *route, kRequestTimeout);
     }
   }
 }
 
-void Session::scout(Member& member, Kind kind, Time interval, Time now) {
+void Session::probe(Member& member, Kind kind, Time interval, Time now) {
   for (Route& route : routes_) {
     if (now < route.nextTry) continue;
     route.nextTry = now + interval;
-    request(member, kind, route, kScoutTimeout);
+    request(member, kind, route, kProbeTimeout);
   }
 }
 
@@ -210,7 +209,7 @@ void Session::request(Member& member, Kind kind, const Route& route, Time limit)
   const uint32_t number = kind == Kind::kResume ? stream.nextPathNumber() : stream.pathNumber();
   Attempt& attempt =
       member.attempts.emplace_back(*this, stack_.budget(), stream.ticket().secret,
-                                   Request{kind, number, peerThread_, stream.ticket().stream}, limit);
+                                   Request{kind, number, peerProcess_, stream.ticket().stream}, limit);
   attempt.dial(registry_.rdma(),
                {.peer = route.peer, .local = route.local, .tuning = stream.tuning(), .mayUseTcp = true});
 }

@@ -29,7 +29,8 @@ class Session final : public Task {
           const Secret& secret);
   ~Session() override;
 
-  // Known only to its two ends.
+  // Known only to its two ends, so that no other process of the client's host can enter it and change its
+  // routes.
   const Secret& secret() const { return secret_; }
   Contact ownContact() const;
   void onContact(const Contact& contact);
@@ -48,7 +49,7 @@ class Session final : public Task {
   void notePauses(Time now);
   bool peerIsGone(const Member& member) const;
   void seekPaths(Time now);
-  void scout(Member& member, Request::Kind kind, Time interval, Time now);
+  void probe(Member& member, Request::Kind kind, Time interval, Time now);
   void request(Member& member, Request::Kind kind, const Route& route, Time limit);
   size_t requestsUnderWay() const;
   void settle();
@@ -57,7 +58,7 @@ class Session final : public Task {
   const Role role_;
   const Address local_;
   const Secret secret_;
-  uint64_t peerThread_ = 0;
+  uint64_t peerProcess_ = 0;
   Routes routes_;
   std::list<Member> settled_;  // with nothing under way
   std::list<Member> active_;

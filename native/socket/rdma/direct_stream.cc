@@ -111,11 +111,8 @@ int64_t DirectStream::read(MutableBytes out) {
 }
 
 int64_t DirectStream::writePiece(Bytes piece) {
-  if (connection_->sendHalf().waiting()) {
-    const std::optional<int> error = connection_->pollWrite();
-    if (error != 0) return -error.value_or(EAGAIN);
-  }
   if (const int error = connection_->writeError()) return -error;
+  if (connection_->sendHalf().blocked()) return -EAGAIN;
   const bool isLent = piece.size() <= lent_.size() && piece.data() == lent_.last(piece.size()).data();
   const size_t count =
       connection_->write(piece, isLent ? SendHalf::Source::kStable : SendHalf::Source::kTransient);
@@ -154,10 +151,9 @@ int DirectStream::shutDown() {
 
 DirectStream::Readiness DirectStream::readiness() {
   if (connection_ == nullptr) return {Ready::kNo, dialer_ != nullptr ? Ready::kNo : Ready::kYes};
-  const SendHalf& send = connection_->sendHalf();
   const bool readable =
       connection_->unread() > 0 || connection_->peerEnded() || connection_->readError() != 0;
-  const bool writable = !send.waiting() || send.writable() || send.state() != SendHalf::State::kOpen;
+  const bool writable = !connection_->sendHalf().blocked();
   // The placeholder is always writable, and never readable.
   return {readable ? Ready::kYes : Ready::kAsKernel, writable ? Ready::kAsKernel : Ready::kNo};
 }

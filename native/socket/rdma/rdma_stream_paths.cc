@@ -116,7 +116,7 @@ Time RdmaStream::runPaths(Time now) {
   if (routes_ == nullptr) {
     Address peer = endpoints_.remote;
     peer.port = 0;
-    routes_ = &PeerRoutes::of(registry_, {peer, peerContact_.thread});
+    routes_ = &PeerRoutes::of(registry_, {peer, peerContact_.process});
     routes_->add(*this);
   }
   return dialsEndAt_;

@@ -99,8 +99,10 @@ CONTRACT("all that was drained arrives before the close, and later calls are har
   CHECK(rig.server.closed->error == ECONNRESET);
 
   forceSend(rig.server, 16);
-  rig.server.pair->probe();
-  rig.server.pair->revoke();
+  if (RdmaOperations* rdma = rig.server.pair->rdma()) {
+    rdma->probe();
+    rdma->revoke();
+  }
   rig.until([&] { return rig.listening->arm(); });
 }
 
@@ -118,22 +120,22 @@ CONTRACT("a send longer than the posted buffer is fatal") {
   CHECK(rig.server.messages.empty());
 }
 
-CONTRACT("a live peer never notices a probe") {
+ADDRESS_CONTRACT("a live peer never notices a probe") {
   rig.connect(1);
-  for (int i = 0; i < 200; i++) rig.client.pair->probe();
+  for (int i = 0; i < 200; i++) rig.client.pair->rdma()->probe();
   rig.send(rig.client, "after");
   rig.drain(rig.client);
   rig.until([&] { return !rig.server.messages.empty(); });
   CHECK(rig.server.messages == std::vector<std::string>{"after"});
 }
 
-CONTRACT("only a fabric with a read depth exposes memory") {
+ADDRESS_CONTRACT("only a fabric with a read depth exposes memory") {
   rig.connect();
   const std::string data = pattern(5000);
-  const bool reads = rig.kind != Kind::kShm && !rig.iwarp;
-  CHECK((rig.server.pair->tuning().initiatorDepth > 0) == reads);
-  CHECK(rig.client.pair->expose(bytesOf(data)).has_value() == reads);
-  rig.client.pair->revoke();
+  const bool reads = !rig.iwarp;
+  CHECK((rig.server.pair->rdma()->tuning().initiatorDepth > 0) == reads);
+  CHECK(rig.client.pair->rdma()->expose(bytesOf(data)).has_value() == reads);
+  rig.client.pair->rdma()->revoke();
   rig.send(rig.client, "unharmed");
   rig.drain(rig.client);
   CHECK_FALSE(rig.client.closed);
@@ -141,7 +143,8 @@ CONTRACT("only a fabric with a read depth exposes memory") {
 
 READ_CONTRACT("reads fetch an exposed range in order, advert after advert") {
   rig.connect();
-  const uint32_t depth = std::min<uint32_t>(rig.server.pair->tuning().initiatorDepth, kMaxReadsInFlight);
+  const uint32_t depth =
+      std::min<uint32_t>(rig.server.pair->rdma()->tuning().initiatorDepth, kMaxReadsInFlight);
   for (uint32_t round = 0; round < 3; round++) {
     const std::string data = pattern(3 + depth * 5000, round);
     const RemoteRange range = rig.advertise(bytesOf(data).subspan(3));
@@ -149,7 +152,7 @@ READ_CONTRACT("reads fetch an exposed range in order, advert after advert") {
     for (uint64_t i = 0; i < depth; i++) rig.server.read(5000, {range.address + i * 5000, range.key});
     rig.until([&] { return rig.server.reads.size() == depth; });
     for (size_t i = 0; i < depth; i++) CHECK(rig.server.reads[i] == data.substr(3 + i * 5000, 5000));
-    rig.client.pair->revoke();
+    rig.client.pair->rdma()->revoke();
   }
 }
 
@@ -160,7 +163,7 @@ READ_CONTRACT("nothing but the exposed bytes can be read, and only by that peer 
   SUBCASE("a byte before") { expectReadFails(rig, rig.server, 1, {range.address - 1, range.key}); }
   SUBCASE("a byte after") { expectReadFails(rig, rig.server, 1001, range); }
   SUBCASE("a stale key") {
-    rig.client.pair->revoke();
+    rig.client.pair->rdma()->revoke();
     expectReadFails(rig, rig.server, 1000, range);
   }
   SUBCASE("another connection") {

@@ -6,9 +6,9 @@
 
 namespace sdp::contract {
 
-CONTRACT("sends can be kept, except on shm and iWARP") {
+ADDRESS_CONTRACT("sends can be kept, except on iWARP") {
   rig.connect();
-  CHECK(rig.client.pair->keepSends() == (rig.kind != Kind::kShm && !rig.iwarp));
+  CHECK(rig.client.pair->rdma()->keepSends() == !rig.iwarp);
 }
 
 RESUME_CONTRACT("each send is raised at the peer or still kept, whether flushed or not") {

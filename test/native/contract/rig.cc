@@ -73,13 +73,13 @@ void End::post(uint32_t count, uint32_t size) {
 void End::read(uint32_t length, RemoteRange from) {
   Buffer buffer;
   REQUIRE_FALSE(pair->allocate(length, buffer));
-  pair->postRead(buffer, length, from);
+  pair->rdma()->postRead(buffer, length, from);
   pair->flush();
 }
 
 std::vector<std::string> End::keptSends() const {
   std::vector<std::string> kept;
-  pair->forEachKeptSend([&](Bytes bytes) { kept.push_back(textOf(bytes)); });
+  pair->rdma()->forEachKeptSend([&](Bytes bytes) { kept.push_back(textOf(bytes)); });
   return kept;
 }
 
@@ -186,7 +186,7 @@ void Rig::connect(End& dialler, End& acceptor, uint32_t count, uint32_t size) {
   dialler.post(count, size);
   dialler.pair->connect(bytesOf("hello"));
   takeRequest(acceptor);
-  REQUIRE_FALSE(acceptor.pair->open(acceptor));
+  REQUIRE_FALSE(acceptor.pair->open(acceptor, listenOptions.tuning));
   iwarp ? acceptor.post(1, 16) : acceptor.post(count, size);
   acceptor.pair->accept(bytesOf("welcome"));
   until([&] { return dialler.reply && acceptor.reply; });
@@ -201,8 +201,8 @@ void Rig::connect(End& dialler, End& acceptor, uint32_t count, uint32_t size) {
 
 void Rig::connectKeepingSends(uint32_t count) {
   connect(count);
-  REQUIRE(client.pair->keepSends());
-  REQUIRE(server.pair->keepSends());
+  REQUIRE(client.pair->rdma()->keepSends());
+  REQUIRE(server.pair->rdma()->keepSends());
 }
 
 void Rig::send(End& end, const std::string& message) {
@@ -219,7 +219,7 @@ void Rig::send(End& end, const std::string& message) {
 }
 
 RemoteRange Rig::advertise(Bytes bytes) {
-  const auto range = client.pair->expose(bytes);
+  const auto range = client.pair->rdma()->expose(bytes);
   REQUIRE(range);
   server.messages.clear();
   send(client, "available");

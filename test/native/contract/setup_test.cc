@@ -16,7 +16,7 @@ CONTRACT("private data of the largest size crosses both ways") {
   rig.dial(rig.client, rig.dialOptions.peer);
   rig.client.pair->connect(bytesOf(request));
   rig.takeRequest(rig.server);
-  REQUIRE_FALSE(rig.server.pair->open(rig.server));
+  REQUIRE_FALSE(rig.server.pair->open(rig.server, rig.listenOptions.tuning));
   rig.server.pair->accept(bytesOf(reply));
   rig.until([&] { return rig.client.reply && rig.server.reply; });
   CHECK(rig.server.request == request);
@@ -81,7 +81,7 @@ CONTRACT("a reject tells the dialler only the causes that it can act on") {
       rig.dial(client, rig.dialOptions.peer);
       client.pair->connect(bytesOf("hello"));
       rig.takeRequest(server);
-      if (opened) REQUIRE_FALSE(server.pair->open(server));
+      if (opened) REQUIRE_FALSE(server.pair->open(server, rig.listenOptions.tuning));
       server.pair->reject(cause);
       server.pair.reset();
       rig.until([&] { return client.closed.has_value(); });
@@ -109,7 +109,7 @@ ADDRESS_CONTRACT("a closed listener refuses, and its connections live on") {
   rig.incoming.listener.reset();
   // A dialler that still knows the old listener may first be told to try again.
   Failure failure = rig.refusal(rig.dialOptions.peer);
-  if (failure.cause == Cause::kBusy) failure = rig.refusal(rig.dialOptions.peer);
+  if (failure.cause == Cause::kStaleRequest) failure = rig.refusal(rig.dialOptions.peer);
   CHECK(failure.cause == Cause::kNoListener);
   rig.send(rig.client, "still here");
   rig.client.pair->flush();
@@ -123,7 +123,7 @@ CONTRACT("a request whose dialler has gone never becomes a connection") {
   rig.client.pair->connect(bytesOf("hello"));
   rig.takeRequest(rig.server);
   rig.client.pair.reset();
-  if (rig.server.pair->open(rig.server)) return;
+  if (rig.server.pair->open(rig.server, rig.listenOptions.tuning)) return;
   rig.server.post(1, 64);
   rig.server.pair->accept(bytesOf("welcome"));
   rig.until([&] { return rig.server.closed.has_value(); });

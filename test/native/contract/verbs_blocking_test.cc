@@ -100,7 +100,7 @@ VERBS_CASE("an accept that is stuck holds up no other") {
   rig.dial(rig.client, rig.dialOptions.peer);
   rig.client.pair->connect(bytesOf("hello"));
   rig.takeRequest(rig.server);
-  REQUIRE_FALSE(rig.server.pair->open(rig.server));
+  REQUIRE_FALSE(rig.server.pair->open(rig.server, rig.listenOptions.tuning));
   rig.server.pair->accept(bytesOf("welcome"));
   REQUIRE(gate.holds());
   expectOthersToConnect(rig);

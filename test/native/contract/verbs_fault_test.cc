@@ -60,11 +60,11 @@ bool converse(Rig& rig) {
   rig.until([&] { return client.closed || !rig.incoming.requests.empty(); });
   if (client.closed) return false;
   rig.takeRequest(server);
-  if (server.pair->open(server) || !postOne(server)) return false;
+  if (server.pair->open(server, rig.listenOptions.tuning) || !postOne(server)) return false;
   server.pair->accept(bytesOf("welcome"));
   rig.until([&] { return client.closed || server.closed || client.reply; });
   if (client.closed || server.closed) return false;
-  client.pair->expose(bytesOf(exposed));
+  client.pair->rdma()->expose(bytesOf(exposed));
   if (client.pair->beginSend(64, 2064).empty()) return false;
   client.pair->commitSend();
   client.pair->flush();

@@ -111,11 +111,11 @@ IB_CASE("a listener for resuming has a port of its own, on the routable addresse
   SUBCASE("it takes the tuning of the stream") {
     rig.dialOptions.tuning.initiatorDepth = 5;
     requestResume(rig, address);
-    rig.server.pair->setTuning({.ackTimeout = 17, .responderResources = 9, .initiatorDepth = 3});
-    REQUIRE_FALSE(rig.server.pair->open(rig.server));
+    rig.listenOptions.tuning = {.ackTimeout = 17, .responderResources = 9, .initiatorDepth = 3};
+    REQUIRE_FALSE(rig.server.pair->open(rig.server, rig.listenOptions.tuning));
     rig.server.pair->accept(bytesOf("welcome"));
     rig.until([&] { return rig.client.reply && rig.server.reply; });
-    const Tuning tuning = rig.server.pair->tuning();
+    const Tuning tuning = rig.server.pair->rdma()->tuning();
     if (!adapterIs({"mana"})) CHECK(tuning.ackTimeout == 17);
     CHECK(tuning.responderResources == 5);
     CHECK(tuning.initiatorDepth == 3);

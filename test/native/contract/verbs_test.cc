@@ -76,7 +76,7 @@ IB_CASE("tuning reaches both queue pairs") {
   rig.listenOptions.tuning = {20, 1, 2, 0x68, 200, 3};
   rig.connect();
   const auto fields = [](const End& end) {
-    const Tuning t = end.pair->tuning();
+    const Tuning t = end.pair->rdma()->tuning();
     return std::vector<int>{t.ackTimeout, t.retryCount,         t.rnrRetryCount,
                             t.tos,        t.responderResources, t.initiatorDepth};
   };
@@ -94,10 +94,10 @@ IB_CASE("a read depth of zero at either end stops reads in that direction only")
   SUBCASE("the dialler never reads") { rig.dialOptions.tuning.initiatorDepth = 0; }
   SUBCASE("the acceptor serves none") { rig.listenOptions.tuning.responderResources = 0; }
   rig.connect();
-  CHECK(rig.client.pair->tuning().initiatorDepth == 0);
-  CHECK(rig.server.pair->tuning().responderResources == 0);
-  CHECK(rig.server.pair->tuning().initiatorDepth > 0);
-  CHECK_FALSE(rig.server.pair->expose(bytesOf(pattern(100))));
+  CHECK(rig.client.pair->rdma()->tuning().initiatorDepth == 0);
+  CHECK(rig.server.pair->rdma()->tuning().responderResources == 0);
+  CHECK(rig.server.pair->rdma()->tuning().initiatorDepth > 0);
+  CHECK_FALSE(rig.server.pair->rdma()->expose(bytesOf(pattern(100))));
 }
 
 VERBS_CASE("loopback is reached through a device, and looks like loopback at both ends") {

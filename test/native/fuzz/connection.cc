@@ -59,7 +59,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Input input(data, size);
   RawPeer peer({input.pick<uint16_t>({4, 7, 16}), 4112, static_cast<uint8_t>(input.take() & kAllFeatures)});
   HostileScene scene(peer, input.flag(), kSettings);
-  const RemoteRange exposed = *peer.pair->expose(pattern(0, 1 << 16));
+  const RemoteRange exposed = *peer.pair->rdma()->expose(pattern(0, 1 << 16));
 
   int floodLeft = kMostFlood;
   for (int steps = 0; steps < 300 && !input.empty() && !scene.over(); steps++) {

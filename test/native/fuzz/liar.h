@@ -50,7 +50,7 @@ class Liar final {
  private:
   using Kind = resume::Request::Kind;
 
-  static constexpr uint64_t kThread = 3;
+  static constexpr uint64_t kProcess = 3;
   static constexpr Secret kStreamSecret{std::byte{3}};
   static constexpr Secret kSessionSecret{std::byte{5}};
 
@@ -66,7 +66,7 @@ class Liar final {
   }
 
   void connectAsServer(Input& input) {
-    ticket_ = {input.pick<uint64_t>({1, 0, UINT64_MAX, scene_.serverContact.thread}), kStreamSecret,
+    ticket_ = {input.pick<uint64_t>({1, 0, UINT64_MAX, scene_.serverContact.process}), kStreamSecret,
                anyContact(input)};
     Hello hello = RawHost::kHello;
     hello.ticket = ticket_;
@@ -79,7 +79,7 @@ class Liar final {
 
   resume::Contact anyContact(Input& input) const {
     resume::Contact contact{
-        input.pick({kThread, scene_.serverContact.thread, scene_.clientContact.thread}),
+        input.pick({kProcess, scene_.serverContact.process, scene_.clientContact.process}),
         input.pick<uint16_t>({port_, 0, kServerHost.port, kClientHost.port, kServerProgram.port})};
     for (int hosts = input.take() % 8; hosts > 0; hosts--) {
       contact.hosts.push_back(input
@@ -107,11 +107,11 @@ class Liar final {
 
   void request(Input& input) {
     const Kind kind =
-        input.pick({isClient() ? Kind::kResume : Kind::kSummon, Kind::kResume, Kind::kSummon, Kind::kPing});
+        input.pick({isClient() ? Kind::kResume : Kind::kPathLost, Kind::kResume, Kind::kPathLost, Kind{3}});
     number_ = anyNumber(input, kind == Kind::kResume ? number_ + 1 : number_);
     RawPeer& path = host_.addPath();
     path.dial(*scene_.liarRdma, isClient() ? kServerHost : kClientHost);
-    resume::Request request{kind, number_, (isClient() ? scene_.serverContact : scene_.clientContact).thread,
+    resume::Request request{kind, number_, (isClient() ? scene_.serverContact : scene_.clientContact).process,
                             ticket_.stream};
     request.signature = request.sign(ticket_.secret, path.pair->localAddress(), path.pair->peerAddress());
     const auto bytes = resume::encodeRequest(request);

@@ -93,7 +93,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       case 0:
       case 1: failPath(input, scene); break;
       case 2:
-      case 3: scene.passWithinPatience(input.pick<Time>({30ms, 120ms, 300ms, 800ms, 2100ms, 6500ms})); break;
+      case 3: scene.passWithoutTimeout(input.pick<Time>({30ms, 120ms, 300ms, 800ms, 2100ms, 6500ms})); break;
       case 4: actAsBystander(input, scene); break;
       case 5:
         if (Program* victim = liar.victim()) actAsProgram(input, *victim, [&] { write(input, *victim); });

@@ -89,7 +89,7 @@ class ResumeScene : public ResumeNetworks, public Loops {
   }
 
   // As pass(), but the cuts heal before they could add up to the bystander's resumeTimeout.
-  void passWithinPatience(Time duration) {
+  void passWithoutTimeout(Time duration) {
     const Time whileCut = cuts_.empty() ? Time{} : std::min(duration, outageLeft_);
     pass(whileCut);
     outageLeft_ -= whileCut;

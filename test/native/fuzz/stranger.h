@@ -72,7 +72,7 @@ class Stranger {
     const bool toServer = input.flag();
     const auto bytes =
         resume::encodeRequest({static_cast<resume::Request::Kind>(input.take() % 5), 1,
-                               (toServer ? scene_.serverContact : scene_.clientContact).thread});
+                               (toServer ? scene_.serverContact : scene_.clientContact).process});
     return {{bytes.begin(), bytes.end()}, kStrangerHost, toServer ? kServerHost : kClientHost};
   }
 

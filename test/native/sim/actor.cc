@@ -107,7 +107,7 @@ void Actor::readSome() {
 void Actor::writeSome() {
   while (written_ < produced_ && !writeFailed_) {
     process.maybeRunInBackground();
-    if (connection_->sendHalf().waiting() && !connection_->pollWrite()) return;
+    if (connection_->sendHalf().blocked()) return;
     writeFailed_ = connection_->writeError() != 0;
     if (!writeFailed_) writeOnce();
     if (written_ < offered_) return;

@@ -24,15 +24,15 @@ const BUGS = [
   ['a leaked slot', 'sdp/recv_size.cc', 'if (!ring_.large()) tuner_.releaseSlot();', ''],
   ['a buffer that is never refunded', 'sdp/advert_sink.cc', 'account_.refund(buffer.size);', ''],
   ['DisConn ahead of data', 'sdp/send_half.cc', 'State::kEnding && queue_.empty() &&', 'State::kEnding &&'],
-  ['a write that overtakes the queue', 'sdp/send_half.cc', 'if (!queue_.empty()) return 0;', ''],
+  ['a write that overtakes the queue', 'sdp/send_half.cc', 'copied = queue_.empty() ?', 'copied = true ?'],
   [
     'a disconnect with sends in flight',
     'sdp/connection.cc',
     'if (!displaced() && channel_.pair().drained()) {',
     'if (!displaced()) {',
   ],
-  ['half a write passing for a whole stream', 'sdp/send_half.cc', 'orderly && !partWritten()', 'orderly'],
-  ['a key left after its advert', 'sdp/send_half.cc', '  channel_.pair().revoke();\n  sent_', '  sent_'],
+  ['half a write passing for a whole stream', 'sdp/send_half.cc', 'resets || restOwed_', 'resets'],
+  ['a key left after its advert', 'sdp/send_half.cc', '  channel_.rdma()->revoke();\n  sent_', '  sent_'],
   ['a Read from the wrong offset', 'sdp/advert_sink.cc', 'next_.address += length;', ''],
   [
     'a lost wake-up',
@@ -58,8 +58,8 @@ const BUGS = [
   [
     'a timer that spins',
     'sdp/advert_source.h',
-    'state_ == State::kAdvertised ? patience_.deadline() : kNever',
-    'open() ? patience_.deadline() : kNever',
+    'state_ == State::kAdvertised ? cancelTimer_.deadline() : kNever',
+    'open() ? cancelTimer_.deadline() : kNever',
   ],
   [
     'a timeout counted from a stale clock',
@@ -103,16 +103,16 @@ const BUGS = [
   ['a resume that keeps an old resize', 'sdp/recv_half.cc', 'size_.onPathLost();', ''],
   ['no resume for the last bytes', 'sdp/connection.cc', 'peerMayLack || !bothEnded()', '!bothEnded()'],
   [
-    'a summons that is ignored',
+    'a lost path that the client ignores',
     'sdp/resume/resumable.cc',
-    'if (std::exchange(summoned_, false)) leavePath();',
+    'if (std::exchange(peerLostPath_, false)) leavePath();',
     '',
   ],
   [
     'a pause that never ends',
     'sdp/resume/resumable.cc',
-    'if (!patience_.expired(now)) return {};',
-    'if (patience_.expired(now)) patience_.restart();\n  if (true) return {};',
+    'if (!pauseLimit_.expired(now)) return {};',
+    'if (pauseLimit_.expired(now)) pauseLimit_.restart();\n  if (true) return {};',
   ],
   [
     'a cut taken for a death',
@@ -208,9 +208,9 @@ try {
     const source = readFileSync(path, 'utf8');
     if (source.split(right).length !== 2) throw new Error(`${name}: ${file} must say ${right} exactly once`);
     writeFileSync(path, source.replace(right, wrong));
-    const verdict = /^seed \d+ broke: .*/m.exec(simulate(simulatorFor(file)).stderr)?.[0];
-    console.log(`${name}: ${verdict ?? 'MISSED'}`);
-    if (!verdict) process.exitCode = 1;
+    const finding = /^seed \d+ broke: .*/m.exec(simulate(simulatorFor(file)).stderr)?.[0];
+    console.log(`${name}: ${finding ?? 'MISSED'}`);
+    if (!finding) process.exitCode = 1;
     writeFileSync(path, source);
   }
 } finally {

@@ -23,7 +23,7 @@ class MemoryListener final : public Listener {
 };
 
 // A message is built straight in the peer's posted buffer. What travels, or is lost, is its completion.
-class MemoryPair final : public QueuePair {
+class MemoryPair final : public QueuePair, public RdmaOperations {
  public:
   MemoryPair(MemoryFabric& fabric, const DialOptions& options, const Address& local, QueuePairEvents& events);
   // The accepting end, which has no fabric until it arrives.
@@ -31,11 +31,12 @@ class MemoryPair final : public QueuePair {
   ~MemoryPair() override;
 
   void connect(Bytes request) override;
-  Failure open(QueuePairEvents& events) override;
+  Failure open(QueuePairEvents& events, const Tuning& tuning) override;
   void accept(Bytes reply) override;
   void reject(Cause cause) override;
   Address localAddress() const override { return local_; }
   Address peerAddress() const override { return remote_; }
+  RdmaOperations* rdma() override { return this; }
   Tuning tuning() const override { return tuning_; }
 
   Failure allocate(uint32_t size, Buffer& buffer) override;
@@ -53,7 +54,6 @@ class MemoryPair final : public QueuePair {
   void forEachKeptSend(const std::function<void(Bytes)>& visit) override;
   void disconnect() override { breakWith({Cause::kBroken, ECONNRESET}); }
   void setEvents(QueuePairEvents& events) override;
-  void setTuning(const Tuning& tuning) override { tuning_ = tuning; }
 
  private:
   friend MemoryFabric;

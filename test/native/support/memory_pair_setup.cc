@@ -50,7 +50,6 @@ MemoryPair::~MemoryPair() {
 
 void MemoryPair::arrive(const MemoryListener& listener) {
   fabric_ = &listener.fabric;
-  tuning_ = listener.options.tuning;
   network_.pairs_.push_back(this);
   fabric_->pairs_.push_back(this);
 }
@@ -68,12 +67,14 @@ void MemoryPair::connect(Bytes request) {
   if (!network_.conditions.delayed) network_.deliverRequest(network_.requests_.size() - 1);
 }
 
-Failure MemoryPair::open(QueuePairEvents& events) {
+Failure MemoryPair::open(QueuePairEvents& events, const Tuning& tuning) {
   if (state_ != State::kRequested) violate(Rule::kCallOrder, "open, but not on a new request");
   if (network_.callFails()) return {Cause::kSystem, ENOMEM, "open: made to fail"};
   // As rdma_create_qp does for a request that its sender has abandoned.
-  if (!peer_ && network_.conditions.delayed && network_.random_.percent(50)) return {Cause::kBusy, EINVAL};
+  if (!peer_ && network_.conditions.delayed && network_.random_.percent(50))
+    return {Cause::kStaleRequest, EINVAL};
   state_ = State::kOpen;
+  tuning_ = tuning;
   events_ = &events;
   return {};
 }

@@ -103,7 +103,7 @@ class RawPeer final : public QueuePairEvents, public ListenerEvents {
     pair->connect(privateData ? Bytes(*privateData) : request);
   }
   void onRequest(std::unique_ptr<QueuePair> request, Bytes data) override {
-    if (pair || request->open(*this)) return;
+    if (pair || request->open(*this, kReads)) return;
     pair = std::move(request);
     theirHello = decodeHello(data);
     postReceives();

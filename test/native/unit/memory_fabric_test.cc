@@ -12,17 +12,18 @@ TEST_CASE_FIXTURE(Scene, "the in-memory fabric records each broken rule") {
   settle();
   Buffer buffer;
   REQUIRE_FALSE(near.pair->allocate(64, buffer));
-  const RemoteRange range = *far.pair->expose(pattern(0, 32));
+  const RemoteRange range = *far.pair->rdma()->expose(pattern(0, 32));
 
   Rule rule = Rule::kBadRead;
   SUBCASE("a stale key") {
-    far.pair->revoke();
-    near.pair->postRead(buffer, 32, range);
+    far.pair->rdma()->revoke();
+    near.pair->rdma()->postRead(buffer, 32, range);
   }
-  SUBCASE("a Read out of range") { near.pair->postRead(buffer, 33, range); }
+  SUBCASE("a Read out of range") { near.pair->rdma()->postRead(buffer, 33, range); }
   SUBCASE("too many Reads") {
     rule = Rule::kQueueOverflow;
-    for (int i = 0; i < 5; i++, near.pair->allocate(64, buffer)) near.pair->postRead(buffer, 1, range);
+    for (int i = 0; i < 5; i++, near.pair->allocate(64, buffer))
+      near.pair->rdma()->postRead(buffer, 1, range);
   }
   SUBCASE("no receive posted") {
     rule = Rule::kNoReceivePosted;

@@ -26,19 +26,14 @@ class RecordingPair final : public QueuePair {
   void commitSend() override { REQUIRE(decodeMessage(room_, sent.emplace_back())); }
 
   void connect(Bytes) override {}
-  Failure open(QueuePairEvents&) override { return {}; }
+  Failure open(QueuePairEvents&, const Tuning&) override { return {}; }
   void accept(Bytes) override {}
   void reject(Cause) override {}
   Address localAddress() const override { return {}; }
   Address peerAddress() const override { return {}; }
-  Tuning tuning() const override { return {}; }
   void release(Buffer) override {}
   void flush() override {}
   bool drained() override { return true; }
-  std::optional<RemoteRange> expose(Bytes) override { return std::nullopt; }
-  void revoke() override {}
-  void postRead(Buffer, uint32_t, RemoteRange) override {}
-  void probe() override {}
 
   std::deque<Buffer> posted;
   std::vector<Message> sent;

@@ -233,7 +233,7 @@ TEST_CASE("resume: a signature holds for one secret, purpose, number and pair of
                                       request.sign(secret, otherPort, to),
                                       request.signAcceptance(secret, from, to),
                                       Request{Request::Kind::kResume, 4}.sign(secret, from, to),
-                                      Request{Request::Kind::kSummon, 3}.sign(secret, from, to)};
+                                      Request{Request::Kind::kPathLost, 3}.sign(secret, from, to)};
   CHECK(signatures.size() == 7);
 
   std::array<std::byte, Position::kMessageSize> message{static_cast<std::byte>(Mid::kResume)};

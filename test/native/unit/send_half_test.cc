@@ -8,7 +8,6 @@ namespace {
 
 struct Sending : OneHalf {
   using State = SendHalf::State;
-  using Write = SendHalf::Write;
   // What the first credits carry.
   static constexpr size_t kDirect = 4 * kSmallPayload;
 
@@ -34,7 +33,7 @@ TEST_CASE_FIXTURE(Sending, "send half: a write goes out as far as its credits, a
   CHECK(write(pattern(0, 10'000)) == 10'000);
   CHECK(pair->sent.size() == 4);
   CHECK(half.unsent() == 10'000 - kDirect);
-  CHECK_FALSE(half.waiting());
+  CHECK_FALSE(half.restOwed());
   grant();
   CHECK((half.unsent() == 0 && budget.bytes == 0));
 }
@@ -42,25 +41,12 @@ TEST_CASE_FIXTURE(Sending, "send half: a write goes out as far as its credits, a
 TEST_CASE_FIXTURE(Sending,
                   "send half: a write too large for the queue waits uncopied, until there is credit") {
   CHECK(write(pattern(0, 100'000)) == kDirect);
-  CHECK((half.currentWrite() == Write::kUnfinished && budget.bytes == 0));
-  CHECK_FALSE(half.pollWrite());
+  CHECK((half.restOwed() && budget.bytes == 0));
+  CHECK(half.blocked());
   grant();
-  CHECK(half.pollWrite() == 0);
+  CHECK_FALSE(half.blocked());
   CHECK(write(pattern(kDirect, 100'000 - kDirect)) == 100'000 - kDirect);
-  CHECK((half.currentWrite() == Write::kIdle && !half.pollWrite()));
-}
-
-TEST_CASE_FIXTURE(Sending, "send half: a batch is paid for in advance, and none begins behind a full queue") {
-  REQUIRE(half.beginBatch(60'000));
-  budget.memoryLimit = budget.bytes.load();
-  CHECK(half.push(pattern(0, 60'000)));
-  CHECK(budget.bytes <= budget.memoryLimit);
-  half.endBatch();
-  budget.memoryLimit = 1 << 30;
-  CHECK_FALSE(half.beginBatch(60'000));
-  grant();
-  budget.memoryLimit = 60'000;
-  CHECK_FALSE(half.beginBatch(60'000));
+  CHECK_FALSE(half.restOwed());
 }
 
 TEST_CASE_FIXTURE(Sending, "send half: a writer that stays ahead queues only small writes") {
@@ -74,34 +60,32 @@ TEST_CASE_FIXTURE(Sending, "send half: DisConn follows the queue, and nothing ma
   write(pattern(0, 10'000));
   half.end();
   half.sendPayload();
-  CHECK((half.state() == State::kEnding && !half.pollWrite() && half.error() == EPIPE));
+  CHECK((half.state() == State::kEnding && half.error() == EPIPE));
   grant();
-  CHECK((half.state() == State::kEnded && half.finished() && half.pollWrite() == 0));
+  CHECK((half.state() == State::kEnded && half.finished()));
   CHECK(pair->sent.back().header.mid == Mid::kDisConn);
 }
 
 TEST_CASE_FIXTURE(Sending, "send half: letting go in the middle of a write sends no DisConn") {
-  bool orderly = true;
+  bool resets = false;
   SUBCASE("an unfinished write") { write(pattern(0, 100'000)); }
-  SUBCASE("a batch") { REQUIRE(half.beginBatch(100)); }
-  SUBCASE("bytes that were never offered") { orderly = false; }
-  half.release(orderly);
+  SUBCASE("a close that resets") { resets = true; }
+  half.release(resets);
   grant();
   CHECK((half.state() == State::kAbandoned && half.finished()));
   CHECK(counters.sent[Mid::kDisConn] == 0);
 }
 
 TEST_CASE_FIXTURE(Sending, "send half: what the loss of the connection tells the writer") {
-  SUBCASE("an end() that was waiting for the queue fails") {
+  SUBCASE("the queue is dropped, even after an orderly close") {
     write(pattern(0, 10'000));
-    half.end();
-    half.onClosed(ECONNRESET, false);
-    CHECK((half.state() == State::kLost && half.pollWrite() == ECONNRESET && budget.bytes == 0));
+    half.onClosed(EPIPE, true);
+    CHECK((half.state() == State::kClosed && half.error() == EPIPE && budget.bytes == 0));
   }
-  SUBCASE("an end() with nothing lost succeeds") {
+  SUBCASE("a writer that waits is given the error") {
+    write(pattern(0, 100'000));
     half.onClosed(ECONNRESET, false);
-    half.end();
-    CHECK((half.pollWrite() == 0 && half.error() == ECONNRESET));
+    CHECK((!half.blocked() && half.error() == ECONNRESET));
   }
   SUBCASE("after the peer's orderly close, one write seems to succeed") {
     half.onClosed(EPIPE, true);

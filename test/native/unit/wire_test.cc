@@ -25,7 +25,6 @@ TEST_CASE("wire: the handshake matches the golden vectors") {
       28);
   const auto brief = fromHex("00000010 00000020 00000000 00000000 22400001 00000810 00000810 c0000000");
   const auto ack = fromHex("01000010 000000c4 00000000 00000000 22000001 00000810", 172);
-  CHECK(std::ranges::equal(encodeHello(hello, from, documentationAddress(1, 0)), full));
   CHECK(std::ranges::equal(encodeShortHello(hello, from), brief));
   CHECK(std::ranges::equal(encodeHelloAck(hello), ack));
   for (const std::optional<Hello>& decoded : {decodeHello(full), decodeHello(brief), decodeHelloAck(ack)}) {

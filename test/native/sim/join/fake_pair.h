@@ -49,7 +49,7 @@ class FakePair final : public QueuePair, public SideChannel {
   }
 
   void connect(Bytes request) override { wire_->request.emplace(request.begin(), request.end()); }
-  Failure open(QueuePairEvents& events) override {
+  Failure open(QueuePairEvents& events, const Tuning& /*tuning*/) override {
     events_ = &events;
     return {};
   }
@@ -61,7 +61,6 @@ class FakePair final : public QueuePair, public SideChannel {
   void setEvents(QueuePairEvents& events) override { events_ = &events; }
   Address localAddress() const override { return {}; }
   Address peerAddress() const override { return {}; }
-  Tuning tuning() const override { return {}; }
 
   Failure allocate(uint32_t size, Buffer& buffer) override {
     buffer = {nullptr, size};
@@ -90,10 +89,6 @@ class FakePair final : public QueuePair, public SideChannel {
       post(far().ring, {Kind::kMessage, std::move(message)});
   }
   bool drained() override { return true; }
-  std::optional<RemoteRange> expose(Bytes /*bytes*/) override { return std::nullopt; }
-  void revoke() override {}
-  void postRead(Buffer /*into*/, uint32_t /*length*/, RemoteRange /*from*/) override {}
-  void probe() override {}
 
   SideChannel* sideChannel() override { return this; }
   void setEvents(SideChannelEvents* events) override { sideEvents_ = events; }
