@@ -17,9 +17,8 @@ import { describeListener, describePeer, listen } from './sockets.js';
 
 /** A plain close would pass a broken stream off as a whole one. */
 function abort(socket: Socket): void {
-  // libuv refuses to reset a socket whose shutdown is under way. A stream that began on RDMA is not libuv's.
-  const isLibuvs = socket.transport === 'shm' || !socket.sdpInfo?.();
-  const shuttingDown = isLibuvs && socket.writableEnded && !socket.writableFinished;
+  // libuv refuses to reset a socket whose shutdown is under way.
+  const shuttingDown = socket.writableEnded && !socket.writableFinished;
   if (socket.destroyed || socket.connecting || shuttingDown) socket.destroy();
   else socket.resetAndDestroy();
 }

@@ -1,17 +1,15 @@
 // The totals of `sdp-net stat`, over all the threads that answered.
 import type { ThreadReport } from '../observe/stat/ask.js';
+import type { ThreadTotals } from '../observe/stat/snapshot.js';
 import { newTally, type Tally, type Traffic } from '../observe/traffic.js';
-import { type MoveCounts, moveCounts } from '../platform/counters.js';
 import { byteSize, print, printable, table } from './output.js';
 
-export interface Totals extends Traffic, MoveCounts {
-  processes: number;
-}
+type Totals = ThreadTotals & { processes: number };
 
 const FIELDS = Object.keys(newTally()) as (keyof Tally)[];
 
-// Any field may hold anything.
-const amount = (value: unknown): number => (Number.isFinite(value) ? (value as number) : 0);
+/** Another process has sent the value, so it may be anything. */
+export const amount = (value: unknown): number => (Number.isFinite(value) ? (value as number) : 0);
 
 function sum(parts: unknown[]): Record<string, Tally> {
   const sums = new Map<string, Tally>();
@@ -29,10 +27,16 @@ export const sumTraffic = (parts: (Traffic | undefined)[]): Traffic => ({
 });
 
 export function sumTotals(reports: ThreadReport[]): Totals {
+  // Each thread reports the moves of its whole process, so only one thread of each counts.
+  const byProcess = new Map(reports.flatMap(({ pid, totals }) => (totals ? [[pid, totals]] : [])));
+  const total = (name: keyof ThreadTotals) =>
+    [...byProcess.values()].reduce((sum, each) => sum + amount(each[name]), 0);
   return {
-    processes: new Set(reports.filter(({ totals }) => totals).map(({ pid }) => pid)).size,
+    processes: byProcess.size,
     ...sumTraffic(reports.map(({ totals }) => totals)),
-    ...moveCounts((name) => reports.reduce((sum, { totals }) => sum + amount(totals?.[name]), 0)),
+    movesToRdma: total('movesToRdma'),
+    movesToTcp: total('movesToTcp'),
+    resumeTimeouts: total('resumeTimeouts'),
   };
 }
 

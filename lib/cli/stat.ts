@@ -7,7 +7,7 @@ import type { ListenerInfo } from '../observe/stat/snapshot.js';
 import type { ConnectionInfo } from '../platform/types.js';
 import { EXIT, parseNumber, parseSeconds } from './arguments.js';
 import { byteSize, endpoint, paint, print, printable, printJson, table, tell } from './output.js';
-import { showTotals, sumTotals } from './stat-totals.js';
+import { amount, showTotals, sumTotals } from './stat-totals.js';
 
 const HEADING = 'PID PROGRAM TRANSPORT STATE LOCAL PEER RECV-Q SEND-Q CREDITS BUFFERS MOVES FALLBACK'.split(
   ' ',
@@ -22,12 +22,11 @@ const TCP_STATES = new Map([
 const MAX_PID = 2 ** 22;
 const CLEAR_SCREEN = '\x1b[H\x1b[2J';
 
-// Any field may hold anything.
-const count = (value: unknown): number => (typeof value === 'number' ? value : 0);
+// Another process has sent these values, so they may be anything.
 const text = (value: unknown, most = 64): string =>
   typeof value === 'string' ? printable(value.slice(0, most)) : '?';
 const place = (address: unknown, port: unknown): string =>
-  address === undefined ? '-' : endpoint(text(address), count(port));
+  address === undefined ? '-' : endpoint(text(address), amount(port));
 
 function listenerCells({ address, port, transports }: ListenerInfo): string[] {
   const names = Array.isArray(transports) ? transports.slice(0, 3).map((name) => text(name)) : [];
@@ -41,11 +40,11 @@ function connectionCells(connection: ConnectionInfo): string[] {
     text(sdp ? sdp.state : TCP_STATES.get(connection.readyState)),
     place(connection.localAddress, connection.localPort),
     place(connection.remoteAddress, connection.remotePort),
-    String(count(connection.readableLength) + count(sdp?.unreadBytes)),
-    String(count(connection.writableLength) + count(sdp?.unsentBytes)),
-    sdp ? `${count(sdp.sendCredits)}/${count(sdp.recvCredits)}` : '',
-    sdp ? `${byteSize(count(sdp.sendSize))}/${byteSize(count(sdp.recvSize))}`.replace(/ |iB/g, '') : '',
-    sdp?.moves ? String(count(sdp.moves)) : '',
+    String(amount(connection.readableLength) + amount(sdp?.unreadBytes)),
+    String(amount(connection.writableLength) + amount(sdp?.unsentBytes)),
+    sdp ? `${amount(sdp.sendCredits)}/${amount(sdp.recvCredits)}` : '',
+    sdp ? `${byteSize(amount(sdp.sendSize))}/${byteSize(amount(sdp.recvSize))}`.replace(/ |iB/g, '') : '',
+    sdp?.moves ? String(amount(sdp.moves)) : '',
     fallbackReason ? text(fallbackReason.code) : '',
   ];
 }

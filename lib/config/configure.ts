@@ -1,7 +1,8 @@
 // An option comes from the socket or server, else configure(), else the environment, else its default.
+import { inspect } from 'node:util';
 import { isMainThread } from 'node:worker_threads';
 import { loadError, native } from '../platform/binding.js';
-import { badOption, misplacedOption, unknownOption } from '../platform/errors.js';
+import { badOption, refusedOption } from '../platform/errors.js';
 import { policy } from '../platform/policy.js';
 import { OPTIONS } from '../platform/tables.js';
 import { rulesAt } from './rules.js';
@@ -15,22 +16,20 @@ function check(given: unknown, forSocket: boolean): Partial<Options> {
   }
   const checked: Partial<Options> = {};
   for (const [name, value] of Object.entries(given)) {
-    if (!Object.hasOwn(OPTIONS, name)) throw unknownOption(name, OPTION_NAMES);
+    if (!Object.hasOwn(OPTIONS, name))
+      throw refusedOption(
+        `Unknown sdp-net option ${inspect(name)}. The options here are: ${OPTION_NAMES.join(', ')}`,
+      );
     if (value === undefined) continue;
     const spec = OPTIONS[name as keyof Options];
     if (forSocket && spec.scope !== 'socket')
-      throw misplacedOption(name, 'by configure() or the environment');
-    if (!isMainThread && spec.scope === 'process') throw misplacedOption(name, 'on the main thread');
+      throw refusedOption(`The sdp-net option ${name} can only be set by configure() or the environment`);
+    if (!isMainThread && spec.scope === 'process')
+      throw refusedOption(`The sdp-net option ${name} can only be set on the main thread`);
     Object.assign(checked, { [name]: checkOption(name as keyof Options, value) });
   }
   if (checked.rules) rulesAt(checked.rules, !forSocket);
   return checked;
-}
-
-function fromEnvironment(): Options {
-  const options = optionsFromEnvironment();
-  if (options.rules) rulesAt(options.rules);
-  return options;
 }
 
 function apply(options: Options): Settings {
@@ -41,7 +40,8 @@ function apply(options: Options): Settings {
   return new Settings(options, true);
 }
 
-let current = apply(fromEnvironment());
+let current = apply(optionsFromEnvironment());
+if (current.options.rules) rulesAt(current.options.rules);
 
 /** Changes the options of this thread's later sockets and servers, and returns all those now in force. */
 export function configure(options: Partial<Options> = {}): Options {

@@ -1,11 +1,8 @@
 import type { Profile } from '../platform/binding.js';
 import { policy } from '../platform/policy.js';
-import { OPTIONS } from '../platform/tables.js';
 import { programNames } from './program.js';
 import { rulesAt } from './rules.js';
 import type { Options } from './table.js';
-
-const RDMA_DIAL_MS = 200;
 
 /** The options of one socket or server, complete. */
 export class Settings {
@@ -16,12 +13,6 @@ export class Settings {
     /** Transports that a socket names itself win over a rule file. */
     readonly followsRules: boolean,
   ) {}
-
-  /** How long a dial over RDMA may hold up TCP. It needs longer than the default fallbackDelay. */
-  get rdmaFallbackDelay(): number {
-    const { fallbackDelay } = this.options;
-    return fallbackDelay === OPTIONS.fallbackDelay.initial ? RDMA_DIAL_MS : fallbackDelay;
-  }
 
   /** The rule file that applies, if any does. */
   get ruleFile(): string | null {

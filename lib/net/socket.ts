@@ -30,7 +30,7 @@ function prepareToConnect(socket: NodeSocket, first: unknown): void {
 }
 
 function transportOf(socket: NodeSocket): Transport | undefined {
-  const known = peekState(socket)?.transportNow;
+  const known = peekState(socket)?.transport;
   const handle = socket._handle;
   if (known || !handle || socket.connecting) return known;
   // A socket that was made from another's handle knows nothing of how that came to be.

@@ -1,19 +1,28 @@
 // This thread's open sockets and servers, and the totals of the process.
-import { loadError } from '../platform/binding.js';
-import { zeros } from '../platform/counters.js';
+import { loadError, native } from '../platform/binding.js';
 import type { NodeServer, NodeSocket } from '../platform/node-internals.js';
 import { policy } from '../platform/policy.js';
 import { FALLBACK_CODES, type FallbackCode } from '../platform/reasons.js';
-import { TRANSPORT_COUNTERS } from '../platform/tables.js';
-import type { Stats } from '../platform/types.js';
+import { COUNTERS, MESSAGE_COUNTERS, TRANSPORT_COUNTERS, VERBS_COUNTERS } from '../platform/tables.js';
+import type { Counts, Stats } from '../platform/types.js';
 
 export const liveServers = new Set<NodeServer>();
 export const liveSockets = new Set<NodeSocket>();
 
-export const totalsWithoutAddon: Pick<Stats, 'established' | 'fallbacks'> = {
+const zeros = <Names extends readonly string[]>(names: Names) =>
+  Object.fromEntries(names.map((name) => [name, 0])) as Counts<Names>;
+
+const totalsWithoutAddon: Stats = {
   established: zeros(TRANSPORT_COUNTERS),
   fallbacks: {},
+  ...zeros(COUNTERS),
+  sent: zeros(MESSAGE_COUNTERS),
+  received: zeros(MESSAGE_COUNTERS),
+  verbs: zeros(VERBS_COUNTERS),
 };
+
+/** The totals since the process began, and some gauges. */
+export const stats = (): Stats => (loadError ? structuredClone(totalsWithoutAddon) : native.stats());
 
 export function countEstablished(transport: keyof Stats['established']): void {
   if (loadError) totalsWithoutAddon.established[transport]++;

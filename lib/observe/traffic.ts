@@ -5,7 +5,7 @@ import { liveSockets } from './registry.js';
 
 export interface Tally {
   open: number;
-  /** The open ones among them. */
+  /** It includes the open ones. */
   connections: number;
   bytesRead: number;
   bytesWritten: number;

@@ -9,7 +9,7 @@ export const otherRuntime = ['Deno', 'Bun'].find((name) => name.toLowerCase() in
  * A program's bundle has left the addon behind, and any addon that lies near it is another package's. The `module` that
  * a bundler makes has no path.
  */
-export const isBundled = !module.path;
+const isBundled = !module.path;
 
 /** Node's own loader tells, whose path is near the start of its file. The system may have both. */
 function libcOfNode(): 'glibc' | 'musl' {

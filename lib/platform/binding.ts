@@ -1,8 +1,7 @@
 // The native addon, loaded once for each thread. native/addon/binding.cc defines these functions.
 import { loadAddon } from './addon.js';
-import type { NativeStats } from './counters.js';
 import type { Cause } from './enums.js';
-import type { Device } from './native-info.js';
+import type { Device, Stats } from './types.js';
 
 export { Cause } from './enums.js';
 
@@ -19,15 +18,13 @@ export interface Endpoint {
   port: number;
 }
 
-export type Limits = Record<'memoryLimit' | 'maxLargeSockets' | 'maxBacklog', number>;
 export type Profile = { readonly opaque: unique symbol };
 
-export interface Binding {
-  getLimits(): Limits;
+interface Binding {
+  getLimits(): Record<'memoryLimit' | 'maxLargeSockets' | 'maxBacklog', number>;
   setTiming(spinMicroseconds: number, exitLinger: number): void;
   devices(): Device[] | Failure;
-  /** It also has `established` and `fallbacks`. */
-  stats(): NativeStats;
+  stats(): Stats;
   /** Keeps other sockets off the port of one that is bound and never listens. */
   reservePort(fd: number): void;
   /** A descriptor for a connection that was dialled directly, or a negative errno. */

@@ -6,10 +6,12 @@ import { printable } from './printable.js';
 /** Negative, as libuv's are. */
 export const errno = (code: keyof typeof constants.errno): number => -constants.errno[code];
 
-export function errnoError(number: number, syscall: string, detail = ''): NodeJS.ErrnoException {
+export const codedError = (code: string, message: string, Class = Error): NodeJS.ErrnoException =>
+  Object.assign(new Class(message), { code });
+
+export function errnoError(number: number, syscall: string): NodeJS.ErrnoException {
   const code = getSystemErrorName(number);
-  const error = new Error(`${syscall} ${code}${detail && ` (${detail})`}`);
-  return Object.assign(error, { errno: number, code, syscall });
+  return Object.assign(codedError(code, `${syscall} ${code}`), { errno: number, syscall });
 }
 
 /** libuv has no name for ENETRESET, which a removed RDMA device gives. */
@@ -20,31 +22,16 @@ export function nameUnknownErrno(error: NodeJS.ErrnoException | null): void {
   error.code = 'ENETRESET';
 }
 
-export function unknownOption(name: string, known: string[]): TypeError {
-  const message = `Unknown sdp-net option ${inspect(name)}. The options here are: ${known.join(', ')}`;
-  return Object.assign(new TypeError(message), { code: 'ERR_INVALID_ARG_VALUE' });
-}
-
-export function optionError(message: string, wrongType: boolean): Error {
-  return wrongType
-    ? Object.assign(new TypeError(message), { code: 'ERR_INVALID_ARG_TYPE' })
-    : Object.assign(new RangeError(message), { code: 'ERR_OUT_OF_RANGE' });
-}
+export const optionError = (message: string, wrongType: boolean): Error =>
+  wrongType
+    ? codedError('ERR_INVALID_ARG_TYPE', message, TypeError)
+    : codedError('ERR_OUT_OF_RANGE', message, RangeError);
 
 export const badOption = (name: string, expected: string, value: unknown, wrongType: boolean): Error =>
   optionError(`The sdp-net option ${name} must be ${expected}. Received ${inspect(value)}`, wrongType);
 
-export const rulesError = (message: string): Error =>
-  Object.assign(new Error(printable(message)), { code: 'ERR_SDP_RULES' });
+/** For an option that is unknown, or that belongs elsewhere. */
+export const refusedOption = (message: string): Error =>
+  codedError('ERR_INVALID_ARG_VALUE', message, TypeError);
 
-export function misplacedOption(name: string, where: string): TypeError {
-  const message = `The sdp-net option ${name} can only be set ${where}`;
-  return Object.assign(new TypeError(message), { code: 'ERR_INVALID_ARG_VALUE' });
-}
-
-export function cannotFeedSyncChild(index: number): TypeError {
-  const message =
-    `An SDP socket cannot be stdio[${index}] of a synchronous child, only its stdout or stderr. ` +
-    "Use spawn(), or give its server or connect() the option sdp: { transports: ['tcp'] }";
-  return Object.assign(new TypeError(message), { code: 'ERR_INVALID_ARG_VALUE' });
-}
+export const rulesError = (message: string): Error => codedError('ERR_SDP_RULES', printable(message));

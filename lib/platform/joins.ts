@@ -2,8 +2,7 @@
 // A `token` names one connection in events. An `address` may be the absolute path of a socket file, with port 0.
 import { type Failure, native, type Profile } from './binding.js';
 import type { Carrier, JoinEvent, JoinOutcome, Route } from './enums.js';
-import type { NativeInfo } from './native-info.js';
-import type { Transport } from './types.js';
+import type { SdpInfo, Transport } from './types.js';
 
 export { JoinEvent, JoinOutcome, Route } from './enums.js';
 
@@ -61,7 +60,9 @@ interface Joins {
   adopt(fd: number, profile: Profile, token: number, sender: number): JoinOutcome | Failure;
   /** These bytes are written next, and stay unchanged until that is done. So the peer may read them in place. */
   lend(fd: number, bytes: Uint8Array): void;
-  joinedInfo(fd: number): NativeInfo | undefined;
+  joinedInfo(
+    fd: number,
+  ): Omit<SdpInfo, 'transport' | 'cmResponseTimeout' | 'maxCmRetries' | 'cmAcceptTimeout'> | undefined;
 }
 
 export const joins = native as unknown as Joins;

@@ -8,17 +8,8 @@ import { clearTimeout, setTimeout } from './timers.js';
 export type WriteCallback = (error?: Error | null) => void;
 
 export interface ConnectRequest {
-  oncomplete?:
-    | ((
-        status: number,
-        handle: object,
-        request: ConnectRequest,
-        readable: boolean,
-        writable: boolean,
-      ) => void)
-    | undefined;
+  oncomplete?(status: number, handle: object, request: this, readable: boolean, writable: boolean): void;
   localAddress?: string;
-  localPort?: number;
 }
 
 export type ConnectMethod = 'connect' | 'connect6';
@@ -64,8 +55,6 @@ export interface NodeSocket extends net.Socket {
   _handle: Handle | null;
   /** The socket beneath a TLS one. */
   _parent: NodeSocket | null;
-  /** Restarts its timeout. */
-  _unrefTimer(): void;
   /** Called whenever the socket has been given a new handle. */
   _undestroy(): void;
   _onTimeout(): void;
@@ -109,23 +98,21 @@ export const isClusterPrimarysOwn = (server: net.Server): boolean =>
     .listeners('connection')
     .some((listener) => listener.name === 'fail' && String(listener).includes('ERR_INTERNAL_ASSERTION'));
 
-const privateNet = net as unknown as {
-  _createServerHandle(
-    address: string,
-    port: number,
-    type: number,
-    fd: number | undefined,
-    flags?: number,
-  ): TcpHandle | number;
-};
-export const { _createServerHandle: createServerHandle } = privateNet;
+type CreateServerHandle = (
+  address: string,
+  port: number,
+  type: number,
+  fd?: number,
+  flags?: number,
+) => TcpHandle | number;
+export const createServerHandle: CreateServerHandle = Reflect.get(net, '_createServerHandle');
 
 let TcpClass: (new (type: number) => TcpHandle) | undefined;
 
 /** A handle with no socket yet. Node shows its class only through an instance. */
 export function newTcpHandle(): TcpHandle | undefined {
   if (!TcpClass) {
-    const sample = createServerHandle('0.0.0.0', 0, 4, undefined);
+    const sample = createServerHandle('0.0.0.0', 0, 4);
     if (typeof sample === 'number') return undefined;
     TcpClass = sample.constructor as NonNullable<typeof TcpClass>;
     sample.close();
@@ -164,7 +151,7 @@ export const isLoaded = (builtin: string): boolean =>
   (process as { moduleLoadList?: string[] }).moduleLoadList?.includes(`NativeModule ${builtin}`) ?? false;
 
 /** Whatever has changed in Node, loading must not throw. */
-export function look<T>(find: () => T): T | undefined {
+function look<T>(find: () => T): T | undefined {
   try {
     return otherRuntime ? undefined : find();
   } catch {
@@ -172,12 +159,11 @@ export function look<T>(find: () => T): T | undefined {
   }
 }
 
-export const findSymbol = (object: object, name: string): symbol | undefined =>
+const findSymbol = (object: object, name: string): symbol | undefined =>
   Object.getOwnPropertySymbols(object).find((symbol) => symbol.description === name);
 
 const sampleHandle = {};
-export const sampleSocket: object =
-  look(() => new net.Socket({ handle: sampleHandle, readable: false } as net.SocketConstructorOpts)) ?? {};
+look(() => new net.Socket({ handle: sampleHandle, readable: false } as net.SocketConstructorOpts));
 
 /** Under this, a handle has its socket or server. */
 export const kOwner = findSymbol(sampleHandle, 'owner_symbol') as symbol;
@@ -194,7 +180,7 @@ export function undeliveredHandles(): unknown[] {
 }
 
 /** Timers of one duration form a list, in which `_idlePrev` is the next to have been started. */
-export interface Timer extends NodeJS.Timeout {
+interface Timer extends NodeJS.Timeout {
   _idlePrev: Partial<Timer> | null;
   _timerArgs: unknown[] | undefined;
 }
@@ -226,14 +212,14 @@ export class AddressTimer {
   }
 }
 
-export const lackedBy = (object: object | undefined, ...names: readonly string[]): string[] =>
+const lackedBy = (object: object | undefined, ...names: readonly string[]): string[] =>
   names.filter((name) => look(() => Reflect.get(object as object, name)) === undefined);
 
 /** The private names that this Node lacks. */
 export const missingNames: string[] = [
   ...(kOwner ? [] : ['owner_symbol']),
   ...lackedBy(net, '_createServerHandle'),
-  ...lackedBy(net.Socket.prototype, '_unrefTimer', '_undestroy', '_onTimeout'),
+  ...lackedBy(net.Socket.prototype, '_undestroy', '_onTimeout'),
   ...lackedBy(net.Server.prototype, '_listen2', '_emitCloseIfDrained'),
   ...lackedBy(EventEmitter, 'init'),
 ];

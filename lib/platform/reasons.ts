@@ -2,15 +2,12 @@
 import { type EventEmitter, errorMonitor } from 'node:events';
 import { Cause, type Failure } from './binding.js';
 import { REASONS } from './tables.js';
+import type { FallbackCode, FallbackReason } from './types.js';
 
-export type FallbackCode = keyof typeof REASONS;
+export type { FallbackCode, FallbackReason };
+
 export const FALLBACK_CODES = Object.keys(REASONS) as FallbackCode[];
 export const isFallbackCode = (code: string): code is FallbackCode => Object.hasOwn(REASONS, code);
-
-export interface FallbackReason {
-  code: FallbackCode;
-  message: string;
-}
 
 export function reason(
   code: FallbackCode,
@@ -37,18 +34,7 @@ export function reasonFor({ cause, detail }: Failure): FallbackReason {
   return reason(CODES.get(cause) ?? 'SDP_SYSTEM_ERROR', detail);
 }
 
-/** Whether it says only that a fabric is absent, which is no news if another fabric got further. */
-export function isAbsence({ cause }: Failure): boolean {
-  return cause >= Cause.NotBuilt && cause <= Cause.NoRoute;
-}
-
-/** Puts `why` on the error that Node is about to emit, if that `stillApplies` by then. */
-export function explainNextError(
-  emitter: EventEmitter,
-  why: FallbackReason,
-  stillApplies = () => true,
-): void {
-  emitter.once(errorMonitor, (error: Error) => {
-    if (stillApplies()) Object.assign(error, { fallbackReason: why });
-  });
+/** Puts `why` on the error that Node is about to emit. */
+export function explainNextError(emitter: EventEmitter, why: FallbackReason): void {
+  emitter.once(errorMonitor, (error: Error) => Object.assign(error, { fallbackReason: why }));
 }

@@ -1,5 +1,5 @@
 import timers from 'node:timers';
 
 // Taken now, as node:net takes them, since a program's tests may fake them later.
-export const { setTimeout, clearTimeout, setInterval, clearInterval, setImmediate } = timers;
-export const { nextTick, uptime } = process;
+export const { setTimeout, clearTimeout, setInterval, setImmediate } = timers;
+export const { nextTick } = process;

@@ -9,7 +9,7 @@ function isFirstThread(key: string): boolean {
   if (!createServerHandle) return true;
   try {
     const name = `\0${readlinkSync('/proc/self/ns/pid')} ${process.pid} ${key}`;
-    const bound = createServerHandle(name, -1, -1, undefined);
+    const bound = createServerHandle(name, -1, -1);
     if (typeof bound !== 'number') bound.unref();
     return bound !== errno('EADDRINUSE');
   } catch {

@@ -8,7 +8,6 @@ import type { SdpInfo, Transport } from '../platform/types.js';
 
 /** The SDP side of a connection, which may not carry its bytes at present. */
 export interface SdpConnection {
-  readonly transport: Transport;
   /** While its first answer has yet to come. It then counts the connection itself, once the outcome is known. */
   readonly mayStillJoin?: boolean;
   info(): SdpInfo | undefined;
@@ -23,16 +22,12 @@ export class SocketState {
   attemptTimeout: number | undefined;
   /** Why SDP could not be used for that connect(), if TCP was not allowed. */
   refusal: FallbackReason | undefined;
-  /** Under which its bytes are counted. A stream that began on RDMA stays under that. */
+  /** What carries it now. */
   transport: Transport | undefined;
   fallbackReason: FallbackReason | undefined;
   connection: SdpConnection | undefined;
   /** The TLS socket over it. */
   above: NodeSocket | undefined;
-
-  get transportNow(): Transport | undefined {
-    return this.connection?.transport ?? this.transport;
-  }
 }
 
 // A symbol, not a private field: the preload adopts sockets that node:net made.

@@ -92,6 +92,19 @@ test('totals count a connection once, however many threads its process has', asy
   expect(totals).toMatchObject({ processes: 1, transports: { shm: { open: 10, connections: 10 } } });
 });
 
+test("totals count a process's moves once, though each of its threads reports them", async () => {
+  const { directory, stat } = isolated();
+  fs.mkdirSync(directory, { mode: 0o700 });
+  const totals = { movesToRdma: 1, movesToTcp: 2, resumeTimeouts: 3 };
+  for (const thread of ['1-0', '1-1', '2-0']) {
+    const server = nodeNet.createServer((socket) => socket.end(JSON.stringify({ program: 'mock', totals })));
+    onTestFinished(() => void server.close());
+    await once(server.listen(`${directory}/1-${thread}.sock`), 'listening');
+  }
+  const { messages } = await stat('--json', '--totals');
+  expect(messages).toMatchObject([{ processes: 2, movesToRdma: 2, movesToTcp: 4, resumeTimeouts: 6 }]);
+});
+
 test('starts nothing before the first connection or listener, or when off', async () => {
   const { env, directory } = isolated();
   await drive({ env }).run(({ net }) => void net.createServer());

@@ -42,11 +42,10 @@ describe.for(WAYS)('%s', ([, preload, net]) => {
   });
 });
 
-test('a process that uses shared memory leaves child_process and the bindings alone', async () => {
+test('a process that uses shared memory leaves child_process alone', async () => {
   const program = `const { spawnSync, ChildProcess } = require('node:child_process');
     const members = () => [require('node:child_process').spawnSync, ChildProcess.prototype.spawn];
     const before = members();
-    process.binding = () => process.exit(3);
     require('sdp-net/register');
     process.on('exit', () => require('node:assert').deepStrictEqual(members(), before));
     require('sdp-net').configure({ transports: ['shm', 'tcp'] });

@@ -4,16 +4,11 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { project } from '../support/index.mjs';
 
-const HOMES = ['platform/node-internals.ts', 'rdma/node-internals.ts'];
+const HOME = 'platform/node-internals.ts';
 const codeOf = (file) =>
   readFileSync(`${project}/lib/${file}`, 'utf8').replace(/\/\*[\s\S]*?\*\/|\/\/ .*/g, '');
 // `_destroy` is the documented one of streams.
-const declared = new Set([
-  '_destroy',
-  ...HOMES.map(codeOf)
-    .join()
-    .match(/\b_[a-z]\w+/g),
-]);
+const declared = new Set(['_destroy', ...codeOf(HOME).match(/\b_[a-z]\w+/g)]);
 
 const undeclared = (code) => (code.match(/\b_[a-z]\w+/g) ?? []).filter((name) => !declared.has(name));
 /** Declaring a private member, opening a binding, or finding a symbol by its description. */
@@ -22,13 +17,13 @@ const detours = (code) =>
 
 test("no other file has a private name of Node's that node-internals.ts lacks, or a way round it", () => {
   const files = readdirSync(`${project}/lib`, { recursive: true }).filter(
-    (file) => /\.m?ts$/.test(file) && !HOMES.includes(file),
+    (file) => /\.m?ts$/.test(file) && file !== HOME,
   );
   expect(files).toContain('net/join.ts');
   const found = files.flatMap((file) =>
     [...undeclared(codeOf(file)), ...detours(codeOf(file))].map((text) => `${file}: ${text}`),
   );
-  expect(found).toEqual(['rdma/socket.ts: _writeGeneric: ']); // It stands in front of Node's.
+  expect(found).toEqual([]);
 });
 
 test('each of those would be noticed', () => {

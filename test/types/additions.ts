@@ -10,7 +10,7 @@ import net, {
 
 export const standsIn: typeof nodeNet = net;
 
-const sdp: SdpOptions = { transports: ['rdma', 'tcp'], maxCmRetries: 3 };
+const sdp: SdpOptions = { transports: ['rdma', 'tcp'], maxCmRetries: 3, directDial: true };
 const options: net.NetConnectOpts = { port: 1, sdp };
 const serverOptions: net.ServerOpts = { sdp };
 
@@ -36,6 +36,8 @@ export const reports: [number, number, ConnectionInfo[]] = [
 net.connect({ port: 1, sdp: { transports: ['udp'] } });
 // @ts-expect-error: not an option of one server
 net.createServer({ sdp: { memoryLimit: 1 } });
+// @ts-expect-error: it is a flag
+net.createServer({ sdp: { directDial: 1 } });
 // @ts-expect-error: no such code
 server.on('connection', (socket) => socket.fallbackReason?.code === 'SDP_TYPO');
 

@@ -55,7 +55,7 @@ function listen(directory: string): void {
   for (const entry of entriesOf(directory)) {
     if (entry.abandoned || entry.path === path) rmSync(entry.path, { force: true });
   }
-  const server = createServerHandle(path, -1, -1, undefined);
+  const server = createServerHandle(path, -1, -1);
   if (typeof server === 'number') throw new Error(`binding ${path} failed with ${server}`);
   server.onconnection = (status, client) => {
     if (status === 0) answer(client as TcpHandle);

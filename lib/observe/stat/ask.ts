@@ -1,6 +1,7 @@
 // The asking side of `sdp-net stat`.
 import { existsSync, lstatSync, rmSync } from 'node:fs';
 import { connect } from 'node:net';
+import { codedError } from '../../platform/errors.js';
 import type { ConnectionInfo } from '../../platform/types.js';
 import { type Entry, entriesOf, isPrivate } from './directory.js';
 import type { ListenerInfo, ThreadTotals } from './snapshot.js';
@@ -12,7 +13,6 @@ export interface ThreadReport {
   program?: string;
   /** Why there is nothing to show. */
   error?: string;
-  /** Absent for a thread of the first release. */
   totals?: ThreadTotals;
   listeners: ListenerInfo[];
   connections: ConnectionInfo[];
@@ -20,15 +20,15 @@ export interface ThreadReport {
 
 // Room for 200,000 connections.
 const MAX_BYTES = 160 * 1024 * 1024;
-// A thread that answers at all is given this many times as long to finish.
-const PATIENCE = 30;
+// The timeout is for silence. A whole answer may take this many times as long.
+const TIMEOUTS_PER_ANSWER = 30;
 // A new socket refuses connections between bind and listen.
 const SETTLED_MS = 1000;
 const AT_ONCE = 256;
 const SILENT = 'no answer: it is stopped, or its event loop is busy';
 
 async function read(path: string, timeout: number): Promise<string> {
-  const socket = connect({ path, timeout, signal: AbortSignal.timeout(PATIENCE * timeout) });
+  const socket = connect({ path, timeout, signal: AbortSignal.timeout(TIMEOUTS_PER_ANSWER * timeout) });
   socket.on('timeout', () => socket.destroy(new Error(SILENT)));
   let text = '';
   for await (const chunk of socket.setEncoding('utf8')) {
@@ -76,7 +76,7 @@ export async function askThreads(
   if (!isPrivate(directory)) {
     const remedy = 'Remove it, or set SDP_STAT_DIR to another for your programs and for this command';
     const message = `${directory} is not a directory private to this user, so no process reports there. ${remedy}.`;
-    throw Object.assign(new Error(message), { code: 'EPERM' });
+    throw codedError('EPERM', message);
   }
   const entries = entriesOf(directory).filter(({ pid }) => pids.length === 0 || pids.includes(pid));
   const reports: ThreadReport[] = [];

@@ -1,7 +1,6 @@
 // What one thread tells `sdp-net stat`.
 import type { AddressInfo } from 'node:net';
-import { type MoveCounts, moveCounts } from '../../platform/counters.js';
-import type { ConnectionInfo, Transport } from '../../platform/types.js';
+import type { ConnectionInfo, Stats, Transport } from '../../platform/types.js';
 import { transportsOf } from '../../stream/server-state.js';
 import { liveServers, liveSockets } from '../registry.js';
 import { describeConnection, stats } from '../reports.js';
@@ -13,10 +12,11 @@ export interface ListenerInfo {
   transports: Transport[];
 }
 
-export type ThreadTotals = Traffic & MoveCounts;
+/** The traffic is the thread's own, and the three counters are the whole process's. */
+export type ThreadTotals = Traffic & Pick<Stats, 'movesToRdma' | 'movesToTcp' | 'resumeTimeouts'>;
 
 /** `program` comes last, and so shows that the snapshot is whole. */
-export type Line =
+type Line =
   { listener: ListenerInfo } | { connection: ConnectionInfo } | { program: string; totals: ThreadTotals };
 
 const encode = (line: Line): string => `${JSON.stringify(line)}\n`;
@@ -33,6 +33,6 @@ export function* snapshot(program: string): Generator<string, undefined> {
   for (const socket of [...liveSockets]) {
     if (liveSockets.has(socket)) yield encode({ connection: describeConnection(socket) });
   }
-  const counts = stats();
-  yield encode({ program, totals: { ...traffic(), ...moveCounts((name) => counts[name]) } });
+  const { movesToRdma, movesToTcp, resumeTimeouts } = stats();
+  yield encode({ program, totals: { ...traffic(), movesToRdma, movesToTcp, resumeTimeouts } });
 }
