@@ -120,7 +120,9 @@ async function packAddon() {
   run('strip', ['-o', binary, ADDON], 'The addon could not be stripped.');
 }
 
-if (!existsSync('node_modules/typescript')) install();
+const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+if (!['typescript', ...Object.keys(dependencies)].every((name) => existsSync(`node_modules/${name}`)))
+  install();
 await compileTypeScript();
 // At the package's root, it would make `npm ci` compile: a lock file doesn't record "gypfile": false.
 if (forPackage) copyFileSync('binding.gyp', 'dist/binding.gyp');

@@ -1,6 +1,7 @@
 // Puts into dist/load.js all the files that it may require. Node takes longer to find and open sixty small files than
 // to run them, and each process under the preload would pay that. In one scope, an import also costs no property
-// look-up. The separate files stay, for the command line and the proof.
+// look-up. Packages go in too, since Node's permission model may allow only sdp-net's own folder. The separate files
+// stay, for the command line.
 import { readFile } from 'node:fs/promises';
 import { dirname, relative } from 'node:path';
 import { build } from 'esbuild';
@@ -25,7 +26,6 @@ export const bundle = () =>
     bundle: true,
     platform: 'node',
     target: 'node20.12',
-    packages: 'external',
     banner: { js: "'use strict';\nconst distDirectory = module.path;" },
     plugins: [keepDirectories],
   });

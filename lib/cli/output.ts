@@ -1,12 +1,15 @@
 // How the commands print. Text from a peer, a file or another process goes through `printable` or `printJson`.
 import { isIPv6 } from 'node:net';
-import { stripVTControlCharacters, styleText } from 'node:util';
+import { styleText } from 'node:util';
 import { printable } from '../platform/printable.js';
 
 export { printable };
 
+// The package has no types.
+const textTable: (rows: string[][], options: object) => string = require('text-table');
+
 export const print = (text = ''): void => void process.stdout.write(`${text}\n`);
-/** For the person, not the pipe. */
+/** It goes to standard error, so that standard output has only the results. */
 export const tell = (text: string): void => void process.stderr.write(`sdp-net: ${printable(text)}\n`);
 
 /** JSON.stringify leaves C1 controls and bidirectional overrides as they are. */
@@ -23,16 +26,8 @@ export function paint(style: 'bold' | 'dim' | 'green' | 'yellow' | 'red', text: 
 
 /** The first row is the heading. `numeric` lists the columns that line up on the right. */
 export function table(rows: string[][], numeric: number[] = []): string {
-  const widthOf = (cell = ''): number => stripVTControlCharacters(cell).length;
-  const widths = (rows[0] ?? []).map((_, at) =>
-    rows.reduce((most, row) => Math.max(most, widthOf(row[at])), 0),
-  );
-  const pad = (cell: string, at: number): string => {
-    const space = ' '.repeat((widths[at] ?? 0) - widthOf(cell));
-    return numeric.includes(at) ? space + cell : cell + space;
-  };
-  const [heading = '', ...body] = rows.map((row) => row.map(pad).join('  ').trimEnd());
-  return [paint('bold', heading), ...body].join('\n');
+  const align = rows[0]?.map((_, column) => (numeric.includes(column) ? 'r' : 'l'));
+  return textTable(rows, { align }).replace(/.*/, (heading) => paint('bold', heading));
 }
 
 export const threeDigits = (value: number): string =>

@@ -1,4 +1,5 @@
 // The environment variables that sdp-net reads.
+import { distance } from 'fastest-levenshtein';
 import { loadError } from '../platform/binding.js';
 import { optionError } from '../platform/errors.js';
 import { type BadVariable, policy } from '../platform/policy.js';
@@ -49,6 +50,27 @@ export function optionsFromEnvironment(): Options {
   ) as unknown as Options;
 }
 
-/** The variable of which `name` is a misspelling. */
-export const meantVariable = (name: string): string | undefined =>
-  loadError ? undefined : policy.meantVariable(name);
+// Shorter words, such as MAX and TOS, are close to other programs' variables too.
+const SHORTEST_WORD = 4;
+const PREFIX = /^(lib)?sdp_?(net_)?/i;
+
+const wordsOf = (name: string): string[] => name.replace(PREFIX, '').toLowerCase().split('_');
+
+function isTypoOf(given: string, wanted: string): boolean {
+  const hasSameLetters = [...given].sort().join() === [...wanted].sort().join();
+  // A swap of two letters counts as two edits.
+  return distance(given, wanted) <= (wanted.length < SHORTEST_WORD ? 0 : hasSameLetters ? 2 : 1);
+}
+
+/** The variable of which `name` is a misspelling. Other programs use the prefix SDP too, so only a near miss counts. */
+export function meantVariable(name: string): string | undefined {
+  if (!PREFIX.test(name) || VARIABLES.includes(name)) return undefined;
+  const words = wordsOf(name);
+  const [first = ''] = words;
+  const beginsAlike = (known: string) =>
+    known[0] === name[0]?.toUpperCase() && first.length >= SHORTEST_WORD && first === wordsOf(known)[0];
+  return (
+    VARIABLES.find((known) => isTypoOf(words.join(''), wordsOf(known).join(''))) ??
+    VARIABLES.find(beginsAlike)
+  );
+}

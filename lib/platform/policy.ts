@@ -19,7 +19,6 @@ export interface Choice {
 /** Wherever `options` goes in or comes out, it is a complete and checked set. */
 interface Policy {
   readVariables(variables: NodeJS.ProcessEnv): Record<string, unknown> | BadVariable;
-  meantVariable(name: string): string | undefined;
   /** Without `override`, only the first call in a process has an effect. */
   setLimits(options: object, override: boolean): void;
   /** A string says why the file is refused. */

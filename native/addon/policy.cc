@@ -2,7 +2,8 @@
 
 #include <uv.h>
 
-#include "addon/option_values.h"
+#include <concepts>
+
 #include "addon/values.h"
 #include "fabric/os/socket_address.h"
 #include "socket/counters.h"
@@ -15,24 +16,57 @@ namespace {
 
 using Call = const Napi::CallbackInfo&;
 using sockets::limits;
+using sockets::Options;
+using sockets::OptionSpec;
+
+// lib/ has checked `object`. JavaScript writes a number, a flag or a list just as its variable would.
+Options toOptions(const Napi::Value& object) {
+  Options options;
+  sockets::parseOptions(options, [&](const OptionSpec& spec) {
+    const Napi::Value value = object.As<Napi::Object>().Get(spec.name);
+    return value.IsNull() ? "" : value.ToString().Utf8Value();
+  });
+  return options;
+}
+
+Napi::Value optionValue(Napi::Env env, std::integral auto numberOrFlag) {
+  return Napi::Value::From(env, numberOrFlag);
+}
+
+Napi::Value optionValue(Napi::Env env, sockets::Transports transports) {
+  Napi::Array names = Napi::Array::New(env);
+  if (transports.shm) names.Set(names.Length(), "shm");
+  if (transports.rdma) names.Set(names.Length(), "rdma");
+  if (transports.tcp) names.Set(names.Length(), "tcp");
+  return names;
+}
+
+Napi::Value optionValue(Napi::Env env, const std::derived_from<Options::File> auto& file) {
+  return file.path.empty() ? env.Null() : Napi::String::New(env, file.path);
+}
+
+Napi::Value optionValue(Napi::Env env, const Options::Users& users) {
+  Napi::Array list = Napi::Array::New(env);
+  for (const uint32_t user : users) list.Set(list.Length(), user);
+  return list;
+}
 
 Napi::Value readVariables(Call call) {
   const auto get = [variables = call[0].As<Napi::Object>()](const char* name) {
     const Napi::Value text = variables.Get(name);
     return text.IsString() ? text.As<Napi::String>().Utf8Value() : "";
   };
-  sockets::Options options;
-  const std::optional<sockets::BadVariable> bad = sockets::readVariables(get, options);
-  if (!bad) return toValue(call.Env(), options);
+  Options options;
   Napi::Object object = Napi::Object::New(call.Env());
-  object.Set("message", bad->message);
-  object.Set("wrongType", bad->wrongType);
+  if (const std::optional<sockets::BadVariable> bad = sockets::readVariables(get, options)) {
+    object.Set("message", bad->message);
+    object.Set("wrongType", bad->wrongType);
+    return object;
+  }
+  forEachOption(options, [&](const OptionSpec& spec, const auto& value) {
+    object.Set(spec.name, optionValue(call.Env(), value));
+  });
   return object;
-}
-
-Napi::Value meantVariable(Call call) {
-  const char* meant = sockets::meantVariable(call[0].As<Napi::String>().Utf8Value());
-  return meant != nullptr ? Napi::String::New(call.Env(), meant) : call.Env().Undefined();
 }
 
 void setLimits(Call call) {
@@ -62,7 +96,8 @@ Napi::Value createProfile(Call call) {
   Profile profile = sockets::makeProfile(toOptions(call[0]));
   if (call[1].IsExternal()) {
     profile.rules = fromExternal<sockets::Rules>(call[1]);
-    profile.programs = toStrings(call[2]);
+    const auto programs = call[2].As<Napi::Array>();
+    for (uint32_t i = 0; i < programs.Length(); i++) profile.programs.push_back(programs.Get(i).ToString());
   }
   return toExternal(call.Env(), std::make_shared<const Profile>(std::move(profile)));
 }
@@ -83,7 +118,7 @@ Napi::Value chooseTransports(Call call) {
     line.Set("text", rule->text);
     choice.Set("rule", line);
   }
-  choice.Set("transports", toValue(call.Env(), profile->narrowedBy(use)));
+  choice.Set("transports", optionValue(call.Env(), profile->narrowedBy(use)));
   return choice;
 }
 
@@ -100,7 +135,6 @@ void countOutcome(Call call) {
 void definePolicy(Napi::Object& exports) {
   const Napi::Env env = exports.Env();
   exports.Set("readVariables", Napi::Function::New<readVariables>(env));
-  exports.Set("meantVariable", Napi::Function::New<meantVariable>(env));
   exports.Set("setLimits", Napi::Function::New<setLimits>(env));
   exports.Set("getLimits", Napi::Function::New<getLimits>(env));
   exports.Set("loadRules", Napi::Function::New<loadRules>(env));

@@ -85,15 +85,19 @@ Complaint parseValue(const OptionSpec&, const std::string& text, Options::Folder
 
 }  // namespace
 
-std::optional<BadVariable> readVariables(const GetVariable& get, Options& options) {
-  options.memoryLimit = std::min(options.memoryLimit, memoryAllowance() / 4);
-  options.rules.path = get("LIBSDP_CONFIG_FILE");
+Complaint parseOptions(Options& options, const std::function<std::string(const OptionSpec&)>& textOf) {
   Complaint first;
   forEachOption(options, [&](const OptionSpec& spec, auto& value) {
-    const std::string text(trim(get(spec.variable)));
+    const std::string text = textOf(spec);
     if (!first && !text.empty()) first = parseValue(spec, text, value);
   });
   return first;
+}
+
+Complaint readVariables(const GetVariable& get, Options& options) {
+  options.memoryLimit = std::min(options.memoryLimit, memoryAllowance() / 4);
+  options.rules.path = get("LIBSDP_CONFIG_FILE");
+  return parseOptions(options, [&](const OptionSpec& spec) { return std::string(trim(get(spec.variable))); });
 }
 
 }  // namespace sdp::sockets

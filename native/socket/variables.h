@@ -4,7 +4,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "socket/options.h"
 
@@ -15,13 +14,14 @@ struct BadVariable {
   bool wrongType = false;  // otherwise the value is of the right type and out of range
 };
 
+// Sets each option for which `textOf` gives any text.
+std::optional<BadVariable> parseOptions(Options& options,
+                                        const std::function<std::string(const OptionSpec&)>& textOf);
+
 // A variable's text, which is empty if it is not set.
 using GetVariable = std::function<std::string(const char* name)>;
 
 // Sets the options that have a variable, and fits the default memoryLimit to the process.
 std::optional<BadVariable> readVariables(const GetVariable& get, Options& options);
-
-// The variable of which `name` is a misspelling, or null.
-const char* meantVariable(std::string_view name);
 
 }  // namespace sdp::sockets
