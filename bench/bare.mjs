@@ -35,7 +35,7 @@ export const withoutChecks = {
     const socket = onread
       ? connect({ onread: { buffer: Buffer.allocUnsafeSlow(ONREAD_BUFFER_SIZE), callback: take } })
       : connect().on('data', (chunk) => take(chunk.length));
-    socket.write(encodeRequest({ service: Service.Stream, size, milliseconds }));
+    socket.write(encodeRequest(Service.Stream, size, milliseconds));
     await once(socket, 'end');
     return { seconds: (performance.now() - start) / 1000, bytes };
   },

@@ -1,5 +1,6 @@
 // What the commands share in reading their arguments.
 import { isIPv6 } from 'node:net';
+import { type ParseArgsConfig, parseArgs } from 'node:util';
 import { type Options, transportsFromText } from '../config/table.js';
 
 export const EXIT = { ok: 0, failed: 1, usage: 2 } as const;
@@ -11,6 +12,17 @@ export interface Address {
   port: number;
 }
 
+export const FLAG = { type: 'boolean' } as const;
+export const TEXT = { type: 'string' } as const;
+export const LISTEN = { ...FLAG, short: 'l' } as const;
+export const TRANSPORTS = { ...TEXT, short: 't' } as const;
+
+export const parseCommand = <Known extends ParseArgsConfig['options']>(
+  args: string[],
+  options: Known,
+): ReturnType<typeof parseArgs<{ options: Known; allowPositionals: true }>> =>
+  parseArgs({ args, options, allowPositionals: true });
+
 export function parseNumber(name: string, text: string, min: number, max: number): number {
   if (/^\d*\.?\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
   throw new UsageError(`${name} must be a number from ${min} to ${max}, not "${text}"`);
@@ -20,7 +32,7 @@ export function parseNumber(name: string, text: string, min: number, max: number
 export const parseSeconds = (name: string, text: string): number =>
   Math.round(1000 * parseNumber(name, text, 0.01, 3600));
 
-/** HOST:PORT, [IPV6]:PORT, or a PORT alone, whose host is `otherwise`. */
+/** HOST:PORT, [IPV6]:PORT, or a PORT alone, whose host is `otherwise`. To a listener, '' is every interface. */
 export function parseAddress(text: string, otherwise = 'localhost'): Address {
   const [, bracketed, name, port] = /^(?:\[(.+)\]:|([^:[\]]*):)?(\d+)$/.exec(text) ?? [];
   if (!port || Number(port) > 65535 || (bracketed && !isIPv6(bracketed))) {
@@ -28,9 +40,6 @@ export function parseAddress(text: string, otherwise = 'localhost'): Address {
   }
   return { host: bracketed || name || otherwise, port: Number(port) };
 }
-
-/** A PORT alone is on every interface. */
-export const parseListenAddress = (text: string): Address => parseAddress(text, '');
 
 export function parseTransports(name: string, text?: string): Options['transports'] | undefined {
   return text === undefined ? undefined : transportsFromText(name, text);

@@ -2,18 +2,29 @@
 import { once } from 'node:events';
 import { closeSync, openSync } from 'node:fs';
 import { devNull } from 'node:os';
-import { parseArgs } from 'node:util';
 import { connect, createServer, type Socket } from '../net/api.js';
 import {
   EXIT,
   exactlyOne,
+  FLAG,
+  LISTEN,
   parseAddress,
-  parseListenAddress,
+  parseCommand,
   parseTransports,
+  TEXT,
+  TRANSPORTS,
   UsageError,
 } from './arguments.js';
 import { describeError, tell } from './output.js';
 import { describeListener, describePeer, listen } from './sockets.js';
+
+const OPTIONS = {
+  listen: LISTEN,
+  to: TEXT,
+  transports: TRANSPORTS,
+  'to-transports': TEXT,
+  quiet: { ...FLAG, short: 'q' },
+};
 
 /** A plain close would pass a broken stream off as a whole one. */
 function abort(socket: Socket): void {
@@ -63,17 +74,7 @@ function relay(client: Socket, onward: Socket, log: (text: string) => void): voi
 }
 
 export async function main(args: string[]): Promise<number> {
-  const { values, positionals } = parseArgs({
-    args,
-    allowPositionals: true,
-    options: {
-      listen: { type: 'boolean', short: 'l' },
-      to: { type: 'string' },
-      transports: { type: 'string', short: 't' },
-      'to-transports': { type: 'string' },
-      quiet: { type: 'boolean', short: 'q' },
-    },
-  });
+  const { values, positionals } = parseCommand(args, OPTIONS);
   const address = exactlyOne(positionals, values.listen ? '[HOST:]PORT' : 'HOST:PORT');
   if (values.to !== undefined && !values.listen) throw new UsageError('--to needs --listen');
   if (values['to-transports'] && values.to === undefined) throw new UsageError('--to-transports needs --to');
@@ -94,7 +95,7 @@ export async function main(args: string[]): Promise<number> {
   const onward = values.to !== undefined && { ...parseAddress(values.to), ...optionsFor('to-transports') };
   const server = createServer(optionsFor('transports'));
   if (!onward) server.maxConnections = 1;
-  await listen(server, parseListenAddress(address));
+  await listen(server, parseAddress(address, ''));
   log(describeListener(server));
   if (onward) {
     server.on('connection', (client) => relay(client as Socket, connect(onward), log));

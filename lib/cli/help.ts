@@ -15,6 +15,9 @@ Usage: sdp-net COMMAND [OPTIONS]
   -h, --help      this text, or after a command, that command's
   -v, --version   the version
 
+The SDP_ variables apply as to any program. RDMA begins on the server's TCP port, which must be open
+even with -t rdma. With SDP_DIRECT_DIAL=1 at both ends it has no TCP connection, as iWARP requires.
+
 Exit status: 0 success, 1 failure, 2 a mistake in the arguments or settings.`;
 
 export const HELP = {
@@ -64,7 +67,7 @@ A PORT alone listens on every interface. To reach a Redis server across the fabr
 RECV-Q, SEND-Q   bytes that the program has not read, and bytes not yet sent
 CREDITS          messages that this end / its peer may send now; 0 or 1 means that the reader is behind
 BUFFERS          the largest message out / in
-MOVES            times that it has gone on over a new path, after its RDMA path failed`,
+MOVES            times that it has moved to TCP or to a new RDMA path, after its RDMA path failed`,
 
   run: `Usage: sdp-net run [OPTIONS] -- COMMAND [ARGUMENT...]
 

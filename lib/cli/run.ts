@@ -7,18 +7,15 @@ import { isatty } from 'node:tty';
 import { type ParseArgsConfig, parseArgs } from 'node:util';
 import { quoteForNodeOptions } from '../config/node-options.js';
 import { rulesAt } from '../config/rules.js';
-import { parseTransports, UsageError } from './arguments.js';
+import { parseTransports, TEXT, TRANSPORTS, UsageError } from './arguments.js';
 import { tell } from './output.js';
 import { warningAboutPm2 } from './pm2-daemon.js';
 
-export const PRELOAD_OPTIONS = {
-  transports: { type: 'string', short: 't' },
-  rules: { type: 'string' },
-} as const;
+export const PRELOAD_OPTIONS = { transports: TRANSPORTS, rules: TEXT };
 const PRELOAD = require.resolve('../register.js');
 const PASSED_ON = ['SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'] as const;
 const TYPED = ['SIGINT', 'SIGQUIT'] as const;
-// As a shell's are.
+// A shell gives the same exit statuses.
 const NOT_FOUND = 127;
 const NOT_RUNNABLE = 126;
 

@@ -1,7 +1,8 @@
 // What the commands share in connecting and listening.
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
-import type { SdpServer, Socket } from '../net/api.js';
+import { connect, type SdpOptions, type SdpServer, type Socket } from '../net/api.js';
+import { codedError } from '../platform/errors.js';
 import type { Address } from './arguments.js';
 import { endpoint } from './output.js';
 
@@ -22,9 +23,28 @@ export function describePeer({ remoteAddress, remotePort, transport, fallbackRea
   return `${endpoint(remoteAddress, remotePort)} over ${transport}${why}`;
 }
 
-/** Fails the socket unless it has closed within `milliseconds`. */
-export function limit(socket: Socket, milliseconds: number): Socket {
-  const late = Object.assign(new Error(`No answer in ${milliseconds / 1000} s`), { code: 'ETIMEDOUT' });
-  const timer = setTimeout(() => socket.destroy(late), milliseconds);
-  return socket.once('close', () => clearTimeout(timer));
+/** Starts a connection. `own` adds to the options that all of them have. */
+export type Open = (own?: SdpOptions) => Socket;
+
+/** Each connection that `use` opens fails after `milliseconds`, and is closed once `use` has finished. */
+export async function withConnections<Result>(
+  target: Address & { sdp: SdpOptions },
+  milliseconds: number,
+  use: (open: Open) => Promise<Result>,
+): Promise<Result> {
+  const sockets = new Set<Socket>();
+  const late = codedError('ETIMEDOUT', `No answer in ${milliseconds / 1000} s`);
+  return use((own) => {
+    const socket = connect({ ...target, sdp: { ...target.sdp, ...own } });
+    const timer = setTimeout(() => socket.destroy(late), milliseconds);
+    sockets.add(socket);
+    // `use` finds the error when it next uses the socket.
+    socket.on('error', () => {});
+    return socket.on('close', () => {
+      clearTimeout(timer);
+      sockets.delete(socket);
+    });
+  }).finally(() => {
+    for (const socket of sockets) socket.destroy();
+  });
 }

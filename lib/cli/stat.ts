@@ -1,14 +1,14 @@
 // sdp-net stat: the listeners and connections of this user's processes.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parseArgs } from 'node:util';
 import { askThreads, type ThreadReport } from '../observe/stat/ask.js';
 import { statDirectory } from '../observe/stat/directory.js';
 import type { ListenerInfo } from '../observe/stat/snapshot.js';
 import type { ConnectionInfo } from '../platform/types.js';
-import { EXIT, parseNumber, parseSeconds } from './arguments.js';
+import { EXIT, FLAG, parseCommand, parseNumber, parseSeconds, TEXT } from './arguments.js';
 import { byteSize, endpoint, paint, print, printable, printJson, table, tell } from './output.js';
 import { amount, showTotals, sumTotals } from './stat-totals.js';
 
+const OPTIONS = { watch: { ...FLAG, short: 'w' }, interval: TEXT, timeout: TEXT, totals: FLAG, json: FLAG };
 const HEADING = 'PID PROGRAM TRANSPORT STATE LOCAL PEER RECV-Q SEND-Q CREDITS BUFFERS MOVES FALLBACK'.split(
   ' ',
 );
@@ -72,20 +72,10 @@ function show(reports: ThreadReport[]): void {
 }
 
 export async function main(args: string[]): Promise<number> {
-  const { values, positionals } = parseArgs({
-    args,
-    allowPositionals: true,
-    options: {
-      watch: { type: 'boolean', short: 'w' },
-      interval: { type: 'string', default: '1' },
-      timeout: { type: 'string', default: '2' },
-      totals: { type: 'boolean' },
-      json: { type: 'boolean' },
-    },
-  });
+  const { values, positionals } = parseCommand(args, OPTIONS);
   const pids = positionals.map((pid) => parseNumber('A PID', pid, 1, MAX_PID));
-  const interval = parseSeconds('--interval', values.interval);
-  const timeout = parseSeconds('--timeout', values.timeout);
+  const interval = parseSeconds('--interval', values.interval ?? '1');
+  const timeout = parseSeconds('--timeout', values.timeout ?? '2');
   const directory = statDirectory();
   if (!directory) {
     tell(process.platform === 'linux' ? 'SDP_STAT_DIR is "off"' : 'stat needs Linux');

@@ -36,7 +36,7 @@ export const OTHER_VARIABLES = [
 ] as const;
 
 export const REASONS = {
-  SDP_NO_LISTENER: {"cause":"NoListener","what":"Nothing listens for SDP at that address and port","remedy":"Run the server with sdp-net too; if it has it and is in a container, give both ends one `directory` and dial its own address"},
+  SDP_NO_LISTENER: {"cause":"NoListener","what":"Nothing listens for SDP at that address and port","remedy":"Run the server with sdp-net too, and with directDial if the client has that. If it is in a container, give both ends one `directory` and dial its own address"},
   SDP_CLIENT_USED_TCP: {"cause":"ClientUsedTcp","what":"The client connected over TCP","remedy":"Run it with sdp-net too; if it does, see its own socket's fallbackReason"},
   SDP_NO_ROUTE: {"cause":"NoRoute","what":"No allowed SDP transport leads to that address","remedy":"Use an address of this host, or one on an RDMA interface. For a container on this host, give both ends one `directory` instead"},
   SDP_NOT_IN_DIRECTORY: {"cause":"NotInDirectory","what":"No server has that address and port in the shared directory","remedy":"Give the server the same directory, and dial its own address, not a published port or a service's address"},
@@ -56,10 +56,10 @@ export const REASONS = {
   SDP_NOT_BUILT: {"cause":"NotBuilt","what":"sdp-net was built without RDMA","remedy":"Install the libibverbs and librdmacm headers, then rebuild it"},
   SDP_NO_LIBRARY: {"cause":"NoLibrary","what":"The RDMA libraries did not load","remedy":"Install rdma-core (libibverbs and librdmacm). For a container on this host, give both ends one `directory` instead"},
   SDP_NO_DEVICE: {"cause":"NoDevice","what":"This host has no RDMA device","remedy":"Run `npx sdp-net doctor` to see how to get one. For a container on this host, give both ends one `directory` instead"},
-  SDP_PORT_UNPROVEN: {"cause":"Unproven","what":"The RDMA listener has not shown that it owns the TCP port too","remedy":"Upgrade the server, let TCP reach it without NAT, and see who has the port with `rdma resource show cm_id`"},
-  SDP_BACKLOG_FULL: {"cause":"Busy","what":"The server's SDP backlog stayed full, or all of its workers stayed busy","remedy":"Raise its backlog and maxBacklog, add workers, or raise fallbackDelay"},
+  SDP_PORT_UNPROVEN: {"cause":"Unproven","what":"The RDMA listener has not shown that it holds this TCP connection","remedy":"Upgrade the server, let TCP reach it without NAT or a proxy, and see who has the port with `rdma resource show cm_id`"},
+  SDP_BACKLOG_FULL: {"cause":"Busy","what":"The server's SDP backlog stayed full","remedy":"Raise its backlog and maxBacklog, or raise fallbackDelay"},
   SDP_RDMA_PORT_TAKEN: {"cause":"None","what":"Another RDMA program has this server's port number","remedy":"Find it with `rdma resource show cm_id`, or use another port"},
-  SDP_IWARP: {"cause":"Iwarp","what":"The RDMA device is an iWARP one, which can't share a port with TCP","remedy":"To use it, leave 'tcp' out of transports at both ends, and don't share the port"},
+  SDP_IWARP: {"cause":"Iwarp","what":"The RDMA device is an iWARP one, which can't share a port with TCP","remedy":"To use it, give both ends directDial and only 'rdma' as transports, and don't share the port"},
   SDP_LOCKED_MEMORY: {"cause":"LockedMemory","what":"There is too little lockable memory for RDMA","remedy":"Raise `ulimit -l` (LimitMEMLOCK)"},
 } as const;
 

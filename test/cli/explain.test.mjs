@@ -32,6 +32,13 @@ test("quotes the line, from the environment's file", async () => {
   );
 });
 
+test('says when RDMA would be dialled directly', async () => {
+  const explain = async (SDP_DIRECT_DIAL) =>
+    (await cli(['explain', '127.0.0.1:80'], { env: { SDP_DIRECT_DIAL } })).stdout;
+  expect(await explain('1')).toMatch(/^ +directDial +on/m);
+  expect(await explain('0')).not.toContain('directDial');
+});
+
 test('names the line of a bad file', async () => {
   const ended = await cli(['explain', '--rules', rulesFile(`${RULES}use udp`), '80']);
   expect(ended).toMatchObject({ status: 2, stderr: expect.stringContaining('line 5') });

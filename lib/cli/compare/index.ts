@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import type { Traffic } from '../../observe/traffic.js';
 import { WRITE_EVERY_MS } from '../../observe/traffic-file.js';
-import { EXIT, parseNumber, UsageError } from '../arguments.js';
+import { EXIT, FLAG, parseNumber, TEXT, UsageError } from '../arguments.js';
 import { printJson, tell } from '../output.js';
 import { PRELOAD_OPTIONS, preloadEnvironment, splitAtCommand } from '../run.js';
 import { sumTraffic } from '../stat-totals.js';
@@ -14,11 +14,7 @@ import { type Result, show } from './report.js';
 import { TICK_SECONDS } from './session.js';
 import { compare } from './statistics.js';
 
-const options = {
-  ...PRELOAD_OPTIONS,
-  runs: { type: 'string', short: 'n', default: '5' },
-  json: { type: 'boolean' },
-} as const;
+const options = { ...PRELOAD_OPTIONS, runs: { ...TEXT, short: 'n', default: '5' }, json: FLAG };
 
 /** Counting costs a little, so it has a run of its own. That also warms the caches for the rest. */
 async function countTraffic(command: string[], env: NodeJS.ProcessEnv): Promise<Traffic> {
@@ -52,27 +48,20 @@ export async function main(args: string[]): Promise<number> {
 
   tell('a first run with sdp-net, to count connections');
   const traffic = await countTraffic(command, preloaded);
-  const pairs: [Run, Run][] = [];
+  const without: Run[] = [];
+  const withSdp: Run[] = [];
   for (let run = 1; run <= runs; run++) {
     tell(`run ${run} of ${runs} without sdp-net`);
-    const without = await measure(command, plain);
+    without.push(await measure(command, plain));
     tell(`run ${run} of ${runs} with sdp-net`);
-    pairs.push([without, await measure(command, preloaded)]);
+    withSdp.push(await measure(command, preloaded));
   }
 
-  const of = (field: keyof Run, resolution: number) =>
-    compare(
-      pairs.map((pair) => pair[0][field]),
-      pairs.map((pair) => pair[1][field]),
-      resolution,
-    );
+  const valuesOf = (side: Run[], field: keyof Run) => side.map((run) => run[field]);
+  const time = compare(valuesOf(without, 'seconds'), valuesOf(withSdp, 'seconds'), 0.001);
   // User and system time are each cut to whole ticks.
-  const result: Result = {
-    runs,
-    time: of('seconds', 0.001),
-    cpu: of('cpuSeconds', 2 * TICK_SECONDS),
-    ...traffic,
-  };
+  const cpu = compare(valuesOf(without, 'cpuSeconds'), valuesOf(withSdp, 'cpuSeconds'), 2 * TICK_SECONDS);
+  const result: Result = { runs, time, cpu, ...traffic };
   if (values.json) printJson(result);
   else show(result);
   return EXIT.ok;

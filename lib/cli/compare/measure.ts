@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { codedError } from '../../platform/errors.js';
 import { Session } from './session.js';
 
 export interface Run {
@@ -9,11 +10,11 @@ export interface Run {
   cpuSeconds: number;
 }
 
-const LOOK_EVERY_MS = 50;
+const SAMPLE_EVERY_MS = 50;
 const GRACE_MS = 5000;
 const INTERRUPTIONS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
 
-const failure = (message: string): Error => Object.assign(new Error(message), { code: 'ERR_SDP_COMPARE' });
+const failure = (message: string): Error => codedError('ERR_SDP_COMPARE', message);
 
 /** A server that stayed would answer the next run, which is of the other kind. */
 async function end(session: Session): Promise<void> {
@@ -38,7 +39,7 @@ export async function measure(
     interrupted = true;
   };
   for (const signal of INTERRUPTIONS) process.on(signal, interrupt);
-  const looking = setInterval(() => session?.look(), LOOK_EVERY_MS);
+  const sampling = setInterval(() => session?.sample(), SAMPLE_EVERY_MS);
   try {
     const began = performance.now();
     const child = spawn(program, args, { env, stdio: ['ignore', 2, 2], detached: true });
@@ -55,7 +56,7 @@ export async function measure(
     if (status === 0) return run;
     throw failure(`The command ended with ${signal ?? `status ${status}`}, so nothing is compared`);
   } finally {
-    clearInterval(looking);
+    clearInterval(sampling);
     for (const signal of INTERRUPTIONS) process.off(signal, interrupt);
   }
 }

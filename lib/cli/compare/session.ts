@@ -27,17 +27,17 @@ const reapedTicks = (): number => statusOf('self')?.reapedTicks ?? 0;
 export class Session {
   private readonly reapedBefore = reapedTicks();
   private readonly ticksSeen = new Map<string, number>();
-  private readonly strangers = new Set<string>();
+  private readonly outsiders = new Set<string>();
 
   constructor(private readonly leader: number) {}
 
   /** Notes each member's CPU time, and returns those that are left. */
-  look() {
+  sample() {
     return readdirSync('/proc').flatMap((pid) => {
-      if (!/^\d+$/.test(pid) || this.strangers.has(pid)) return [];
+      if (!/^\d+$/.test(pid) || this.outsiders.has(pid)) return [];
       const status = statusOf(pid);
       if (status?.session !== this.leader) {
-        this.strangers.add(pid);
+        this.outsiders.add(pid);
         return [];
       }
       this.ticksSeen.set(pid, status.ticks);
@@ -46,18 +46,18 @@ export class Session {
   }
 
   /**
-   * Once the leader has been reaped. The kernel's sum lacks a process that nobody waited for, such as a server that was
-   * killed, and the looks lack the last moments of each, so the larger is the nearer.
+   * Call it once the leader has been reaped. The kernel's sum lacks any process that nobody waited for, such as a
+   * server that was killed. The samples lack the last moments of each process. So the larger of the two is the better.
    */
   cpuSeconds(): number {
-    const left = this.look().reduce((sum, each) => sum + each.ticks + each.reapedTicks, 0);
+    const left = this.sample().reduce((sum, each) => sum + each.ticks + each.reapedTicks, 0);
     const seen = [...this.ticksSeen.values()].reduce((sum, ticks) => sum + ticks, 0);
     return TICK_SECONDS * Math.max(reapedTicks() - this.reapedBefore + left, seen);
   }
 
   /** Returns whether any was still running. */
   signal(name: NodeJS.Signals | 0): boolean {
-    const running = this.look().filter((each) => each.running);
+    const running = this.sample().filter((each) => each.running);
     for (const { pid } of running) {
       try {
         process.kill(pid, name);

@@ -1,5 +1,5 @@
 // One line of the doctor's report.
-import { paint, print, printable } from '../output.js';
+import { describeError, paint, print, printable } from '../output.js';
 
 export interface Check {
   name: string;
@@ -9,6 +9,16 @@ export interface Check {
   /** Lines of advice. Commands are indented. */
   fix?: string[];
 }
+
+/** A string is the detail of a check that has passed. */
+export type Finding = string | Omit<Check, 'name'>;
+
+/** If `finding` is rejected, the check has failed. */
+export const checkOf = (name: string, finding: Promise<Finding>): Promise<Check> =>
+  finding.then(
+    (found) => (typeof found === 'string' ? { name, status: 'ok', detail: found } : { name, ...found }),
+    (error) => ({ name, status: 'failed', detail: describeError(error) }),
+  );
 
 const MARKS = {
   ok: ['green', 'ok  '],

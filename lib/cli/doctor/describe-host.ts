@@ -29,8 +29,10 @@ function describeDevice({ name, kind, ports }: Device): string {
 export function describeHost(): string[] {
   const { version } = require('../../../package.json');
   const adapters = devices().map(describeDevice);
-  const numbers = Object.entries(configure()).filter(([, value]) => typeof value === 'number');
-  const changed = numbers.filter(([name]) => process.env[environmentName(name as keyof Options)]);
+  const settings = Object.entries(configure()).filter(
+    ([name, value]) => typeof value === 'number' || name === 'directDial',
+  );
+  const changed = settings.filter(([name]) => process.env[environmentName(name as keyof Options)]);
   const locked = () => (Number.isFinite(lockLimit()) ? byteSize(lockLimit()) : 'unlimited');
   return [
     `sdp-net ${version}, Node ${process.version}, ${process.platform} ${release()} on ${process.arch}`,

@@ -1,5 +1,4 @@
 // sdp-net doctor: what this machine can use, and the fix for what it can't.
-import { parseArgs } from 'node:util';
 import { meantVariable, VARIABLES } from '../../config/variables.js';
 import { configure, devices } from '../../net/api.js';
 import { unavailable } from '../../platform/node-support.js';
@@ -7,22 +6,35 @@ import {
   atMostOne,
   EXIT,
   exactlyOne,
+  FLAG,
+  LISTEN,
   parseAddress,
-  parseListenAddress,
+  parseCommand,
   parseSeconds,
   parseTransports,
+  TEXT,
+  TRANSPORTS,
   UsageError,
 } from '../arguments.js';
-import { sdpTransports, withPort } from '../bench.js';
+import { sdpTransports } from '../bench.js';
+import { parseBenchAddress, serveBench } from '../bench-server.js';
 import { paint, print, printJson } from '../output.js';
 import { type Check, printCheck } from './check.js';
+import { describeHost } from './describe-host.js';
+import { checkTransport } from './loopback.js';
 import { examinePeer } from './peer.js';
-import { prove } from './prove.js';
 import { activeAdapters, checkRdmaSetup, REBUILD } from './rdma.js';
-import { serveVerification, verify } from './verify.js';
+import { verify } from './verify.js';
 
+const OPTIONS = {
+  transports: TRANSPORTS,
+  timeout: TEXT,
+  verify: FLAG,
+  listen: LISTEN,
+  time: TEXT,
+  json: FLAG,
+};
 const LOOPBACK = '127.0.0.1';
-const TRANSPORTS = ['shm', 'rdma', 'tcp'];
 
 function checkAddon(): Check {
   const name = 'sdp-net';
@@ -36,63 +48,42 @@ function checkAddon(): Check {
 }
 
 /** A forgotten or misspelt variable explains many a surprise. */
-function checkEnvironment(): Check[] {
+function* checkEnvironment(): Generator<Check> {
   const name = 'environment';
-  const set = Object.keys(process.env).filter(
-    (key) => (/^(LIB)?SDP_/.test(key) || meantVariable(key)) && process.env[key],
-  );
+  const { env } = process;
+  const set = Object.keys(env).filter((key) => (/^(LIB)?SDP_/.test(key) || meantVariable(key)) && env[key]);
+  const settings = set.filter((key) => VARIABLES.includes(key)).map((key) => `${key}=${env[key]}`);
+  const status = configure().transports[0] === 'tcp' ? 'warning' : 'ok';
+  if (settings.length > 0) yield { name, status, detail: settings.join(' ') };
   const unknown = set.filter((key) => !VARIABLES.includes(key));
-  const checks: Check[] = [];
-  const settings = set.filter((key) => VARIABLES.includes(key)).map((key) => `${key}=${process.env[key]}`);
-  if (settings.length > 0) {
-    const status = configure().transports[0] === 'tcp' ? 'warning' : 'ok';
-    checks.push({ name, status, detail: settings.join(' ') });
-  }
   const fix = unknown.filter(meantVariable).map((key) => `Rename ${key} to ${meantVariable(key)}.`);
-  if (unknown.length > 0)
-    checks.push({
-      name,
-      status: 'warning',
-      detail: `sdp-net has no setting ${unknown.join(' or ')}`,
-      ...(fix.length > 0 && { fix }),
-    });
-  return checks;
+  const detail = `sdp-net has no setting ${unknown.join(' or ')}`;
+  if (unknown.length > 0) yield { name, status: 'warning', detail, ...(fix.length > 0 && { fix }) };
 }
 
 async function* examine(timeout: number): AsyncGenerator<Check> {
   yield checkAddon();
   yield* checkEnvironment();
-  yield prove('tcp', LOOPBACK, timeout);
+  yield checkTransport({ host: LOOPBACK, sdp: { transports: ['tcp'] } }, timeout);
   if (unavailable) return;
-  yield prove('shm', LOOPBACK, timeout);
+  yield checkTransport({ host: LOOPBACK, sdp: { transports: ['shm'] } }, timeout);
   yield* await checkRdmaSetup(timeout);
-  for (const { address } of activeAdapters(devices())) yield prove('rdma', address, timeout);
+  for (const adapter of activeAdapters(devices())) yield checkTransport(adapter, timeout);
 }
 
 function summarize(working: string[], lacking: string[], healthy: boolean): string {
   const within = working.includes('shm') ? 'shared memory' : 'TCP';
   const between = working.includes('rdma') ? 'RDMA' : 'TCP';
-  const verdict = healthy ? paint('green', 'Healthy.') : paint('red', 'Not healthy.');
+  const health = healthy ? paint('green', 'Healthy.') : paint('red', 'Not healthy.');
   const unmet =
     lacking.length > 0 ? ` You asked for ${lacking.join(' and ')}, which this machine can't use.` : '';
-  return `${verdict}${unmet} Programs can use ${within} on this host, and ${between} to other hosts.`;
+  return `${health}${unmet} Programs can use ${within} on this host, and ${between} to other hosts.`;
 }
 
 export async function main(args: string[]): Promise<number> {
-  const { values, positionals } = parseArgs({
-    args,
-    allowPositionals: true,
-    options: {
-      transports: { type: 'string', short: 't' },
-      timeout: { type: 'string', default: '10' },
-      verify: { type: 'boolean' },
-      listen: { type: 'boolean', short: 'l' },
-      time: { type: 'string' },
-      json: { type: 'boolean' },
-    },
-  });
+  const { values, positionals } = parseCommand(args, OPTIONS);
   const transports = parseTransports('--transports', values.transports);
-  const timeout = parseSeconds('--timeout', values.timeout);
+  const timeout = parseSeconds('--timeout', values.timeout ?? '10');
   const address = atMostOne(positionals);
   if (values.verify) {
     const plan = {
@@ -101,8 +92,8 @@ export async function main(args: string[]): Promise<number> {
       timeout,
       json: values.json,
     };
-    if (values.listen) return serveVerification(parseListenAddress(withPort(address ?? '')), plan);
-    return verify(parseAddress(withPort(exactlyOne(positionals, 'HOST, or --listen'))), plan);
+    if (values.listen) return serveBench('doctor --verify', address, plan, describeHost());
+    return verify(parseBenchAddress(exactlyOne(positionals, 'HOST, or --listen')), plan);
   }
   if (values.listen || values.time) throw new UsageError('--listen and --time need --verify');
   if (address !== undefined)
@@ -113,7 +104,7 @@ export async function main(args: string[]): Promise<number> {
     checks.push(check);
     if (!values.json) printCheck(check);
   }
-  const working = TRANSPORTS.filter((each) =>
+  const working = ['shm', 'rdma', 'tcp'].filter((each) =>
     checks.some(({ name, status }) => name === each && status === 'ok'),
   );
   const lacking = transports?.filter((each) => !working.includes(each)) ?? [];

@@ -1,11 +1,11 @@
 // The limit on locked memory, and how many connections it allows. Adapters differ fourfold, so that is measured.
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { connect, createServer, type FallbackReason, type Socket, stats } from '../../net/api.js';
+import { type FallbackReason, stats } from '../../net/api.js';
 import { byteSize } from '../output.js';
-import { limit, listen } from '../sockets.js';
+import { openEcho } from '../workloads/client.js';
 import type { Check } from './check.js';
+import { type Loopback, withOwnServer } from './loopback.js';
 
 const USUAL_LIMIT = 8 * 1024 * 1024;
 const CAP_IPC_LOCK = 1n << 14n;
@@ -24,27 +24,18 @@ export const lockLimit = (): number =>
 const ringBytes = (): number =>
   1024 * Number(own('status', /^VmPin:\s+(\d+)/m)) - stats().verbs.registeredBytes;
 
-/** Nothing if no connection can be made for some other reason, which the proof of RDMA reports. */
-async function predictConnections(host: string, timeout: number): Promise<number | undefined> {
-  const sdp = { transports: ['rdma' as const] };
-  const sockets: Socket[] = [];
-  const keep = (socket: Socket): number => sockets.push(socket.on('error', () => {}));
-  const server = createServer({ sdp }, keep);
+/** Undefined if no connection can be made for some other reason, which the check of RDMA itself reports. */
+async function predictConnections(adapter: Loopback, timeout: number): Promise<number | undefined> {
   let ends = 0;
   try {
-    const port = await listen(server, { host, port: 0 });
-    for (; ends < 2 * SAMPLE_CONNECTIONS; ends += 2) {
-      const client = limit(connect({ host, port, sdp }), timeout);
-      keep(client);
-      await once(client, 'connect');
-    }
-    return Math.floor(lockLimit() / (ringBytes() / ends + BUFFER_BYTES));
+    return await withOwnServer(adapter, timeout, async (open) => {
+      for (; ends < 2 * SAMPLE_CONNECTIONS; ends += 2) await openEcho(() => open());
+      return Math.floor(lockLimit() / (ringBytes() / ends + BUFFER_BYTES));
+    });
   } catch (error) {
     const { fallbackReason } = error as { fallbackReason?: FallbackReason };
     return fallbackReason?.code === 'SDP_LOCKED_MEMORY' ? ends : undefined;
   } finally {
-    server.close();
-    for (const socket of sockets) socket.destroy();
     // The next check may need their memory.
     const deadline = performance.now() + timeout;
     while (stats().verbs.queuePairs > 0 && performance.now() < deadline) await sleep(10);
@@ -53,7 +44,7 @@ async function predictConnections(host: string, timeout: number): Promise<number
 
 /** `adapter` is the one to measure, if any can be reached. */
 export async function checkLockedMemory(
-  adapter: { name: string; address: string } | undefined,
+  adapter: (Loopback & { name: string }) | undefined,
   timeout: number,
 ): Promise<Check> {
   const name = 'locked memory';
@@ -62,7 +53,7 @@ export async function checkLockedMemory(
   if (BigInt(`0x${own('status', /^CapEff:\s+(\w+)/m)}`) & CAP_IPC_LOCK) {
     return { name, status: 'ok', detail: `${byteSize(bytes)}, which CAP_IPC_LOCK lifts for this user` };
   }
-  const count = adapter && (await predictConnections(adapter.address, timeout));
+  const count = adapter && (await predictConnections(adapter, timeout));
   const room = count
     ? `: enough for about ${count} connections on ${adapter.name}, fewer if some are busy`
     : '';

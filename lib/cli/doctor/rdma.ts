@@ -1,10 +1,13 @@
 // What RDMA needs of a machine, in the order in which it is set up.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { constants, networkInterfaces } from 'node:os';
+import { configure } from '../../net/api.js';
 import { Cause, type Failure, native } from '../../platform/binding.js';
+import { REASONS } from '../../platform/tables.js';
 import type { Device } from '../../platform/types.js';
 import type { Check } from './check.js';
 import { checkLockedMemory } from './locked-memory.js';
+import type { Loopback } from './loopback.js';
 
 const KERNEL_DEVICES = '/sys/class/infiniband';
 const KERNEL_BACKLOG = '/proc/sys/net/rdma_ucm/max_backlog';
@@ -17,18 +20,13 @@ const INSTALL = [
 
 function checkLibraries(failure: Failure | undefined): Check {
   const name = 'RDMA libraries';
+  const absent = (detail: string, fix: string[]): Check => ({ name, status: 'absent', detail, fix });
   if (failure?.cause === Cause.NotBuilt) {
-    const fix = ['Install libibverbs-dev and librdmacm-dev (or rdma-core-devel), then:', REBUILD];
-    return { name, status: 'absent', detail: 'this copy of sdp-net was built without RDMA', fix };
+    const headers = 'Install libibverbs-dev and librdmacm-dev (or rdma-core-devel), then:';
+    return absent('this copy of sdp-net was built without RDMA', [headers, REBUILD]);
   }
-  if (failure?.cause === Cause.NoLibrary) {
-    return {
-      name,
-      status: 'absent',
-      detail: failure.detail,
-      fix: ['To use RDMA, install them:', ...INSTALL],
-    };
-  }
+  if (failure?.cause === Cause.NoLibrary)
+    return absent(failure.detail, ['To use RDMA, install them:', ...INSTALL]);
   return { name, status: 'ok', detail: 'libibverbs and librdmacm' };
 }
 
@@ -61,15 +59,18 @@ function explainNoDevice(failure: Failure | undefined): Check {
 }
 
 /** A link-local address needs a zone, and other hosts' programs seldom dial one. */
-export const usableAddresses = (port: Device['ports'][number]): string[] =>
+const usableAddresses = (port: Device['ports'][number]): string[] =>
   port.addresses.filter((address) => !address.startsWith('fe80:'));
 
-/** One address for each port that a connection can use. */
-export const activeAdapters = (devices: Device[]): { name: string; address: string }[] =>
-  devices.flatMap(({ name, ports }) =>
+/** One for each port that a connection can use. iWARP works only with directDial. */
+export const activeAdapters = (devices: Device[]): (Loopback & { name: string })[] =>
+  devices.flatMap(({ name, kind, ports }) =>
     ports.flatMap((port) => {
-      const [address] = usableAddresses(port);
-      return port.state === 'active' && address ? [{ name, address }] : [];
+      const [host] = usableAddresses(port);
+      const directDial = kind === 'iWARP' || configure().directDial;
+      return port.state === 'active' && host
+        ? [{ name, host, sdp: { transports: ['rdma'], directDial } }]
+        : [];
     }),
   );
 
@@ -99,7 +100,13 @@ function checkPort(device: Device, port: Device['ports'][number]): Check {
     ];
     return { name, status: 'warning', detail: `${title} is active, but has no IP address`, fix };
   }
-  return { name, status: 'ok', detail: `${title} is active, MTU ${port.mtu}, at ${addresses.join(', ')}` };
+  const detail = `${title} is active, MTU ${port.mtu}, at ${addresses.join(', ')}`;
+  return {
+    name,
+    status: 'ok',
+    detail,
+    ...(device.kind === 'iWARP' && { fix: [`${REASONS.SDP_IWARP.remedy}.`] }),
+  };
 }
 
 function checkBacklog(): Check[] {
@@ -125,10 +132,6 @@ export async function checkRdmaSetup(timeout: number): Promise<Check[]> {
   if (libraries.status !== 'ok') return [libraries];
   const ports = devices.flatMap((device) => device.ports.map((port) => checkPort(device, port)));
   if (ports.length === 0) return [libraries, explainNoDevice(failure)];
-  return [
-    libraries,
-    ...ports,
-    await checkLockedMemory(activeAdapters(devices)[0], timeout),
-    ...checkBacklog(),
-  ];
+  const lockedMemory = await checkLockedMemory(activeAdapters(devices)[0], timeout);
+  return [libraries, ...ports, lockedMemory, ...checkBacklog()];
 }

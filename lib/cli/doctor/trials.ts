@@ -4,19 +4,13 @@ import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Socket, stats } from '../../net/api.js';
 import { byteSize } from '../output.js';
+import type { Open } from '../sockets.js';
 import { corrupt, openEcho, shortConnections, stream } from '../workloads/client.js';
 import { encodeRequest, Service } from '../workloads/protocol.js';
-import type { Check } from './check.js';
+import type { Finding } from './check.js';
 
-export interface Setting {
-  /** A new connection, on SDP, which fails once the trial has taken too long. */
-  open(sdp?: { zeroCopyThreshold: number }): Socket;
-  /** How long a trial that could go on for ever does. */
-  milliseconds: number;
-}
-
-/** What it showed. */
-export type Trial = (setting: Setting) => Promise<string | Omit<Check, 'name'>>;
+/** `open` gives connections on SDP. A trial that could go on for ever stops after `milliseconds`. */
+export type Trial = (open: Open, milliseconds: number) => Promise<Finding>;
 
 const KiB = 1024;
 const BLOCK = 512 * KiB;
@@ -24,7 +18,7 @@ const COPIED = { zeroCopyThreshold: 0 };
 const AT_ONCE = 32;
 
 const range = (from: number, to: number): number[] => Array.from({ length: to - from }, (_, i) => from + i);
-const echoing = ({ open }: Setting, sdp = COPIED) => openEcho(() => open(sdp)) as Promise<Socket>;
+const echoing = (open: Open, sdp = COPIED) => openEcho(() => open(sdp)) as Promise<Socket>;
 
 function infoOf(socket: Socket) {
   const info = socket.sdpInfo?.();
@@ -51,6 +45,12 @@ function echo(socket: Socket, sizes: number[]): Promise<number> {
   });
 }
 
+/** Sends `size` random bytes and the end of the stream, and checks that they come back before the server's end. */
+export async function echoAndEnd(open: Open, size: number): Promise<void> {
+  const sent = randomBytes(size);
+  if (!sent.equals(await buffer((await echoing(open)).end(sent)))) throw corrupt();
+}
+
 /** Runs `step` at least once, and adds up what it gives. */
 async function during(milliseconds: number, step: () => Promise<number>): Promise<number> {
   const end = performance.now() + milliseconds;
@@ -61,58 +61,54 @@ async function during(milliseconds: number, step: () => Promise<number>): Promis
 }
 
 // Around every adapter's inline limit, and the size of the first buffers.
-const messageSizes: Trial = async (setting) => {
-  const socket = await echoing(setting);
+const messageSizes: Trial = async (open) => {
+  const socket = await echoing(open);
   const sizes = [...range(1, 260), ...range(2040, 2056)];
   for (const size of sizes) await echo(socket, [size]);
   return `${sizes.length} sizes went there and back`;
 };
 
-const streams: Trial = async (setting) => {
-  const socket = await echoing(setting);
+const streams: Trial = async (open, milliseconds) => {
+  const socket = await echoing(open);
   const sizes = [1, 70_001, 63, 200, 2048, 300_000, 2049, 65_536, 7];
-  const bytes = await during(2 * setting.milliseconds, () => echo(socket, sizes));
+  const bytes = await during(2 * milliseconds, () => echo(socket, sizes));
   return `${byteSize(bytes)} each way, in writes of mixed sizes`;
 };
 
-const manyAtOnce: Trial = async (setting) => {
-  const sockets = await Promise.all(range(0, AT_ONCE).map(() => echoing(setting)));
+const manyAtOnce: Trial = async (open, milliseconds) => {
+  const sockets = await Promise.all(range(0, AT_ONCE).map(() => echoing(open)));
   const totals = await Promise.all(
-    sockets.map((socket) => during(setting.milliseconds, () => echo(socket, [100, 5000]))),
+    sockets.map((socket) => during(milliseconds, () => echo(socket, [100, 5000]))),
   );
   return `${AT_ONCE} connections moved ${byteSize(totals.reduce((sum, each) => sum + each))} each way`;
 };
 
 // The pause also has the adapter send an empty Write, which is how an idle peer is probed.
-const resizes: Trial = async (setting) => {
-  const socket = (await echoing(setting)).setKeepAlive(true, 1000);
+const resizes: Trial = async (open) => {
+  const socket = (await echoing(open)).setKeepAlive(true, 1000);
   const small = infoOf(socket).recvSize;
   const grow = async (): Promise<number> => {
     for (let i = 0; i < 16 && infoOf(socket).recvSize === small; i++) await echo(socket, [BLOCK]);
     return infoOf(socket).recvSize;
   };
   const large = await grow();
-  if (large === small) {
-    return {
-      status: 'warning',
-      detail: "buffers did not grow: see this host's lock limit and SDP_ settings",
-    };
-  }
+  const detail = "buffers did not grow: see this host's lock limit and SDP_ settings";
+  if (large === small) return { status: 'warning', detail };
   while (infoOf(socket).recvSize > small) await sleep(50);
   if ((await grow()) === small) throw new Error('Buffers did not grow a second time');
   return `buffers grew from ${byteSize(small)} to ${byteSize(large)}, shrank when idle, and grew again`;
 };
 
-const zeroCopy: Trial = async (setting) => {
-  const socket = await echoing(setting, { zeroCopyThreshold: 64 * KiB });
+const zeroCopy: Trial = async (open, milliseconds) => {
+  const socket = await echoing(open, { zeroCopyThreshold: 64 * KiB });
   if (infoOf(socket).initiatorDepth === 0) {
     return { status: 'absent', detail: 'RDMA Read is not used on this connection, as on iWARP and shm' };
   }
-  await during(setting.milliseconds, () => echo(socket, [BLOCK]));
+  await during(milliseconds, () => echo(socket, [BLOCK]));
   const out = infoOf(socket).zeroCopyBytes;
   const before = stats().zeroCopyBytes;
   // Just above the server's default threshold.
-  await stream(() => setting.open(), { size: 1025 * KiB, milliseconds: setting.milliseconds });
+  await stream(() => open(), { size: 1025 * KiB, milliseconds: milliseconds });
   const back = stats().zeroCopyBytes - before;
   const detail = `the server read ${byteSize(out)} from this host, and this host ${byteSize(back)} from it`;
   if (out > 0 && back > 0) return detail;
@@ -120,26 +116,24 @@ const zeroCopy: Trial = async (setting) => {
   return { status: 'warning', detail, fix };
 };
 
-const closes: Trial = async (setting) => {
-  const { open, milliseconds } = setting;
+const closes: Trial = async (open, milliseconds) => {
   await during(milliseconds, async () => {
-    const sent = randomBytes(BLOCK);
-    if (!sent.equals(await buffer((await echoing(setting)).end(sent)))) throw corrupt();
+    await echoAndEnd(open, BLOCK);
     return (await stream(() => open(), { size: BLOCK, milliseconds: 0 })).count;
   });
   const { count } = await shortConnections(() => open(), { milliseconds });
   return `nothing lost when either end closed with data in flight; ${count} short connections`;
 };
 
-const resets: Trial = async (setting) => {
-  const count = await during(setting.milliseconds, async () => {
-    const aborted = await echoing(setting);
+const resets: Trial = async (open, milliseconds) => {
+  const count = await during(milliseconds, async () => {
+    const aborted = await echoing(open);
     await echo(aborted, [100]);
     aborted.write(Buffer.alloc(BLOCK));
     aborted.resetAndDestroy();
 
-    const victim = setting.open();
-    victim.write(encodeRequest({ service: Service.Reset, size: 1, milliseconds: 0 }));
+    const victim = open();
+    victim.write(encodeRequest(Service.Reset));
     const error = await buffer(victim).then(
       () => new Error('A reset arrived as an orderly end'),
       (failure) => failure,
@@ -147,7 +141,7 @@ const resets: Trial = async (setting) => {
     if (error.code !== 'ECONNRESET') throw error;
     return 1;
   });
-  await echo(await echoing(setting), [100]);
+  await echo(await echoing(open), [100]);
   return `${count} by each end, and a new connection works`;
 };
 

@@ -1,17 +1,17 @@
 // sdp-net doctor --verify: a self-test between two hosts, whose report can be pasted into a bug.
 import { once } from 'node:events';
-import { connect, type Options, type Socket } from '../../net/api.js';
+import type { Options } from '../../net/api.js';
+import { codedError } from '../../platform/errors.js';
 import { type Address, EXIT } from '../arguments.js';
 import { compare, type Result, tabulate } from '../bench.js';
-import { createBenchServer } from '../bench-server.js';
-import { describeError, paint, print, printable, printJson, tell } from '../output.js';
-import { describeListener, limit, listen } from '../sockets.js';
+import { paint, print, printable, printJson } from '../output.js';
+import { type Open, withConnections } from '../sockets.js';
 import { encodeRequest, Service } from '../workloads/protocol.js';
-import { type Check, printCheck } from './check.js';
+import { type Check, checkOf, printCheck } from './check.js';
 import { describeHost } from './describe-host.js';
-import { type Setting, TRIALS, type Trial } from './trials.js';
+import { TRIALS, type Trial } from './trials.js';
 
-export interface Plan {
+interface Plan {
   transports: Options['transports'];
   milliseconds: number;
   timeout: number;
@@ -21,48 +21,19 @@ export interface Plan {
 const WRITE_SIZE = 65536;
 const LONGEST_DESCRIPTION = 4096;
 
-export async function serveVerification(address: Address, { transports, json }: Plan): Promise<number> {
-  const server = createBenchServer(transports, describeHost());
-  const port = await listen(server, address);
-  if (json) printJson({ port, transports: server.transports });
-  else tell(`${describeListener(server)}. On the other host, run: sdp-net doctor --verify THIS_HOST:${port}`);
-  return EXIT.ok;
-}
-
-/** Over TCP, so that the report has both hosts even if SDP fails. */
-async function describeServer(address: Address, timeout: number): Promise<string[]> {
-  const socket = limit(connect({ ...address, sdp: { transports: ['tcp'] } }), timeout);
-  socket.write(encodeRequest({ service: Service.Describe, size: 1, milliseconds: 0 }));
+async function describeServer(open: Open): Promise<string[]> {
+  const socket = open();
+  socket.write(encodeRequest(Service.Describe));
   let text = '';
   for await (const chunk of socket.setEncoding('utf8')) {
     text += chunk;
     if (text.length > LONGEST_DESCRIPTION) break;
   }
   if (text.startsWith('sdp-net ') && text.length <= LONGEST_DESCRIPTION) return text.split('\n');
-  throw Object.assign(new Error('That server is not `sdp-net doctor --verify --listen`'), { code: 'EPROTO' });
+  throw codedError('EPROTO', 'That server is not `sdp-net doctor --verify --listen`');
 }
 
-/** Whatever the trial opened is closed after it. */
-async function attempt(name: string, trial: Trial, address: Address, plan: Plan): Promise<Check> {
-  const { transports, milliseconds, timeout } = plan;
-  const sockets = new Set<Socket>();
-  const open: Setting['open'] = (sdp) => {
-    const socket = limit(connect({ ...address, sdp: { ...sdp, transports } }), 2 * milliseconds + timeout);
-    sockets.add(socket);
-    // The trial finds the error when it next uses the socket.
-    return socket.on('error', () => {}).on('close', () => sockets.delete(socket));
-  };
-  try {
-    const result = await trial({ open, milliseconds });
-    return typeof result === 'string' ? { name, status: 'ok', detail: result } : { name, ...result };
-  } catch (error) {
-    return { name, status: 'failed', detail: describeError(error as Error) };
-  } finally {
-    for (const socket of sockets) socket.destroy();
-  }
-}
-
-const connects: Trial = async ({ open }) => {
+const connects: Trial = async (open) => {
   const socket = open();
   await once(socket, 'connect');
   const { transport, ackTimeout, retryCount, initiatorDepth, responderResources } = socket.sdpInfo?.() ?? {};
@@ -71,7 +42,10 @@ const connects: Trial = async ({ open }) => {
 };
 
 export async function verify(address: Address, plan: Plan): Promise<number> {
-  const hosts = { client: describeHost(), server: await describeServer(address, plan.timeout) };
+  const { transports, milliseconds, timeout } = plan;
+  // This goes over TCP, so that the report has both hosts even if SDP fails.
+  const server = await withConnections({ ...address, sdp: { transports: ['tcp'] } }, timeout, describeServer);
+  const hosts = { client: describeHost(), server };
   if (!plan.json) {
     for (const [role, lines] of Object.entries(hosts)) {
       for (const [i, line] of lines.entries()) print(`${(i === 0 ? role : '').padEnd(8)}${printable(line)}`);
@@ -81,7 +55,9 @@ export async function verify(address: Address, plan: Plan): Promise<number> {
 
   const checks: Check[] = [];
   const run = async (name: string, trial: Trial): Promise<boolean> => {
-    const check = await attempt(name, trial, address, plan);
+    const target = { ...address, sdp: { transports } };
+    const finding = withConnections(target, 2 * milliseconds + timeout, (open) => trial(open, milliseconds));
+    const check = await checkOf(name, finding);
     checks.push(check);
     if (!plan.json) printCheck(check);
     return check.status === 'ok';
@@ -99,9 +75,8 @@ export async function verify(address: Address, plan: Plan): Promise<number> {
   if (plan.json) printJson({ passed, ...hosts, checks, benchmark });
   else {
     if (benchmark) print(`\n${tabulate(benchmark, WRITE_SIZE)}`);
-    print(
-      `\n${passed ? paint('green', 'Passed.') : `${paint('red', 'Failed.')} Paste all of this into a bug.`}`,
-    );
+    print();
+    print(passed ? paint('green', 'Passed.') : `${paint('red', 'Failed.')} Paste all of this into a bug.`);
   }
   return passed ? EXIT.ok : EXIT.failed;
 }

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import type { OnReadOpts, Socket } from 'node:net';
 import { createHistogram } from 'node:perf_hooks';
 import { text } from 'node:stream/consumers';
+import { codedError } from '../../platform/errors.js';
 import { Pattern } from './pattern.js';
 import { encodeRequest, Service } from './protocol.js';
 import type { Usage } from './server.js';
@@ -24,8 +25,7 @@ export interface TimedWork extends Work {
 }
 
 const ONREAD_BUFFER_SIZE = 256 * 1024;
-export const corrupt = (): Error =>
-  Object.assign(new Error('The bytes received are not those sent'), { code: 'EBADMSG' });
+export const corrupt = (): Error => codedError('EBADMSG', 'The bytes received are not those sent');
 
 /** Calls `step` again each time that it calls `done`, `pause` milliseconds later, and times each. */
 export function repeat(
@@ -61,7 +61,7 @@ function summarize(nanoseconds: number[], seconds: number, size: number): TimedW
 
 export async function openEcho(connect: Connect): Promise<Socket> {
   const socket = connect().setNoDelay(true);
-  socket.write(encodeRequest({ service: Service.Echo, size: 1, milliseconds: 0 }));
+  socket.write(encodeRequest(Service.Echo));
   await once(socket, 'connect');
   return socket;
 }
@@ -90,19 +90,15 @@ export async function roundTrips(
   }).finally(() => socket.destroy());
 }
 
-export interface StreamOptions {
-  /** Of each of the server's writes. */
-  size: number;
-  milliseconds: number;
-  /** Read into one reused buffer, not through 'data'. */
-  onread?: boolean;
-  /** Called with the total after each read. */
-  onProgress?: (bytes: number, socket: Socket) => void;
-}
-
-/** The server writes as fast as it can, since only a client's socket can have `onread`. */
-export async function stream(connect: Connect, options: StreamOptions): Promise<Work> {
-  const { size, milliseconds, onProgress } = options;
+/**
+ * The server writes `size` bytes at a time, as fast as it can. It is the writer because only a client's socket can have
+ * `onread`, which reads into one reused buffer.
+ */
+export async function stream(
+  connect: Connect,
+  options: { size: number; milliseconds: number; onread?: boolean },
+): Promise<Work> {
+  const { size, milliseconds } = options;
   const pattern = new Pattern(size);
   let bytes = 0;
   let start = 0;
@@ -110,45 +106,35 @@ export async function stream(connect: Connect, options: StreamOptions): Promise<
     start ||= performance.now();
     bytes += length;
     if (!pattern.continuesWith(chunk as Buffer, length)) socket.destroy(corrupt());
-    onProgress?.(bytes, socket);
     return true;
   };
   const socket = options.onread
     ? connect({ onread: { buffer: Buffer.allocUnsafeSlow(ONREAD_BUFFER_SIZE), callback: take } })
     : connect().on('data', (chunk: Buffer) => take(chunk.length, chunk));
-  socket.write(encodeRequest({ service: Service.Stream, size, milliseconds }));
+  socket.write(encodeRequest(Service.Stream, size, milliseconds));
   await once(socket, 'end');
   if (bytes === 0 || bytes % size !== 0) throw corrupt();
   return { seconds: (performance.now() - start) / 1000, count: bytes / size, bytes };
 }
 
 /** Connect, exchange a byte, close: one at a time. */
-export function shortConnections(
-  connect: Connect,
-  { milliseconds }: { milliseconds: number },
-): Promise<TimedWork> {
-  const request = Buffer.concat([
-    encodeRequest({ service: Service.Echo, size: 1, milliseconds: 0 }),
-    Buffer.of(42),
-  ]);
-  return repeat({ milliseconds, size: 1 }, (done) => {
+export function shortConnections(connect: Connect, options: { milliseconds: number }): Promise<TimedWork> {
+  const request = Buffer.concat([encodeRequest(Service.Echo), Buffer.of(42)]);
+  return repeat({ milliseconds: options.milliseconds, size: 1 }, (done) => {
     const socket = connect();
-    let error: Error | undefined;
     let echoed = false;
-    socket.on('error', (failure) => {
-      error = failure;
-    });
+    socket.on('error', done);
     socket.on('data', (chunk: Buffer) => {
       echoed = chunk.length === 1 && chunk[0] === 42;
       socket.end();
     });
-    socket.on('close', () => done(error ?? (echoed ? undefined : corrupt())));
+    socket.on('close', (hadError) => hadError || done(echoed ? undefined : corrupt()));
     socket.write(request);
   });
 }
 
 export async function serverUsage(connect: Connect): Promise<Usage> {
   const socket = connect();
-  socket.write(encodeRequest({ service: Service.Usage, size: 1, milliseconds: 0 }));
+  socket.write(encodeRequest(Service.Usage));
   return JSON.parse(await text(socket));
 }

@@ -11,6 +11,7 @@ export enum Service {
   Reset,
 }
 
+/** Only Stream looks at `size` and `milliseconds`. */
 export interface Request {
   service: Service;
   size: number;
@@ -19,10 +20,10 @@ export interface Request {
 
 export const REQUEST_SIZE = 16;
 export const MAX_WRITE_SIZE = 16 * 1024 * 1024;
-export const MAX_MILLISECONDS = 3600 * 1000;
+const MAX_MILLISECONDS = 3600 * 1000;
 const MAGIC = 0x53445042;
 
-export function encodeRequest({ service, size, milliseconds }: Request): Buffer {
+export function encodeRequest(service: Service, size = 1, milliseconds = 0): Buffer {
   const bytes = Buffer.alloc(REQUEST_SIZE);
   for (const [index, word] of [MAGIC, service, size, milliseconds].entries())
     bytes.writeUInt32BE(word, 4 * index);
@@ -30,12 +31,8 @@ export function encodeRequest({ service, size, milliseconds }: Request): Buffer 
 }
 
 export function decodeRequest(bytes: Buffer): Request | undefined {
-  const request = {
-    service: bytes.readUInt32BE(4),
-    size: bytes.readUInt32BE(8),
-    milliseconds: bytes.readUInt32BE(12),
-  };
-  const sane =
-    request.size >= 1 && request.size <= MAX_WRITE_SIZE && request.milliseconds <= MAX_MILLISECONDS;
-  return bytes.readUInt32BE(0) === MAGIC && request.service in Service && sane ? request : undefined;
+  const word = (index: number): number => bytes.readUInt32BE(4 * index);
+  const [magic, service, size, milliseconds] = [word(0), word(1), word(2), word(3)];
+  const isInRange = size >= 1 && size <= MAX_WRITE_SIZE && milliseconds <= MAX_MILLISECONDS;
+  return magic === MAGIC && service in Service && isInRange ? { service, size, milliseconds } : undefined;
 }

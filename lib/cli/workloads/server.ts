@@ -15,15 +15,15 @@ export function cpuMicroseconds(): number {
 }
 
 // The clock is read about once in this many bytes, since reading it costs as much as a small write.
-const BYTES_PER_LOOK = 16 * 1024;
+const BYTES_PER_CLOCK_READ = 16 * 1024;
 
 function stream(socket: Socket, { size, milliseconds }: Request): void {
   const { writes } = new Pattern(size);
-  const writesPerLook = Math.ceil(BYTES_PER_LOOK / size);
+  const writesPerClockRead = Math.ceil(BYTES_PER_CLOCK_READ / size);
   const end = performance.now() + milliseconds;
   let count = 0;
   const writeOn = (): void => {
-    while (count === 0 || count % writesPerLook !== 0 || performance.now() < end) {
+    while (count === 0 || count % writesPerClockRead !== 0 || performance.now() < end) {
       if (!socket.write(writes[count++ % writes.length] as Buffer)) return;
     }
     socket.off('drain', writeOn).end();
