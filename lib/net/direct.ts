@@ -1,7 +1,7 @@
 // A socket that was dialled directly has no TCP connection, so no other process could use it. The hooks refuse to
 // pass it on, with a bare errno and only after Node has given the socket up. This refuses first, and says why.
 import { subscribe } from 'node:diagnostics_channel';
-import { type Handle, type NodeProcess, streamBeneath } from '../platform/node-internals.js';
+import { type Handle, type NodeProcess, type NodeSocket, streamBeneath } from '../platform/node-internals.js';
 
 const directHandles = new WeakSet<object>();
 let isGuarding = false;
@@ -9,7 +9,7 @@ let isGuarding = false;
 export const markDirect = (handle: Handle): void => void directHandles.add(handle);
 
 function refuseIfDirect(given: unknown): void {
-  const handle = (given as { _handle?: Handle } | null | undefined)?._handle;
+  const handle = (given as NodeSocket | null | undefined)?._handle;
   if (!handle || !directHandles.has(streamBeneath(handle))) return;
   const message =
     'A socket that directDial has made cannot be passed to another process, since it has no TCP connection';
