@@ -44,12 +44,17 @@ Fabric* ProcessEngine::openRdma(Failure& failure) {
     if (!isOutOfDescriptors(noRdma_.error)) lookForRdmaAt_ = steadyNow() + kRdmaSearchInterval;
     if (!noRdma_) {
       rdma_ = std::move(opened.value);
+      openedAs_ = {geteuid(), getegid()};
       stack_.setRegistry(resumption_.emplace(stack_, *rdma_, unguessable<Secret>()));
       interruptThread();
     }
   }
-  if (!rdma_) failure = noRdma_;
-  return rdma_.get();
+  // The kernel refuses RDMA's descriptors to anyone but who opened them, and librdmacm never opens them
+  // again.
+  if (rdma_ && openedAs_ != std::pair(geteuid(), getegid()))
+    noRdma_ = {Cause::kSystem, EACCES, "the process changed its user or group after opening RDMA"};
+  if (noRdma_) failure = noRdma_;
+  return noRdma_ ? nullptr : rdma_.get();
 }
 
 bool ProcessEngine::pollFabrics() {

@@ -69,7 +69,7 @@ class ProcessEngine final : private Poller::Watcher {
   // The engine then lives as long as the process.
   Failure startThread();
 
-  // Null, with `failure` set, if this host has no RDMA now. Once it is open, it stays so.
+  // Null, with `failure` set, if this process can't use RDMA now.
   Fabric* openRdma(Failure& failure);
   const verbs::Counters& verbsCounters() const { return *verbsCounters_; }
 
@@ -106,6 +106,7 @@ class ProcessEngine final : private Poller::Watcher {
   std::unique_ptr<Fabric> rdma_;
   std::optional<resume::Registry> resumption_;  // of direct dials
   Failure noRdma_;
+  std::pair<uid_t, gid_t> openedAs_;
   Time lookForRdmaAt_{};
   Stack stack_;
   Descriptor interrupts_;  // an eventfd that wakes the thread

@@ -146,18 +146,20 @@ Stream::Start Stream::answerOnRdma(const RdmaPort& port, const Endpoints& endpoi
   }
   Failure failure;
   RdmaStream* stream = startOnRdma(endpoints, std::max(kOfferAwaited, profile_->acceptTimeout), failure);
-  const bool offered = stream != nullptr && stream->awaitOffer();
-  return started(failure, offered || purpose == Purpose::kAwaitsSdp);
+  if (stream != nullptr) stream->awaitOffer();
+  // An offer that has come is no reason to wait, since anyone could have made it.
+  return started(failure, purpose == Purpose::kAwaitsSdp);
 }
 
 Stream::Start Stream::acceptDirect(Server& server) {
   accepted_ = true;
   Failure failure{Cause::kBroken, ECONNABORTED};
   RdmaPort* port = server.rdmaPort();
-  Connection* connection = port != nullptr ? port->accept() : nullptr;
+  Fabric* fabric = process_.engine().openRdma(failure);
+  Connection* connection = port != nullptr && fabric != nullptr ? port->accept() : nullptr;
   if (connection == nullptr) return started(failure);
-  direct_ = &divert<DirectStream>(*process_.engine().openRdma(failure), kernel_,
-                                  static_cast<join::Diversion::Owner&>(*this), server.mapsIpv4());
+  direct_ =
+      &divert<DirectStream>(*fabric, kernel_, static_cast<join::Diversion::Owner&>(*this), server.mapsIpv4());
   direct_->adopt(*connection);
   return started({}, true);
 }

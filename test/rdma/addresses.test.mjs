@@ -1,4 +1,4 @@
-import { expect, nextPort, PATIENT, RDMA, test, visit } from './support/index.mjs';
+import { DIALS, DIRECT, expect, nextPort, PATIENT, RDMA, test, visit } from './support/index.mjs';
 
 const refusal = async (B, options) =>
   (await (await B.connect({ sdp: RDMA, ...options })).closed()).error?.code;
@@ -6,7 +6,7 @@ const refusal = async (B, options) =>
 /** Expects RDMA, and the addresses that the same connection has on TCP. */
 async function expectAsOnTcp(client, listener, options) {
   const addresses = (ends) => ends.map(({ local, remote }) => [local.address, remote.address]);
-  const onRdma = await visit(client, listener, { ...options, sdp: RDMA });
+  const onRdma = await visit(client, listener, { sdp: RDMA, ...options });
   const onTcp = await visit(client, listener, { ...options, plain: true });
   expect(onRdma.map(({ transport }) => transport)).toEqual(['rdma', 'rdma']);
   expect(addresses(onRdma)).toEqual(addresses(onTcp));
@@ -14,11 +14,14 @@ async function expectAsOnTcp(client, listener, options) {
   expect(onRdma[0].remote.port).toBe(onRdma[1].local.port);
 }
 
-test('a dual-stack listener takes IPv4, IPv6 and mapped addresses', async ({ A, B, port }) => {
-  const listener = await A.listen({ port });
-  for (const host of [A.address, A.address6, `::ffff:${A.address}`])
-    await expectAsOnTcp(B, listener, { host });
-});
+test.for(DIALS)(
+  '%s, a dual-stack listener takes IPv4, IPv6 and mapped addresses',
+  async ([, sdp], { A, B, port }) => {
+    const listener = await A.listen({ port, sdp: { directDial: true } });
+    for (const host of [A.address, A.address6, `::ffff:${A.address}`])
+      await expectAsOnTcp(B, listener, { host, sdp });
+  },
+);
 
 test('any other listener takes only its own family and address', async ({ A, B }) => {
   for (const [where, open, shut] of [
@@ -28,8 +31,8 @@ test('any other listener takes only its own family and address', async ({ A, B }
     [{ host: A.address6 }, A.address6, A.address],
   ]) {
     const port = nextPort();
-    await expectAsOnTcp(B, await A.listen({ port, ...where }), { host: open });
-    expect(await refusal(B, { host: shut, port })).toBe('ECONNREFUSED');
+    await expectAsOnTcp(B, await A.listen({ port, ...where, sdp: { directDial: true } }), { host: open });
+    expect(await refusal(B, { host: shut, port, sdp: DIRECT })).toBe('ECONNREFUSED');
   }
 });
 
@@ -66,7 +69,7 @@ test('localAddress and localPort are what the server sees', async ({ b, A, B, po
   const local = { address: options.localAddress, port: options.localPort };
   expect(await (await B.connect(options)).ready()).toMatchObject({ transport: 'rdma', local });
   expect(await (await listener.accept()).state()).toMatchObject({ remote: local });
-  expect(await refusal(B, options)).toBe('EADDRNOTAVAIL');
+  expect(await refusal(B, options)).toBe(await refusal(B, { ...options, plain: true }));
 
   const [client] = await visit(B, listener, {
     host: A.address,
@@ -87,10 +90,10 @@ test('localhost works on RDMA', async ({ A, port }) => {
 });
 
 test.for(['127.0.0.1', '::1'])('a listener on %s is reached only there', async (host, { A, B, port }) => {
-  const listener = await A.listen({ host, port });
+  const listener = await A.listen({ host, port, sdp: { transports: ['rdma', 'tcp'], directDial: true } });
   for (const client of [A, B]) {
     for (const address of [A.address, A.address6])
-      expect(await refusal(client, { host: address, port })).toBe('ECONNREFUSED');
+      expect(await refusal(client, { host: address, port, sdp: DIRECT })).toBe('ECONNREFUSED');
   }
   await expectAsOnTcp(A, listener, { host });
   expect(await listener.state()).toMatchObject({ accepted: 2 });

@@ -2,18 +2,20 @@
 import { test } from '../support/guests/index.mjs';
 import * as busy from '../support/scenarios/busy.mjs';
 
-async function runAll(scenarios, a, b) {
-  const both = busy.start({ transport: 'rdma', a, b });
+async function runAll(scenarios, setting) {
+  const both = busy.start({ transport: 'rdma', ...setting });
   for (const [name, scenario] of Object.entries(scenarios)) {
     await scenario(both).catch((cause) => Promise.reject(new Error(`not so: ${name}`, { cause })));
   }
 }
 
 test('while JavaScript is blocked, all goes on that does on TCP', ({ a, b }) =>
+  runAll(busy.asOnTcp, { a, b }));
+
+test('so it does with directDial, where connects and keep-alive are ours too', ({ a, b }) =>
   runAll(
     { ...busy.asOnTcp, ...busy.onSdp, ...busy.onRdma, 'keep-alive goes on': busy.keepAliveGoesOn },
-    a,
-    b,
+    { a, b, env: busy.DIRECT_DIAL },
   ));
 
 test('a takeover may be interrupted, and afterwards the thread sleeps', async ({ a, b }) => {

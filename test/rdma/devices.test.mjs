@@ -1,9 +1,11 @@
 // Devices and addresses that come and go.
 import {
+  DIRECT,
   eventually,
   exchange,
   expect,
   link,
+  linkDirectly,
   MiB,
   nextPort,
   PATIENT,
@@ -62,12 +64,15 @@ test('listeners follow a bond that fails over', async ({ a, b, network }) => {
   await a.run('rdma link add rxe1 type rxe netdev bond0');
   await b.run('ip address replace 203.0.113.2/24 dev eth1 && rdma link add rxe1 type rxe netdev eth1');
   const host = '203.0.113.1';
-  const listeners = [await A.listen({ port: nextPort() }), await A.listen({ port: nextPort(), host })];
+  const listeners = [
+    await A.listen({ port: nextPort() }),
+    await A.listen({ port: nextPort(), host, sdp: { directDial: true } }),
+  ];
   const ids = async () =>
     (await a.run('rdma resource show cm_id link rxe1/1')).match(/(?<=cm-idn )\d+(?=.* LISTEN .*203\.0)/g) ??
     [];
   await eventually(ids).toHaveLength(2);
-  await B.connect({ host, port: (await listeners[1].state()).port, sdp: RDMA });
+  await B.connect({ host, port: (await listeners[1].state()).port, sdp: DIRECT });
   const open = await listeners[1].accept();
   const before = await ids();
 
@@ -115,7 +120,7 @@ test('a program that starts with no device says so, then takes up a first and a 
   expect(devices.find(({ name }) => name === 'rxe1').ports[0].addresses).toContain(a.second.address);
 });
 
-test('a removed device gives ENETRESET, and its servers go on over TCP until it is back', async ({
+test('a removed device gives a direct dial ENETRESET, and its servers go on over TCP until it is back', async ({
   a,
   b,
   network,
@@ -124,8 +129,10 @@ test('a removed device gives ENETRESET, and its servers go on over TCP until it 
   // Soft-RoCE's removal waits for the program, and librdmacm never closes the last device.
   await a.run('rdma link add rxe1 type rxe netdev eth1');
   const [A, B] = [a, b].map((host) => startProgram(host));
-  const sdp = { transports: ['rdma', 'tcp'], resumeTimeout: 1000 };
-  const links = await Promise.all(['::', A.address].map((host) => link(A, B, { server: { host, sdp } })));
+  const sdp = { transports: ['rdma', 'tcp'], directDial: true, resumeTimeout: 1000 };
+  const links = await Promise.all(
+    ['::', A.address].map((host) => linkDirectly(A, B, { server: { host, sdp } })),
+  );
   await links[0].server.send(1000 * MiB);
   await links[0].client.received(100_000);
   await a.run('rdma link delete rxe0');
@@ -161,14 +168,14 @@ test('an iWARP device that comes and goes under running servers works for those 
   await network.endKeptProcesses();
   const [A, B] = [a, b].map((host) => startProgram(host));
   const [usual, asking] = await Promise.all(
-    [undefined, RDMA].map((sdp) => A.listen({ port: nextPort(), sdp })),
+    [undefined, DIRECT].map((sdp) => A.listen({ port: nextPort(), sdp })),
   );
   const host = a.second.address;
   await network.addIwarp(b);
   for (let round = 0; round < 2; round++) {
     await network.addIwarp(a);
     await eventually(listenerDevice(a, host, (await asking.state()).port)).toBe('siw0');
-    const client = await B.connect({ host, port: (await asking.state()).port, sdp: RDMA });
+    const client = await B.connect({ host, port: (await asking.state()).port, sdp: DIRECT });
     const server = await asking.accept();
     expect(await client.ready()).toMatchObject({ transport: 'rdma' });
     expect((await visit(B, usual, { host, sdp: PATIENT }))[0].transport).toBe('tcp');

@@ -2,11 +2,11 @@
 import {
   CM,
   complete,
+  DIRECT,
   dropRdma,
   ECHO,
   eventually,
   expect,
-  meter,
   nextPort,
   PATIENT,
   RDMA,
@@ -21,6 +21,8 @@ async function expectReason(B, listener, host, code, errorCode) {
   const [client] = await visit(B, listener, { host, sdp: PATIENT });
   expect(client).toMatchObject(onTcp(code));
   const { error } = await (await B.connect({ host, port: client.remote.port, sdp: RDMA })).closed();
+  // The server's program has seen that connection.
+  await listener.accept();
   expect(error).toMatchObject({ code: errorCode, syscall: 'connect', fallbackReason: { code } });
   return client;
 }
@@ -74,7 +76,7 @@ test("the memory budget, the client's or the server's", async ({ A, B, port }) =
   expect(peers.fallbackReason.message).toMatch(/at the server/);
 });
 
-test('a host that ignores RDMA costs fallbackDelay once, until it answers', async ({
+test('a host that ignores RDMA gets one offer, and is then not waited for', async ({
   a,
   A,
   B,
@@ -83,24 +85,27 @@ test('a host that ignores RDMA costs fallbackDelay once, until it answers', asyn
 }) => {
   const listener = await A.listen({ port });
   const silence = await dropRdma(a, CM.request);
-  const [first] = await visit(B, listener, { host: A.address, sdp: { fallbackDelay: 500 } });
-  expect(first).toMatchObject(onTcp('SDP_TIMEOUT'));
-  expect(first.took).toBeGreaterThanOrEqual(500);
+  for (let i = 0; i < 3; i++)
+    expect((await visit(B, listener, { host: A.address }))[0]).toMatchObject(onTcp('SDP_TIMEOUT'));
+  await eventually(B.resources).toMatchObject({ queuePairs: 0 });
   // This would outlast the test if it waited.
-  const [second] = await visit(B, listener, { host: A.address, sdp: { fallbackDelay: 600_000 } });
-  expect(second).toMatchObject(onTcp('SDP_TIMEOUT'));
+  const [patient] = await visit(B, listener, { host: A.address, sdp: { fallbackDelay: 600_000 } });
+  expect(patient).toMatchObject(onTcp('SDP_TIMEOUT'));
+  // The kernel repeats the one request.
+  expect(await silence.count()).toBeLessThanOrEqual(2);
 
   await silence.stop();
-  await eventually(B.stats).toMatchObject({ connections: 0 });
-  expect((await visit(B, listener, { host: A.address, sdp: PATIENT }))[0].transport).toBe('rdma');
+  expect((await visit(B, listener, { host: A.address, sdp: RDMA }))[0].transport).toBe('rdma');
 });
 
 test("a plain server at this host's own RDMA address is not asked for RDMA each time", async ({
+  a,
   A,
   port,
 }) => {
   await A.listen({ port, plain: true, behaviour: ECHO });
-  const risen = await meter(A);
+  const requests = async () => Number(await a.run('cat /sys/class/infiniband/rxe0/ports/1/cm_tx_msgs/req'));
+  const before = await requests();
   const codes = await A.evaluate(
     async ({ program }, options) => {
       const codes = [];
@@ -110,8 +115,7 @@ test("a plain server at this host's own RDMA address is not asked for RDMA each 
     { host: A.address, port, sdp: PATIENT },
   );
   expect(codes).toEqual(Array(20).fill('SDP_NO_LISTENER'));
-  // Each attempt posts its receives in one call.
-  expect((await risen()).verbs.receivePosts).toBeLessThan(10);
+  expect((await requests()) - before).toBeLessThan(10);
 });
 
 test("a server on RDMA alone is reached at this host's own address", async ({ A, port }) => {
@@ -119,8 +123,8 @@ test("a server on RDMA alone is reached at this host's own address", async ({ A,
   expect((await visit(A, listener, { host: A.address, sdp: PATIENT }))[0].transport).toBe('rdma');
 });
 
-test('a server without TCP holds the TCP port, and refuses there', async ({ A, B, port }) => {
-  expect((await (await A.listen({ port, sdp: RDMA })).state()).transports).toEqual(['rdma']);
+test('a server of direct dials alone holds the TCP port, and refuses there', async ({ A, B, port }) => {
+  expect((await (await A.listen({ port, sdp: DIRECT })).state()).transports).toEqual(['rdma']);
   await expect(A.listen({ port, plain: true })).rejects.toMatchObject({ code: 'EADDRINUSE' });
   await expect(A.listen({ port, sdp: RDMA })).rejects.toMatchObject({ code: 'EADDRINUSE' });
   const { error } = await (await B.connect({ host: A.address, port, plain: true })).closed();

@@ -1,16 +1,19 @@
-// Peers that die, freeze, stall or vanish, and links that lose packets.
+// Peers that die, freeze, stall or vanish, and links that lose packets. Most streams here are dialled directly, so
+// that no TCP connection does RDMA's work.
 import {
   complete,
+  DIALS,
+  DIRECT,
   eventually,
   exchange,
   expect,
   freeze,
   KiB,
   link,
+  linkDirectly,
   MiB,
   meter,
   NO_RESUME,
-  RDMA,
   sleep,
   startProgram,
   test,
@@ -30,11 +33,11 @@ async function expectBroken(end, code) {
 /** Freezes the server, and leaves a client in each stage that waits for it. */
 async function strand(host, A, B) {
   const [idle, writing, resizing] = [
-    await link(A, B),
-    await link(A, B, { sdp: COPYING }),
-    await link(A, B, { sdp: COPYING }),
+    await linkDirectly(A, B),
+    await linkDirectly(A, B, { sdp: COPYING }),
+    await linkDirectly(A, B, { sdp: COPYING }),
   ];
-  const lending = await link(A, B, { sdp: LENDING });
+  const lending = await linkDirectly(A, B, { sdp: LENDING });
   // A sender asks for larger buffers only after 16 messages.
   for (let sent = 1; sent <= 17; sent++)
     await Promise.all([resizing.client.send(1), resizing.server.received(sent)]);
@@ -44,7 +47,7 @@ async function strand(host, A, B) {
   // More than the send queue takes, so that a write is left unfinished.
   for (const { client } of waiting) await client.send(6 * MiB, { sizes: [MiB], eager: true });
   await eventually(risen).toMatchObject({ sent: { chRcvBuf: 1, srcAvail: 1 } });
-  const dialing = await B.connect({ host: A.address, port: idle.port, sdp: RDMA });
+  const dialing = await B.connect({ host: A.address, port: idle.port, sdp: DIRECT });
   await eventually(risen).toMatchObject({ verbs: { queuePairs: 1 } });
   return { idle, waiting, dialing, thaw };
 }
@@ -60,9 +63,12 @@ test('a peer killed when idle, or in mid-write, mid-resize, mid-advert or mid-ha
   await expectBroken(dialing, 'ECONNREFUSED');
 });
 
-test('a peer killed while data and Reads flow both ways', async ({ b, A }) => {
+test.for(DIALS)('%s, a peer killed while data and Reads flow both ways', async ([, dial], { b, A }) => {
   const victim = startProgram(b);
-  const links = [await link(A, victim, { sdp: COPYING }), await link(A, victim, { sdp: LENDING })];
+  const links = [
+    await link(A, victim, { sdp: { ...dial, ...COPYING } }),
+    await link(A, victim, { sdp: { ...dial, ...LENDING } }),
+  ];
   const ends = links.flatMap(({ client, server }) => [client, server]);
   await Promise.all(ends.map((end) => end.send(ENDLESS, { sizes: [2 * MiB] })));
   await Promise.all(ends.map((end) => end.received(256 * KiB)));
@@ -89,7 +95,10 @@ test('both ends write 100 windows at once while both readers stall: no work, no 
   A,
   B,
 }) => {
-  const ends = await link(A, B, { sdp: { ...COPYING, rcvbufScale: 16 }, behaviour: { paused: true } });
+  const ends = await linkDirectly(A, B, {
+    sdp: { ...COPYING, rcvbufScale: 16 },
+    behaviour: { paused: true },
+  });
   const both = (method, ...args) =>
     Promise.all([ends.client, ends.server].map((end) => end[method](...args)));
   await both('send', 100 * 64 * KiB, { eager: true, end: true });
@@ -121,7 +130,7 @@ test('keep-alive leaves a live peer alone, and gives ETIMEDOUT once its host has
   B,
   network: _,
 }) => {
-  const { client, server } = await link(A, B, { sdp: { ackTimeout: 16, retryCount: 3 } });
+  const { client, server } = await linkDirectly(A, B, { sdp: { ackTimeout: 16, retryCount: 3 } });
   const risen = await meter(B);
   await client.call('setKeepAlive', true, 1000);
   await eventually(async () => (await risen()).verbs.completions).toBeGreaterThanOrEqual(2);
@@ -139,12 +148,15 @@ async function exchangeOverLossyLink({ a, b, A, B }, sdp, moves) {
   expect(dropped.join()).toMatch(/dropped [1-9]/);
 }
 
-test('copied data is intact over a link with 1% loss, delay and reordering', ({ a, b, A, B, network: _ }) =>
-  exchangeOverLossyLink({ a, b, A, B }, COPYING, []));
+test.for(DIALS)(
+  '%s, copied data is intact over a link with loss, delay and reordering',
+  ([, dial], { a, b, A, B, network: _ }) =>
+    exchangeOverLossyLink({ a, b, A, B }, { ...dial, ...COPYING }, []),
+);
 
 // Soft-RoCE sometimes fails a Read that it resends, and then the stream has to move.
-testWithMoves('so is data that the peer fetches', ({ a, b, A, B, network: _ }) =>
-  exchangeOverLossyLink({ a, b, A, B }, LENDING, expect.any(Array)),
+testWithMoves.for(DIALS)('%s, so is data that the peer fetches', ([, dial], { a, b, A, B, network: _ }) =>
+  exchangeOverLossyLink({ a, b, A, B }, { ...dial, ...LENDING }, expect.any(Array)),
 );
 
 test('a link that goes down and comes back: a patient connection goes on, a hasty one times out', async ({
@@ -153,15 +165,15 @@ test('a link that goes down and comes back: a patient connection goes on, a hast
   B,
   network,
 }) => {
-  const patient = await link(A, B, { sdp: { ackTimeout: 20 } });
-  const hasty = await link(A, B, { sdp: { ackTimeout: 16, retryCount: 1, ...NO_RESUME } });
+  const patient = await linkDirectly(A, B, { sdp: { ackTimeout: 20 } });
+  const hasty = await linkDirectly(A, B, { sdp: { ackTimeout: 16, retryCount: 1, ...NO_RESUME } });
   await network.setCable(false);
   await eventually(() => a.run('ip link show eth0')).toMatch(/NO-CARRIER/);
   await Promise.all([patient.client.send(200_000), patient.server.send(200_000), hasty.client.send(200_000)]);
   await expectBroken(hasty.client, 'ETIMEDOUT');
   await network.setCable(true);
   await exchange(patient, 200_000);
-  await exchange(await link(A, B), 5000);
+  await exchange(await linkDirectly(A, B), 5000);
 });
 
 test('a queue pair whose packets wait on a dead link is freed off the event loop', async ({
@@ -170,7 +182,7 @@ test('a queue pair whose packets wait on a dead link is freed off the event loop
   B,
   network,
 }) => {
-  const { server } = await link(A, B);
+  const { server } = await linkDirectly(A, B);
   const risen = await meter(A);
   // Soft-RoCE keeps a queue pair for as long as the kernel holds a packet of its for a missing neighbour.
   const askForNeighbour = (times) => a.run(`echo ${times} >/proc/sys/net/ipv4/neigh/eth0/mcast_solicit`);

@@ -17,7 +17,7 @@ function balancer({ net, require, send }, port) {
   const child = require('node:child_process').fork('test/net/programs/taker.cjs', {
     execArgv: ['-r', 'sdp-net/register'],
   });
-  const answer = (socket) => socket.pipe(socket);
+  const answer = (socket) => void socket.pipe(socket);
   const pass = (socket) => child.send(String(answer), socket);
   net
     .createServer({ pauseOnConnect: true }, (socket) => {
@@ -55,15 +55,17 @@ test('sockets that are handed to cat by a process that then exits lose no byte',
     clients.push(await B.connect({ host: a.address, port }));
     expect(outcome(await clients.at(-1).joined())).toBe('rdma');
     await clients.at(-1).send(size);
+    if (size < 64 * KiB) await eventually(clients.at(-1).state).toMatchObject({ pendingWrites: 0 });
   }
   await server.run(async ({ require, kept, until }) => {
-    await until(() => kept.sockets.slice(1).every((socket) => socket.sdpInfo()?.unreadBytes > 0));
+    await until(() => kept.sockets[1].sdpInfo()?.unreadBytes > 0);
     for (const socket of kept.sockets)
       require('node:child_process').spawn('cat', { stdio: [socket, socket, 'ignore'] });
     setImmediate(process.exit);
   });
   await eventually(() => a.run(`kill -0 ${server.pid} 2>&1 || echo gone`)).toMatch(/gone/);
   for (const [i, client] of clients.entries()) {
+    await eventually(client.state).toMatchObject({ sent: sizes[i] });
     await client.send(100_000, { end: true });
     expect(await client.closed()).toMatchObject(complete(sizes[i] + 100_000, ['rdma>tcp']));
   }
@@ -76,17 +78,19 @@ test('a socket whose peer has closed is handed on with all that the peer wrote',
       serve((socket) => Object.assign(kept, { socket }), { pauseOnConnect: true }, { port }),
     port,
   );
-  const client = await B.connect({ host: a.address, port });
+  const client = await B.connect({ host: a.address, port, behaviour: { hash: true } });
   expect(outcome(await client.joined())).toBe('rdma');
-  await client.send(40_000);
+  await client.send(40_000, { sizes: [1000] });
   await eventually(client.state).toMatchObject({ pendingWrites: 0 });
   await client.call('destroy');
   await eventually(B.stats).toMatchObject({ connections: 0 });
-  const count = ({ require, readPattern, kept }) =>
-    readPattern(
-      require('node:child_process').spawn('cat', { stdio: [kept.socket, 'pipe', 'ignore'] }).stdout,
-    );
-  expect(await server.run(count)).toBe(40_000);
+  const hash = async ({ require, kept }) => {
+    const child = require('node:child_process').spawn('sha256sum', {
+      stdio: [kept.socket, 'pipe', 'ignore'],
+    });
+    return `${await child.stdout.toArray()}`;
+  };
+  expect(await server.run(hash)).toContain((await client.state()).sentHash);
 });
 
 test("a socket that was dialled directly can't be passed on, and goes on working", async ({ A, B }) => {

@@ -310,14 +310,13 @@ test('a connection that a busy server has yet to accept joins when it wakes', as
   await exchange({ client, server }, 100_000);
 });
 
-test('a server that calls setuid() after listen() serves every client', async ({ a, B, port }) => {
+test('a server that calls setuid() after listen() serves on TCP, and says why', async ({ a, B, port }) => {
   const A = startProgram(a);
   const earlier = await linkByDefault(A, B);
   const listener = await A.listen({ port });
   await A.evaluate(() => process.setuid(65534));
-  const [client, server] = await visit(B, listener, { host: A.address, sdp: { fallbackDelay: 3000 } });
-  console.log(
-    JSON.stringify([client, server].map(({ transport, fallbackReason }) => [transport, fallbackReason])),
-  );
+  const [client, server] = await visit(B, listener, { host: A.address, sdp: { fallbackDelay: 500 } });
+  expect(client.transport).toBe('tcp');
+  expect(server.fallbackReason.message).toMatch(/changed its user or group/);
   await exchange(earlier, 100_000, { moves: expect.any(Array) });
 });

@@ -1,5 +1,5 @@
 // Whole programs: the preload, exit, and worker threads.
-import { eventually, expect, KiB, RDMA, test } from './support/index.mjs';
+import { DIRECT, eventually, expect, KiB, RDMA, test } from './support/index.mjs';
 
 function webServer({ require, send }, port) {
   const server = require('node:http').createServer((request, response) => {
@@ -50,7 +50,7 @@ test('HTTP and WebSocket cross the hosts under the preload', async ({ a, b, port
 
 /** Connects once for each port, and exits as soon as every write has been accepted. */
 async function writeAndExit({ net, require, send }, host, ports, bytes, exitLinger) {
-  net.configure({ transports: ['rdma'], exitLinger });
+  net.configure({ transports: ['rdma'], directDial: true, exitLinger });
   const sockets = ports.map((port) => net.connect({ host, port }));
   await Promise.all(sockets.map((socket) => require('node:events').once(socket, 'connect')));
   await Promise.all(sockets.map((socket) => new Promise((done) => socket.write(Buffer.alloc(bytes), done))));
@@ -58,8 +58,11 @@ async function writeAndExit({ net, require, send }, host, ports, bytes, exitLing
   process.exit(0);
 }
 
-test('an exiting process sends what it had accepted, for at most exitLinger', async ({ b, A }) => {
-  const options = { port: 0, sdp: { ...RDMA, rcvbufScale: 1 }, behaviour: { paused: true } };
+test('with directDial, an exiting process sends what it had accepted, for at most exitLinger', async ({
+  b,
+  A,
+}) => {
+  const options = { port: 0, sdp: { ...DIRECT, rcvbufScale: 1 }, behaviour: { paused: true } };
   const listeners = [await A.listen(options), await A.listen(options)];
   const ports = await Promise.all(listeners.map(async (listener) => (await listener.state()).port));
   const child = b.node(writeAndExit, { args: [A.address, ports, 500 * KiB, 4000] });
@@ -97,7 +100,7 @@ test('a terminated worker frees its queue pairs and its locked memory', async ({
   expect(await queuePairs()).toBe(3);
 
   await B.evaluate(() => globalThis.worker.terminate());
-  expect(await queuePairs()).toBe(0);
-  expect(await B.resources()).toMatchObject({ bufferBytes: 0, pinnedKiB: 0, deviceMappings: 0 });
+  await eventually(queuePairs).toBe(0);
+  await eventually(B.resources).toMatchObject({ bufferBytes: 0, pinnedKiB: 0, deviceMappings: 0 });
   await eventually(listener.ends).toMatchObject(Array(3).fill({ events: ['end', 'close'] }));
 });

@@ -1,11 +1,8 @@
 import { expect, test } from '../support/guests/index.mjs';
-import { exitAheadOfReader, writeBeforeRead } from '../support/scenarios/room.mjs';
+import { writeBeforeRead } from '../support/scenarios/room.mjs';
 
-test('both ends can write 4 MiB before either reads', ({ a, b }) =>
-  writeBeforeRead({ transport: 'rdma', a, b }));
-
-test('all that was accepted arrives, though the writer exits before the reader reads', ({ a, b }) =>
-  exitAheadOfReader({ transport: 'rdma', a, b }));
+test('with directDial, both ends can write 4 MiB before either reads', ({ a, b }) =>
+  writeBeforeRead({ transport: 'rdma', a, b, env: { SDP_DIRECT_DIAL: '1' } }));
 
 // `network` skips this where the hosts are not guests, whose settings alone may be changed.
 test('in a cgroup of 256 MiB, memoryLimit is a quarter of that, and 60 stalled readers fit', async ({

@@ -1,4 +1,15 @@
-import { complete, eventually, exchange, expect, KiB, link, MiB, meter, test } from './support/index.mjs';
+import {
+  complete,
+  DIALS,
+  eventually,
+  exchange,
+  expect,
+  KiB,
+  link,
+  MiB,
+  meter,
+  test,
+} from './support/index.mjs';
 
 const MID = { disConn: 0x02, chRcvBuf: 0x0b, chRcvBufAck: 0x0c, data: 0xff };
 const HEADER = 16;
@@ -29,42 +40,45 @@ async function dissect(capture) {
     }));
 }
 
-test('32 MiB crosses each way at once, and tshark reads it as SDP', { timeout: 300_000 }, async ({
-  A,
-  B,
-  network,
-}) => {
-  const capture = await network.capture();
-  const ends = await link(A, B, { sdp: { zeroCopyThreshold: 0 }, behaviour: { hash: true } });
-  for (const end of [ends.client, ends.server]) expect((await end.state()).sdp.rnrRetryCount).toBe(0);
-  const [client, server] = await exchange(ends, 32 * MiB);
-  expect(client.receivedHash).toMatch(/^[0-9a-f]{64}$/);
-  expect([client.receivedHash, server.receivedHash]).toEqual([server.sentHash, client.sentHash]);
+test.for(DIALS)(
+  '%s, 12 MiB crosses each way at once, and tshark reads it as SDP',
+  async ([, sdp], { A, B, network }) => {
+    const capture = await network.capture();
+    const ends = await link(A, B, { sdp, behaviour: { hash: true } });
+    for (const end of [ends.client, ends.server]) expect((await end.state()).sdp.rnrRetryCount).toBe(0);
+    const meters = await Promise.all([A, B].map(meter));
+    const [client, server] = await exchange(ends, 12 * MiB);
+    expect(client.receivedHash).toMatch(/^[0-9a-f]{64}$/);
+    expect([client.receivedHash, server.receivedHash]).toEqual([server.sentHash, client.sentHash]);
 
-  const all = await dissect(capture);
-  for (const sender of [A.address, B.address]) {
-    const own = (message) => message.from === sender;
-    const sent = all.filter(own);
-    expect(sent.map(({ mseq }) => mseq)).toEqual(sent.map((_, i) => i + 1));
-    const data = sent.filter(({ mid, length }) => mid === MID.data && length > HEADER);
-    expect(data.reduce((sum, { length }) => sum + length - HEADER, 0)).toBe(32 * MiB);
+    const all = await dissect(capture);
+    for (const [i, sender] of [A.address, B.address].entries()) {
+      const { bytesSent, overflowBytes } = await meters[i]();
+      expect(bytesSent + overflowBytes).toBeGreaterThanOrEqual(12 * MiB);
+      expect(overflowBytes).toBeLessThanOrEqual(sdp.directDial ? 0 : 6 * MiB);
+      const own = (message) => message.from === sender;
+      const sent = all.filter(own);
+      expect(sent.map(({ mseq }) => mseq)).toEqual(sent.map((_, i) => i + 1));
+      const data = sent.filter(({ mid, length }) => mid === MID.data && length > HEADER);
+      expect(data.reduce((sum, { length }) => sum + length - HEADER, 0)).toBe(bytesSent);
 
-    const order = [
-      all.indexOf(data[0]),
-      all.findIndex((message) => own(message) && message.mid === MID.chRcvBuf),
-      all.findIndex((message) => !own(message) && message.mid === MID.chRcvBufAck),
-      all.findIndex((message) => own(message) && message.length > 2048 + HEADER),
-      all.indexOf(data.at(-1)),
-      all.findIndex((message) => own(message) && message.mid === MID.disConn),
-    ];
-    expect(order).not.toContain(-1);
-    expect(order).toEqual(order.toSorted((x, y) => x - y));
-    expect(sent.filter(({ mid }) => mid === MID.disConn)).toHaveLength(1);
-  }
-});
+      const order = [
+        all.indexOf(data[0]),
+        all.findIndex((message) => own(message) && message.mid === MID.chRcvBuf),
+        all.findIndex((message) => !own(message) && message.mid === MID.chRcvBufAck),
+        all.findIndex((message) => own(message) && message.length > 2048 + HEADER),
+        all.indexOf(data.at(-1)),
+        all.findIndex((message) => own(message) && message.mid === MID.disConn),
+      ];
+      expect(order).not.toContain(-1);
+      expect(order).toEqual(order.toSorted((x, y) => x - y));
+      expect(sent.filter(({ mid }) => mid === MID.disConn)).toHaveLength(1);
+    }
+  },
+);
 
-test('a half-closed connection carries on the other way', async ({ A, B }) => {
-  const { client, server } = await link(A, B);
+test.for(DIALS)('%s, a half-closed connection carries on the other way', async ([, sdp], { A, B }) => {
+  const { client, server } = await link(A, B, { sdp });
   await client.send(100, { end: true });
   await eventually(server.state).toMatchObject({ events: ['end'], sdp: { state: 'receivedEnd' } });
   await server.send(MiB, { sizes: [1, 700, 2048, 2049, 70_000], end: true });

@@ -74,7 +74,7 @@ std::optional<Request> decodeRequest(Bytes in) {
                         .id = load<uint64_t>(in, 16),
                         .signature = load<uint64_t>(in, 24),
                         .hello = {load<uint16_t>(in, 10), load<uint32_t>(in, 32), load<uint8_t>(in, 3)}};
-  if (request.kind == Request::Kind::kOffer) return request;
+  if (request.kind == Request::Kind::kOffer || request.kind == Request::Kind::kRefusal) return request;
   const Hello& hello = request.hello;
   const bool usable = (hello.features & kSafeCredits) != 0 && hello.bufs >= Credits::forPayload(true) &&
                       hello.bufferSize >= kSmallBufferSize;

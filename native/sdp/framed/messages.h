@@ -38,6 +38,8 @@ struct Welcome {
 std::vector<std::byte> encodeWelcome(const Welcome& welcome);
 std::optional<Welcome> decodeWelcome(Bytes in);
 
+enum class Refusal : uint8_t { kOther, kMemoryLimit, kLockedMemory };
+
 // The private data of a connection request on RDMA.
 struct Request {
   static constexpr size_t kSize = 36;
@@ -46,6 +48,7 @@ struct Request {
     kOffer = 1,  // to a server's own port, and always rejected: "dial me about this TCP connection"
     kClaim,      // "I hold the other end of that connection; prove yours by sending `token` on it"
     kPath,       // a new path for a stream that has joined
+    kRefusal,  // in place of a claim, and always rejected: "I can't use RDMA", with a Refusal as its `token`
   };
 
   Kind kind{};

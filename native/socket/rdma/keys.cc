@@ -62,8 +62,8 @@ KeyFetch::KeyFetch(Stack& stack, Poller& poller, const Endpoints& endpoints,
   const bool started = bindTo(socket_.get(), source) &&
                        (connectTo(socket_.get(), endpoints.remote) || errno == EINPROGRESS) &&
                        poller_.watchChanges(socket_.get(), *this);
-  destination_->busyUntil = engine::steadyNow() + (started ? kLongestFetch : Time::zero());
-  giveUpAt_ = destination_->busyUntil;
+  destination_->isFetchingKey = true;
+  giveUpAt_ = engine::steadyNow() + (started ? kLongestFetch : Time::zero());
   wake();
 }
 
@@ -83,7 +83,7 @@ void KeyFetch::run(Time now) {
 
 void KeyFetch::finish(Time now, const char* problem) {
   Destination& destination = *destination_;
-  destination.busyUntil = {};
+  destination.isFetchingKey = false;
   if (problem != nullptr) {
     const Time pause = std::chrono::seconds(1 << std::min(destination.failedFetches++, kMostFetchDoublings));
     destination.refuse({Cause::kUnproven, ECONNREFUSED, problem}, now + pause);

@@ -49,7 +49,8 @@ struct Destination {
   Time refusedUntil{};
   uint32_t failedFetches = 0;  // in a row
   // While one stream finds out whether there is a listener, or a key is being fetched, the others wait.
-  Time busyUntil{};
+  uint32_t unansweredOffers = 0;
+  bool isFetchingKey = false;
 };
 
 // Fetches a key for a destination, in a TCP connection that the server's program never sees.

@@ -1,6 +1,7 @@
 #include "socket/rdma/rdma_stream.h"
 
 #include "fabric/os/random_id.h"
+#include "socket/rdma/notice.h"
 
 namespace sdp::sockets {
 namespace {
@@ -9,8 +10,8 @@ using framed::Path;
 using framed::Proof;
 using framed::Request;
 
-// The kernel repeats a request that was lost once in this time.
-constexpr Time kOfferTimeout = std::chrono::seconds(6);
+// Each holds a queue pair. A host that is not known to have sdp-net gets one at a time.
+constexpr uint32_t kMostUnansweredOffers = 64;
 constexpr Time kBusyCheck = std::chrono::milliseconds(5);
 constexpr Time kLongestClaimDelay = std::chrono::milliseconds(500);
 // Each has a token. With so few, a stranger can hardly hit on an urgent byte that a plain client sends.
@@ -19,11 +20,6 @@ constexpr size_t kMostClaims = 4;
 Address withPort(Address address, uint16_t port) {
   address.port = port;
   return address;
-}
-
-// Whoever rejected it will send no token.
-bool wasRejected(const Path& path) {
-  return path.closed() && !path.connection().wasOpen() && path.connection().failure().error == ECONNREFUSED;
 }
 
 }  // namespace
@@ -46,7 +42,6 @@ RdmaStream::~RdmaStream() {
   };
   forget(registry_.byEndpoints, endpoints_);
   forget(registry_.byId, idOf(claims_));
-  if (offerDial_ && !offeredKey_) destination_->busyUntil = {};
   if (listens_) registry_.release();
 }
 
@@ -84,18 +79,14 @@ void RdmaStream::awaitClaim(const Secret& secret) {
 }
 
 Time RdmaStream::runOffer(Time now) {
-  if (offerDial_) {
-    const Failure answer = offerDial_->answer(now);
-    if (!answer) return offerDial_->deadline();
-    onOfferAnswered(answer, now);
-  }
   if (!offerDue_ && !keyWanted_) return kNever;
   if (now < destination_->refusedUntil) {
     decline(destination_->refusal);
     return kNever;
   }
-  if (now < destination_->busyUntil) return now + kBusyCheck;
   const std::optional<PortKey> key = destination_->key(now);
+  if (destination_->isFetchingKey || destination_->unansweredOffers >= (key ? kMostUnansweredOffers : 1))
+    return now + kBusyCheck;
   // Another stream may have fetched a newer key meanwhile.
   if (std::exchange(keyWanted_, false) && (!key || (offeredKey_ && key->id == offeredKey_->id))) {
     context_.stack.create<KeyFetch>(registry_.engine().control(), endpoints_, destination_);
@@ -108,27 +99,35 @@ Time RdmaStream::runOffer(Time now) {
     return kNever;
   }
   offeredKey_ = key;
-  // A host that ignores RDMA must not be sent a queue pair's worth for every connection.
-  if (!key) destination_->busyUntil = now + kOfferTimeout;
-  const Request request{.kind = Request::Kind::kOffer,
-                        .ownPort = endpoints_.local.port,
-                        .peerPort = endpoints_.remote.port,
-                        .contactPort = registry_.contactFor(endpoints_.local).port,
-                        .id = key ? key->id : 0};
-  const DialOptions options{.peer = endpoints_.remote,
-                            .local = withPort(endpoints_.local, 0),
-                            .tuning = profile_->tuning,
-                            .mayUseTcp = true};
-  offerDial_ = std::make_unique<OfferDial>(fabric_, options, request, owner_, now + kOfferTimeout);
-  return offerDial_->deadline();
+  notify({.kind = Request::Kind::kOffer,
+          .contactPort = registry_.contactFor(endpoints_.local).port,
+          .id = key ? key->id : 0},
+         endpoints_.remote.port, {});
+  return kNever;
 }
 
-void RdmaStream::onOfferAnswered(const Failure& answer, Time now) {
-  offerDial_.reset();
-  if (!offeredKey_) destination_->busyUntil = {};
-  if (answer.cause == Cause::kUnproven) return;
-  destination_->onRefused(answer, now);
-  decline(answer);
+// kUnproven means that the peer has sdp-net, and that the handshake goes on.
+void RdmaStream::notify(Request request, uint16_t port, const Secret& secret) {
+  request.ownPort = endpoints_.local.port;
+  request.peerPort = endpoints_.remote.port;
+  if (destination_) destination_->unansweredOffers++;
+  const auto onAnswer = [&registry = registry_, endpoints = endpoints_, destination = destination_](
+                            const Failure& answer, Time now) {
+    if (destination) destination->unansweredOffers--;
+    if (answer.cause == Cause::kUnproven) return;
+    if (destination) destination->onRefused(answer, now);
+    const auto found = registry.byEndpoints.find(endpoints);
+    if (found != registry.byEndpoints.end())
+      found->second->decline(found->second->refusal_ ? found->second->refusal_ : answer);
+  };
+  context_.stack.create<Notice>(fabric_, dialOptions(withPort(endpoints_.remote, port)), request, secret,
+                                onAnswer);
+}
+
+DialOptions RdmaStream::dialOptions(const Address& peer) const {
+  const Address local =
+      peer.sameHost(endpoints_.remote) ? withPort(endpoints_.local, 0) : Address{.family = peer.family};
+  return {.peer = peer, .local = local, .tuning = profile_->tuning, .mayUseTcp = true};
 }
 
 void RdmaStream::onClaim(std::unique_ptr<QueuePair> pair, const Request& request) {
@@ -143,6 +142,14 @@ void RdmaStream::onClaim(std::unique_ptr<QueuePair> pair, const Request& request
     owner_.onWorkDue();
     return pair->reject(Cause::kUnproven);
   }
+  if (request.kind == Request::Kind::kRefusal) {
+    pair->reject(Cause::kNoStream);
+    const auto cause = static_cast<framed::Refusal>(request.token);
+    return decline({cause == framed::Refusal::kMemoryLimit    ? Cause::kMemoryLimit
+                    : cause == framed::Refusal::kLockedMemory ? Cause::kLockedMemory
+                                                              : Cause::kNoListener,
+                    ECONNREFUSED, "at the server"});
+  }
   Path& path = addPath(request, key);
   path.accept(std::move(pair), profile_->tuning);
   if (path.closed()) return decline(path.connection().failure());
@@ -152,10 +159,10 @@ void RdmaStream::onClaim(std::unique_ptr<QueuePair> pair, const Request& request
 
 // The claiming end.
 
-bool RdmaStream::awaitOffer() {
+void RdmaStream::awaitOffer() {
   claims_ = true;
   offer_ = registry_.takeOffer(endpoints_);
-  return offer_.has_value();
+  claimDue_ = offer_.has_value();
 }
 
 void RdmaStream::claim(const join::RejoinTicket& ticket, std::function<bool()> isSoleHolder) {
@@ -167,6 +174,7 @@ void RdmaStream::claim(const join::RejoinTicket& ticket, std::function<bool()> i
 void RdmaStream::onOffer(const RdmaRegistry::Offer& offer) {
   if (!claims_ || rejoins_) return;
   offer_ = offer;
+  claimDue_ = true;
   owner_.onWorkDue();
 }
 
@@ -174,20 +182,18 @@ Time RdmaStream::runClaims(Time now) {
   for (Path& path : paths_) {
     if (path.answered()) path.connection().commit();
   }
-  const auto rejected = std::ranges::find_if(paths_, wasRejected);
-  if (rejected != paths_.end()) paths_.erase(rejected);
-  // This end can't use RDMA, as after a change of user. If it was only a stranger's port, TCP goes on anyway.
-  const auto failed = std::ranges::find_if(
-      paths_, [](const Path& path) { return path.closed() && !path.connection().wasOpen(); });
-  if (failed != paths_.end() && failed->connection().failure().cause != Cause::kTimeout &&
-      !wasRejected(*failed)) {
-    decline(failed->connection().failure());
-    return kNever;
+  for (auto path = paths_.begin(); path != paths_.end();) {
+    const Failure why =
+        path->closed() && !path->connection().wasOpen() ? path->connection().failure() : Failure{};
+    // After any other failure the claim may have arrived, and its token may still come.
+    const bool isOwn =
+        why && why.error != ECONNREFUSED && why.cause != Cause::kTimeout && why.cause != Cause::kBroken;
+    if (isOwn) refuse(why);
+    path = isOwn || why.error == ECONNREFUSED ? paths_.erase(path) : std::next(path);
   }
-  if (!offer_ || paths_.size() == kMostClaims || context_.tcp.isShutDown()) return kNever;
+  if (paths_.size() == kMostClaims || context_.tcp.isShutDown()) return kNever;
   if (!rejoins_) {
-    const RdmaRegistry::Offer offer = *std::exchange(offer_, std::nullopt);
-    dialClaim(offer.contactPort, offer.key);
+    if (std::exchange(claimDue_, false)) dialClaim(offer_->contactPort, offer_->key);
     return kNever;
   }
   // The peer may still be finishing the leave, and the sender may still have its descriptor.
@@ -196,6 +202,16 @@ Time RdmaStream::runClaims(Time now) {
   claimAt_ = now + std::exchange(claimDelay_, std::min(2 * claimDelay_, kLongestClaimDelay));
   if (isSoleHolder_()) dialClaim(offer_->contactPort, offer_->key);
   return claimAt_;
+}
+
+// This end can't use RDMA. Telling the client so saves it a wait.
+void RdmaStream::refuse(const Failure& why) {
+  refusal_ = why;
+  const framed::Refusal cause = why.cause == Cause::kMemoryLimit    ? framed::Refusal::kMemoryLimit
+                                : why.cause == Cause::kLockedMemory ? framed::Refusal::kLockedMemory
+                                                                    : framed::Refusal::kOther;
+  notify({.kind = Request::Kind::kRefusal, .token = std::byte(cause), .id = offer_->key.id},
+         offer_->contactPort, offer_->key.secret);
 }
 
 void RdmaStream::dialClaim(uint16_t port, const PortKey& key) {
@@ -209,11 +225,7 @@ void RdmaStream::dialClaim(uint16_t port, const PortKey& key) {
                         .ownPort = endpoints_.local.port,
                         .peerPort = endpoints_.remote.port,
                         .id = key.id};
-  addPath(request, key.secret)
-      .dial(fabric_, {.peer = withPort(endpoints_.remote, port),
-                      .local = withPort(endpoints_.local, 0),
-                      .tuning = profile_->tuning,
-                      .mayUseTcp = true});
+  addPath(request, key.secret).dial(fabric_, dialOptions(withPort(endpoints_.remote, port)));
   proof_.expectTokens();
 }
 

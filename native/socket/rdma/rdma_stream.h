@@ -2,7 +2,6 @@
 
 #include "sdp/framed/framed_stream.h"
 #include "socket/profile.h"
-#include "socket/rdma/offer_dial.h"
 #include "socket/rdma/registry.h"
 
 namespace sdp::sockets {
@@ -30,8 +29,7 @@ class RdmaStream final : public framed::FramedStream {
   ~RdmaStream() override;
 
   void offer(bool needsSdp);
-  // Says whether the offer has come already.
-  bool awaitOffer();
+  void awaitOffer();
   // After a leave: the end that stayed, and the new holder, which waits until it is the only one.
   void awaitClaim(const Secret& secret);
   void claim(const join::RejoinTicket& ticket, std::function<bool()> isSoleHolder);
@@ -55,8 +53,10 @@ class RdmaStream final : public framed::FramedStream {
 
   bool listen();
   Time runOffer(Time now);
-  void onOfferAnswered(const Failure& answer, Time now);
+  void notify(framed::Request request, uint16_t port, const Secret& secret);
+  DialOptions dialOptions(const Address& peer) const;
   Time runClaims(Time now);
+  void refuse(const Failure& why);
   void dialClaim(uint16_t port, const PortKey& key);
   uint64_t idOf(bool claimingEnd) const { return sipHash(secret_, claimingEnd ? 1 : 2); }
   Time runPaths(Time now);
@@ -74,13 +74,14 @@ class RdmaStream final : public framed::FramedStream {
   bool rejoins_ = false;
 
   std::shared_ptr<Destination> destination_;
-  std::unique_ptr<OfferDial> offerDial_;
   std::optional<PortKey> offeredKey_;
   uint32_t offersLeft_ = 4;
   bool offerDue_ = false;
   bool keyWanted_ = false;
 
-  std::optional<RdmaRegistry::Offer> offer_;  // that has yet to be claimed
+  std::optional<RdmaRegistry::Offer> offer_;  // the latest
+  bool claimDue_ = false;
+  Failure refusal_;  // why this end can't use RDMA
   std::function<bool()> isSoleHolder_;
   Time claimAt_{};
   Time claimDelay_ = std::chrono::milliseconds(2);

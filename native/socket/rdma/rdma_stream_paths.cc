@@ -34,11 +34,9 @@ std::vector<Address> RdmaStream::peerAddresses() const {
 bool RdmaStream::isDialling() const { return dialsEndAt_ != kNever; }
 
 void RdmaStream::dialPath(const Address& address) {
-  Address local = address.sameHost(endpoints_.remote) ? endpoints_.local : Address{.family = address.family};
-  local.port = 0;
   Path& path = addPath({.kind = Request::Kind::kPath, .number = ++ownNumber_, .id = idOf(!claims_)}, secret_);
   path.trusted = true;
-  path.dial(fabric_, {.peer = address, .local = local, .tuning = profile_->tuning, .mayUseTcp = true});
+  path.dial(fabric_, dialOptions(address));
   dialsEndAt_ = engine::steadyNow() + kPathDialTimeout;
 }
 
@@ -80,7 +78,6 @@ void RdmaStream::stopSeeking() {
 }
 
 Time RdmaStream::runPaths(Time now) {
-  offerDial_.reset();
   bool answered = false;
   for (Path& path : paths_) {
     if (path.answered() && path.request().kind == Request::Kind::kClaim) path.connection().commit();

@@ -92,7 +92,8 @@ void RdmaRegistry::onRequest(std::unique_ptr<QueuePair> pair, Bytes bytes) {
     return found != byId.end() ? found->second->onPath(std::move(pair), *request)
                                : pair->reject(Cause::kNoStream);
   }
-  if (!request || request->kind != Kind::kClaim) return pair->reject(Cause::kNoListener);
+  if (!request || (request->kind != Kind::kClaim && request->kind != Kind::kRefusal))
+    return pair->reject(Cause::kNoListener);
   Endpoints endpoints{pair->localAddress(), pair->peerAddress()};
   endpoints.local.port = request->peerPort;
   endpoints.remote.port = request->ownPort;

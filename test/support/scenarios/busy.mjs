@@ -4,11 +4,11 @@ import { expect } from 'vitest';
 import { drive } from '../children/driven.mjs';
 import { ends } from './ends.mjs';
 
-// On RDMA, no deadline may stand in for progress, and a write that is lent to the peer is not one that was accepted.
-const env = { SDP_EXIT_LINGER: '600000', SDP_ZERO_COPY_THRESHOLD: '0' };
+/** There, a write that is lent to the peer is not one that was accepted. */
+export const DIRECT_DIAL = { SDP_DIRECT_DIAL: '1', SDP_ZERO_COPY_THRESHOLD: '0' };
 
-/** Takes `{ transport, a, b }`: the server's host and the client's. */
-export const start = (setting) => ({ ...setting, ...ends({ ...setting, env }) });
+/** Takes `{ transport, a, b, env }`: the server's host and the client's. */
+export const start = (setting) => ({ ...setting, ...ends(setting) });
 
 /** Makes a new connection, which is `kept.socket` at both ends. The client checks and counts what it reads. */
 async function open({ server, client, host, transport }) {
@@ -184,13 +184,13 @@ export const onSdp = {
   'bytes move with both ends blocked': bothEndsBlocked,
 };
 
-/** On shared memory, connects and the backlog are the kernel's. */
+/** With directDial. Otherwise connects and the backlog are the kernel's. */
 export const onRdma = {
   'connects complete': connectsWhileBlocked,
   'connects beyond the backlog wait': backlogHolds,
 };
 
-/** RDMA only. A probe is a send that completes. */
+/** With directDial. A probe is a send that completes. */
 export async function keepAliveGoesOn(both) {
   await open(both);
   await both.client.run(async ({ net, sleep, blockUntil, kept }) => {
@@ -228,7 +228,7 @@ const SIZE = 192_000;
 /** Each takes where to connect to, and how many milliseconds after a write to act. */
 export const interruptions = {
   async 'process.exit()'({ b, transport }, options, delay) {
-    const writer = drive({ env: { ...env, SDP_TRANSPORTS: transport } }, b);
+    const writer = drive({ env: { SDP_TRANSPORTS: transport } }, b);
     const writeAndExit = async ({ connect, pattern, blockFor }, options, size, delay) => {
       (await connect(options)).write(pattern(size));
       blockFor(delay);

@@ -35,7 +35,7 @@ function client({ require }, name, act, options, size, silence) {
 
 /** Takes `{ transport, a, b }`: the server's host and the clients'. */
 export async function actAfterSilence({ transport, a, b }) {
-  const env = { SDP_TRANSPORTS: transport, SDP_EXIT_LINGER: '30000' };
+  const env = { SDP_TRANSPORTS: transport };
   const server = drive({ env }, a);
   const clients = [];
   for (const [name, act] of Object.entries(lastActs)) {
