@@ -1,6 +1,6 @@
 // What the commands share in reading their arguments.
 import { isIPv6 } from 'node:net';
-import { type ParseArgsConfig, parseArgs } from 'node:util';
+import { parseArgs } from 'node:util';
 import { type Options, transportsFromText } from '../config/table.js';
 
 export const EXIT = { ok: 0, failed: 1, usage: 2 } as const;
@@ -12,16 +12,48 @@ export interface Address {
   port: number;
 }
 
-export const FLAG = { type: 'boolean' } as const;
-export const TEXT = { type: 'string' } as const;
-export const LISTEN = { ...FLAG, short: 'l' } as const;
-export const TRANSPORTS = { ...TEXT, short: 't' } as const;
+const FLAG = { type: 'boolean' } as const;
+const TEXT = { type: 'string' } as const;
 
-export const parseCommand = <Known extends ParseArgsConfig['options']>(
-  args: string[],
-  options: Known,
-): ReturnType<typeof parseArgs<{ options: Known; allowPositionals: true }>> =>
-  parseArgs({ args, options, allowPositionals: true });
+// An option has the same form in each command that takes it.
+const OPTIONS = {
+  interval: TEXT,
+  json: FLAG,
+  listen: { ...FLAG, short: 'l' },
+  program: TEXT,
+  quiet: { ...FLAG, short: 'q' },
+  rules: TEXT,
+  runs: { ...TEXT, short: 'n' },
+  server: FLAG,
+  size: TEXT,
+  time: TEXT,
+  timeout: TEXT,
+  to: TEXT,
+  'to-transports': TEXT,
+  totals: FLAG,
+  transports: { ...TEXT, short: 't' },
+  verify: FLAG,
+  watch: { ...FLAG, short: 'w' },
+} as const;
+
+type Known = typeof OPTIONS;
+
+/** `names` are the options that the command takes. */
+export function parseCommand<Name extends keyof Known>(args: string[], names: Name[]) {
+  const options = Object.fromEntries(names.map((name) => [name, OPTIONS[name]]));
+  const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
+  return {
+    values: values as { [Each in Name]?: Known[Each] extends typeof FLAG ? boolean : string },
+    positionals,
+  };
+}
+
+/** The first word that is no option names a program to start, and all that follows is that program's. */
+export function splitAtProgram(args: string[]): [own: string[], program: string[]] {
+  const { tokens } = parseArgs({ args, options: OPTIONS, strict: false, tokens: true });
+  const start = tokens.find(({ kind }) => kind === 'positional')?.index ?? args.length;
+  return [args.slice(0, start), args.slice(start)];
+}
 
 export function parseNumber(name: string, text: string, min: number, max: number): number {
   if (/^\d*\.?\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);

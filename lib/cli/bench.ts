@@ -8,14 +8,10 @@ import {
   type Address,
   atMostOne,
   EXIT,
-  FLAG,
-  LISTEN,
   parseCommand,
   parseNumber,
   parseSeconds,
   parseTransports,
-  TEXT,
-  TRANSPORTS,
   UsageError,
 } from './arguments.js';
 import { parseBenchAddress, serveBench } from './bench-server.js';
@@ -24,7 +20,6 @@ import { byteSize, print, printJson, table, threeDigits } from './output.js';
 import { type Connect, roundTrips, stream } from './workloads/client.js';
 import { MAX_WRITE_SIZE } from './workloads/protocol.js';
 
-const OPTIONS = { listen: LISTEN, transports: TRANSPORTS, time: TEXT, size: TEXT, json: FLAG };
 const SMALL = 64;
 const SILENCE_MS = 10_000;
 const REDRAW_MS = 200;
@@ -87,7 +82,7 @@ function failOnSilence(socket: Socket): Socket {
   return socket.setTimeout(SILENCE_MS, () => socket.destroy(codedError('ETIMEDOUT', message)));
 }
 
-export async function compare(address: Address, plan: Plan): Promise<[Result, Result]> {
+export async function measureBoth(address: Address, plan: Plan): Promise<[Result, Result]> {
   // With TCP ruled out, no figure in SDP's column can be TCP's.
   const probe = failOnSilence(connect({ ...address, sdp: { transports: plan.transports } }));
   await once(probe, 'connect');
@@ -103,13 +98,13 @@ export async function compare(address: Address, plan: Plan): Promise<[Result, Re
   }
 }
 
-async function compareLocally(plan: Plan): Promise<[Result, Result]> {
+async function measureLocally(plan: Plan): Promise<[Result, Result]> {
   const host = (plan.transports[0] === 'rdma' && activeAdapters(devices())[0]?.host) || '127.0.0.1';
   const server = fork(require.resolve('./bench-server.js'), [host]);
   try {
     const [port] = await Promise.race([once(server, 'message'), once(server, 'disconnect')]);
     if (!port) throw codedError('ECHILD', "The benchmark's server did not start");
-    return await compare({ host, port }, plan);
+    return await measureBoth({ host, port }, plan);
   } finally {
     if (server.connected) server.disconnect();
   }
@@ -145,7 +140,7 @@ export function sdpTransports(list: string): Options['transports'] {
 }
 
 export async function main(args: string[]): Promise<number> {
-  const { values, positionals } = parseCommand(args, OPTIONS);
+  const { values, positionals } = parseCommand(args, ['listen', 'transports', 'time', 'size', 'json']);
   const address = atMostOne(positionals);
   const plan: Plan = {
     transports: sdpTransports(values.transports ?? 'shm,rdma'),
@@ -153,7 +148,7 @@ export async function main(args: string[]): Promise<number> {
     size: Math.floor(parseNumber('--size', values.size ?? '65536', 1, MAX_WRITE_SIZE)),
   };
   if (values.listen) return serveBench('bench', address, { ...plan, json: values.json });
-  const results = await (address ? compare(parseBenchAddress(address), plan) : compareLocally(plan));
+  const results = await (address ? measureBoth(parseBenchAddress(address), plan) : measureLocally(plan));
   if (values.json) printJson({ writeSize: plan.size, seconds: plan.milliseconds / 1000, results });
   else print(tabulate(results, plan.size));
   return EXIT.ok;

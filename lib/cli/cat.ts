@@ -3,28 +3,9 @@ import { once } from 'node:events';
 import { closeSync, openSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { connect, createServer, type Socket } from '../net/api.js';
-import {
-  EXIT,
-  exactlyOne,
-  FLAG,
-  LISTEN,
-  parseAddress,
-  parseCommand,
-  parseTransports,
-  TEXT,
-  TRANSPORTS,
-  UsageError,
-} from './arguments.js';
+import { EXIT, exactlyOne, parseAddress, parseCommand, parseTransports, UsageError } from './arguments.js';
 import { describeError, tell } from './output.js';
 import { describeListener, describePeer, listen } from './sockets.js';
-
-const OPTIONS = {
-  listen: LISTEN,
-  to: TEXT,
-  transports: TRANSPORTS,
-  'to-transports': TEXT,
-  quiet: { ...FLAG, short: 'q' },
-};
 
 /** A plain close would pass a broken stream off as a whole one. */
 function abort(socket: Socket): void {
@@ -74,7 +55,13 @@ function relay(client: Socket, onward: Socket, log: (text: string) => void): voi
 }
 
 export async function main(args: string[]): Promise<number> {
-  const { values, positionals } = parseCommand(args, OPTIONS);
+  const { values, positionals } = parseCommand(args, [
+    'listen',
+    'to',
+    'transports',
+    'to-transports',
+    'quiet',
+  ]);
   const address = exactlyOne(positionals, values.listen ? '[HOST:]PORT' : 'HOST:PORT');
   if (values.to !== undefined && !values.listen) throw new UsageError('--to needs --listen');
   if (values['to-transports'] && values.to === undefined) throw new UsageError('--to-transports needs --to');

@@ -4,10 +4,8 @@ import { basename } from 'node:path';
 import { requireRules } from '../config/rules.js';
 import { configure } from '../net/api.js';
 import { type Choice, policy } from '../platform/policy.js';
-import { EXIT, exactlyOne, FLAG, parseAddress, parseCommand, TEXT } from './arguments.js';
+import { EXIT, exactlyOne, parseAddress, parseCommand } from './arguments.js';
 import { endpoint, paint, print, printable, printJson } from './output.js';
-
-const OPTIONS = { rules: TEXT, server: FLAG, program: TEXT, json: FLAG };
 
 function describeRule(file: string | null, { use, rule }: Choice): string {
   if (!file) return 'none: there is no rule file (--rules, SDP_RULES or LIBSDP_CONFIG_FILE)';
@@ -15,7 +13,7 @@ function describeRule(file: string | null, { use, rule }: Choice): string {
 }
 
 export async function main(args: string[]): Promise<number> {
-  const { values, positionals } = parseCommand(args, OPTIONS);
+  const { values, positionals } = parseCommand(args, ['rules', 'server', 'program', 'json']);
   const role = values.server ? 'server' : 'client';
   const given = exactlyOne(positionals, 'HOST:PORT');
   const namesNoHost = role === 'server' && /^\d+$/.test(given);

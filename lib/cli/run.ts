@@ -4,14 +4,12 @@ import { once } from 'node:events';
 import { constants } from 'node:os';
 import { resolve } from 'node:path';
 import { isatty } from 'node:tty';
-import { type ParseArgsConfig, parseArgs } from 'node:util';
 import { quoteForNodeOptions } from '../config/node-options.js';
 import { rulesAt } from '../config/rules.js';
-import { parseTransports, TEXT, TRANSPORTS, UsageError } from './arguments.js';
+import { parseCommand, parseTransports, splitAtProgram, UsageError } from './arguments.js';
 import { tell } from './output.js';
 import { warningAboutPm2 } from './pm2-daemon.js';
 
-export const PRELOAD_OPTIONS = { transports: TRANSPORTS, rules: TEXT };
 const PRELOAD = require.resolve('../register.js');
 const PASSED_ON = ['SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'] as const;
 const TYPED = ['SIGINT', 'SIGQUIT'] as const;
@@ -32,16 +30,9 @@ export function preloadEnvironment(values: { transports?: string; rules?: string
   return env;
 }
 
-/** What follows the name of the command is the command's. */
-export function splitAtCommand(args: string[], options: ParseArgsConfig['options']): [string[], string[]] {
-  const { tokens } = parseArgs({ args, options, strict: false, tokens: true });
-  const start = tokens.find(({ kind }) => kind === 'positional')?.index ?? args.length;
-  return [args.slice(0, start), args.slice(start)];
-}
-
 export async function main(args: string[]): Promise<number> {
-  const [own, [command, ...rest]] = splitAtCommand(args, PRELOAD_OPTIONS);
-  const env = preloadEnvironment(parseArgs({ args: own, options: PRELOAD_OPTIONS }).values);
+  const [own, [command, ...rest]] = splitAtProgram(args);
+  const env = preloadEnvironment(parseCommand(own, ['transports', 'rules']).values);
   if (!command) throw new UsageError('Expected a command to run');
   const warning = warningAboutPm2([command, ...rest], PRELOAD);
   if (warning) tell(warning);

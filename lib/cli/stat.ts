@@ -4,11 +4,10 @@ import { askThreads, type ThreadReport } from '../observe/stat/ask.js';
 import { statDirectory } from '../observe/stat/directory.js';
 import type { ListenerInfo } from '../observe/stat/snapshot.js';
 import type { ConnectionInfo } from '../platform/types.js';
-import { EXIT, FLAG, parseCommand, parseNumber, parseSeconds, TEXT } from './arguments.js';
+import { EXIT, parseCommand, parseNumber, parseSeconds } from './arguments.js';
 import { byteSize, endpoint, paint, print, printable, printJson, table, tell } from './output.js';
 import { amount, showTotals, sumTotals } from './stat-totals.js';
 
-const OPTIONS = { watch: { ...FLAG, short: 'w' }, interval: TEXT, timeout: TEXT, totals: FLAG, json: FLAG };
 const HEADING = 'PID PROGRAM TRANSPORT STATE LOCAL PEER RECV-Q SEND-Q CREDITS BUFFERS MOVES FALLBACK'.split(
   ' ',
 );
@@ -72,7 +71,7 @@ function show(reports: ThreadReport[]): void {
 }
 
 export async function main(args: string[]): Promise<number> {
-  const { values, positionals } = parseCommand(args, OPTIONS);
+  const { values, positionals } = parseCommand(args, ['watch', 'interval', 'timeout', 'totals', 'json']);
   const pids = positionals.map((pid) => parseNumber('A PID', pid, 1, MAX_PID));
   const interval = parseSeconds('--interval', values.interval ?? '1');
   const timeout = parseSeconds('--timeout', values.timeout ?? '2');

@@ -2,19 +2,16 @@
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { parseArgs } from 'node:util';
 import type { Traffic } from '../../observe/traffic.js';
 import { WRITE_EVERY_MS } from '../../observe/traffic-file.js';
-import { EXIT, FLAG, parseNumber, TEXT, UsageError } from '../arguments.js';
+import { EXIT, parseCommand, parseNumber, splitAtProgram, UsageError } from '../arguments.js';
 import { printJson, tell } from '../output.js';
-import { PRELOAD_OPTIONS, preloadEnvironment, splitAtCommand } from '../run.js';
+import { preloadEnvironment } from '../run.js';
 import { sumTraffic } from '../stat-totals.js';
 import { measure, type Run } from './measure.js';
 import { type Result, show } from './report.js';
 import { TICK_SECONDS } from './session.js';
 import { compare } from './statistics.js';
-
-const options = { ...PRELOAD_OPTIONS, runs: { ...TEXT, short: 'n', default: '5' }, json: FLAG };
 
 /** Counting costs a little, so it has a run of its own. That also warms the caches for the rest. */
 async function countTraffic(command: string[], env: NodeJS.ProcessEnv): Promise<Traffic> {
@@ -29,9 +26,9 @@ async function countTraffic(command: string[], env: NodeJS.ProcessEnv): Promise<
 }
 
 export async function main(args: string[]): Promise<number> {
-  const [own, command] = splitAtCommand(args, options);
-  const { values } = parseArgs({ args: own, options });
-  const runs = Math.floor(parseNumber('--runs', values.runs, 2, 1000));
+  const [own, command] = splitAtProgram(args);
+  const { values } = parseCommand(own, ['transports', 'rules', 'runs', 'json']);
+  const runs = Math.floor(parseNumber('--runs', values.runs ?? '5', 2, 1000));
   const preloaded = preloadEnvironment(values);
   if (!command[0]) throw new UsageError('Expected a command to run');
   if (process.platform !== 'linux') {

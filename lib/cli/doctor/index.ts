@@ -6,14 +6,10 @@ import {
   atMostOne,
   EXIT,
   exactlyOne,
-  FLAG,
-  LISTEN,
   parseAddress,
   parseCommand,
   parseSeconds,
   parseTransports,
-  TEXT,
-  TRANSPORTS,
   UsageError,
 } from '../arguments.js';
 import { sdpTransports } from '../bench.js';
@@ -26,14 +22,6 @@ import { examinePeer } from './peer.js';
 import { activeAdapters, checkRdmaSetup, REBUILD } from './rdma.js';
 import { verify } from './verify.js';
 
-const OPTIONS = {
-  transports: TRANSPORTS,
-  timeout: TEXT,
-  verify: FLAG,
-  listen: LISTEN,
-  time: TEXT,
-  json: FLAG,
-};
 const LOOPBACK = '127.0.0.1';
 
 function checkAddon(): Check {
@@ -81,7 +69,14 @@ function summarize(working: string[], lacking: string[], healthy: boolean): stri
 }
 
 export async function main(args: string[]): Promise<number> {
-  const { values, positionals } = parseCommand(args, OPTIONS);
+  const { values, positionals } = parseCommand(args, [
+    'transports',
+    'timeout',
+    'verify',
+    'listen',
+    'time',
+    'json',
+  ]);
   const transports = parseTransports('--transports', values.transports);
   const timeout = parseSeconds('--timeout', values.timeout ?? '10');
   const address = atMostOne(positionals);

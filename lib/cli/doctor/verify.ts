@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import type { Options } from '../../net/api.js';
 import { codedError } from '../../platform/errors.js';
 import { type Address, EXIT } from '../arguments.js';
-import { compare, type Result, tabulate } from '../bench.js';
+import { measureBoth, type Result, tabulate } from '../bench.js';
 import { paint, print, printable, printJson } from '../output.js';
 import { type Open, withConnections } from '../sockets.js';
 import { encodeRequest, Service } from '../workloads/protocol.js';
@@ -66,7 +66,7 @@ export async function verify(address: Address, plan: Plan): Promise<number> {
   if (await run('connection', connects)) {
     for (const [name, trial] of Object.entries(TRIALS)) await run(name, trial);
     await run('benchmark', async () => {
-      benchmark = await compare(address, { ...plan, size: WRITE_SIZE, quiet: true });
+      benchmark = await measureBoth(address, { ...plan, size: WRITE_SIZE, quiet: true });
       return 'every byte checked, on SDP and on TCP';
     });
   }
