@@ -10,7 +10,7 @@
 #include "fabric/os/socket_address.h"
 #include "hooks/connect_hook.h"
 #include "hooks/libc.h"
-#include "socket/announcement.h"
+#include "socket/server.h"
 
 namespace {
 
@@ -36,14 +36,15 @@ class Loop final : public hooks::EventLoop {
 sem_t joined;
 
 struct JoinObserver final : hooks::Observer {
-  void onEvent(Label, sockets::Stream::Event event, const Failure& why) override {
-    if (event == sockets::Stream::Event::kDeclined) check(why);
-    if (event == sockets::Stream::Event::kJoined) sem_post(&joined);
+  void onEvent(Label, sockets::Event event, join::Transport, const Failure& why) override {
+    if (event == sockets::Event::kDeclined) check(why);
+    if (event == sockets::Event::kJoined) sem_post(&joined);
   }
 };
 
 sockets::Process* process;
 hooks::Tracking* tracking;
+sockets::Server* server;
 
 sockets::Place loopback(uint16_t port) { return {*parseAddress("127.0.0.1", port)}; }
 
@@ -51,8 +52,8 @@ sockets::Place loopback(uint16_t port) { return {*parseAddress("127.0.0.1", port
 
 void installHooks(int epoll, uint32_t (*interestIn)(int)) {
   std::vector<addon::Import> imports;
-  for (const auto list :
-       {hooks::transferHooks, hooks::descriptorHooks, hooks::waitHooks, hooks::connectHooks}) {
+  for (const auto list : {hooks::transferHooks, hooks::descriptorHooks, hooks::waitHooks, hooks::connectHooks,
+                          hooks::optionHooks, hooks::exitHooks}) {
     for (const hooks::Hook& hook : list())
       imports.push_back({hook.name, hook.replacement, hook.next, hook.essential});
   }
@@ -69,19 +70,21 @@ void installHooks(int epoll, uint32_t (*interestIn)(int)) {
 
 void announce(uint16_t port) {
   const sockets::Lock lock(process->engine());
-  check(process->engine().stack().create<sockets::Announcement>(*process, "", loopback(port)).start());
+  server =
+      new sockets::Server(*process, tracking->profile, {.place = loopback(port), .allowed = {.shm = true}});
+  check(server->open().shmFailure);
 }
 
 void expectConnect(uint16_t port) {
   check(sockets::findAnnouncement(*process, *tracking->profile, loopback(port)));
-  hooks::expectConnect(new hooks::ExpectedConnect{*tracking, true});
+  hooks::expectConnect(new hooks::ExpectedConnect{*tracking, sockets::Route::kShm, true});
 }
 
 void answer(int fd) {
   const sockets::Lock lock(process->engine());
   Failure failure;
   hooks::TrackedSocket* socket = hooks::TrackedSocket::create(*process, fd, *tracking, failure);
-  check(socket != nullptr ? socket->stream().answer() : failure);
+  check(socket != nullptr ? socket->stream().answer(*server).failure : failure);
 }
 
 void awaitJoin() {
