@@ -3,10 +3,9 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 const ENUMS = {
-  'native/addon/joins.h': { Outcome: 'JoinOutcome' },
   'native/fabric/failure.h': { Cause: 'Cause' },
   'native/sdp/join/diversion.h': { Transport: 'Carrier' },
-  'native/socket/event.h': { Event: 'JoinEvent' },
+  'native/socket/event.h': { Outcome: 'JoinOutcome', Event: 'JoinEvent' },
   'native/socket/route.h': { Route: 'Route' },
 };
 

@@ -44,6 +44,7 @@ export class Join implements JoinListener, SdpConnection {
   /** What carries a joined stream. Between hosts, that is TCP while RDMA fails. */
   private carrier: Transport = 'tcp';
   private timer: NodeJS.Timeout | undefined;
+  private heldFor = 0;
   private readonly scope = new Scope('SDPJOIN');
 
   constructor(
@@ -91,8 +92,13 @@ export class Join implements JoinListener, SdpConnection {
   /** Calls `holder` back when an answer comes, or after `milliseconds`. */
   hold(holder: Holder, milliseconds: number): void {
     this.holder = holder;
+    this.heldFor = milliseconds;
     clearTimeout(this.timer);
     this.timer = setTimeout(stopWaiting, Math.min(milliseconds, LONGEST_TIMER_MS), this);
+  }
+
+  shortenHold(milliseconds: number): void {
+    if (this.holder && milliseconds < this.heldFor) this.hold(this.holder, milliseconds);
   }
 
   /** Ends the hold now. */
@@ -121,7 +127,8 @@ export class Join implements JoinListener, SdpConnection {
   }
 
   onEvent(event: JoinEvent, transport: Transport, failure: Failure | undefined): void {
-    if (event !== JoinEvent.Resized)
+    if (event === JoinEvent.NotAwaited) this.scope.runInAsyncScope(this.release, this);
+    else if (event !== JoinEvent.Resized)
       this.scope.runInAsyncScope(this.onChange, this, event, transport, failure);
     else if (resizeChannel.hasSubscribers) this.scope.runInAsyncScope(this.publishResize, this);
   }

@@ -1,12 +1,5 @@
 // Written by scripts/enums.mjs at each build. Change the headers instead.
 
-/** Outcome of native/addon/joins.h. */
-export enum JoinOutcome {
-  Waiting,
-  Offered,
-  KeyFetch,
-}
-
 /** Cause of native/fabric/failure.h. */
 export enum Cause {
   None,
@@ -46,12 +39,21 @@ export enum Carrier {
   Kernel,
 }
 
+/** Outcome of native/socket/event.h. */
+export enum JoinOutcome {
+  Waiting,
+  Offered,
+  Required,
+  KeyFetch,
+}
+
 /** Event of native/socket/event.h. */
 export enum JoinEvent {
   Joined,
   Declined,
   Left,
   Resized,
+  NotAwaited,
   Moved,
   Connection,
 }

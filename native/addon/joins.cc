@@ -194,8 +194,7 @@ class Joins {
 
   static Napi::Value outcome(Call call, const Stream::Start& start) {
     if (start.failure) return toValue(call.Env(), start.failure);
-    const Outcome waiting = start.worthWaiting ? Outcome::kWaiting : Outcome::kOffered;
-    return Napi::Number::New(call.Env(), static_cast<int>(start.wasKeyFetch ? Outcome::kKeyFetch : waiting));
+    return Napi::Number::New(call.Env(), static_cast<int>(start.outcome));
   }
 
   // The arguments are a profile, an address or an absolute path, a port, and the bits of the transports.

@@ -5,9 +5,9 @@
 namespace sdp::sockets {
 
 Server::Server(Process& process, std::shared_ptr<const Profile> profile, Plan plan)
-    : process_(process), profile_(std::move(profile)), place_(plan.place), allowsShm_(plan.allowed.shm) {
+    : process_(process), profile_(std::move(profile)), place_(plan.place), allowed_(plan.allowed) {
   // All the clients of a loopback address can use shared memory.
-  if (!plan.allowed.rdma || !place_.path.empty() || (allowsShm_ && place_.address.isLoopback())) return;
+  if (!plan.allowed.rdma || !place_.path.empty() || (allowed_.shm && place_.address.isLoopback())) return;
   const uint32_t most = limits().maxBacklog;
   plan.rdma.local = place_.address;
   plan.rdma.tuning = profile_->tuning;
@@ -23,7 +23,7 @@ Server::~Server() {
 
 Server::Status Server::open() {
   Status status;
-  if (allowsShm_ && announcement_ == nullptr) {
+  if (allowed_.shm && announcement_ == nullptr) {
     auto& announcement =
         process_.engine().stack().create<Announcement>(process_, profile_->directory, place_);
     status.shmFailure = announcement.start();

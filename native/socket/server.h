@@ -34,6 +34,7 @@ class Server {
   bool isAnnounced() const { return announcement_ != nullptr; }
   // Null unless it listens.
   RdmaPort* rdmaPort() { return port_ != nullptr && !port_->open() ? port_ : nullptr; }
+  bool allowsTcp() const { return allowed_.tcp; }
   bool mapsIpv4() const { return place_.address.family == Family::kIpv6; }
 
  private:
@@ -42,7 +43,7 @@ class Server {
   Place place_;
   Announcement* announcement_ = nullptr;
   RdmaPort* port_ = nullptr;
-  bool allowsShm_;
+  Transports allowed_;
 };
 
 }  // namespace sdp::sockets

@@ -1,5 +1,7 @@
 #include "socket/stream.h"
 
+#include <poll.h>
+
 #include <cstring>
 
 #include "socket/hand_over_mark.h"
@@ -34,6 +36,7 @@ void Stream::run(Time now) {
     followDiversion();
   }
   if (state_ == State::kFinished) return;
+  if (clientWaits_ && state_ == State::kJoining) watchWaitingClient();
   if (state_ == State::kLingering && !diversion_->mustLinger()) return finish();
   if (isLeaving()) runLeave(now);
   if (state_ == State::kRelaying) runRelay(now);
@@ -57,6 +60,14 @@ void Stream::followDiversion() {
   }
   if (state_ == State::kJoining && diversion_->state() == Diverted::kDeclined && !isLeaving())
     onDeclined(Failure(seen_.failure));
+}
+
+// A client that waits sends nothing, until this end has taken its proof.
+void Stream::watchWaitingClient() {
+  pollfd input{socket(), POLLIN | POLLRDHUP, 0};
+  if (seen_.isProved || (watchKernel() && ::poll(&input, 1, 0) == 0)) return;
+  clientWaits_ = false;
+  tell(Event::kNotAwaited);
 }
 
 void Stream::onDeclined(const Failure& failure) {

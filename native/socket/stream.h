@@ -48,10 +48,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
 
   struct Start {
     Failure failure{};  // with which the stream has finished
-    // Whether the program should wait a moment for the join.
-    bool worthWaiting = false;
-    // An accepted connection has only come for the server's key, and is not for the program.
-    bool wasKeyFetch = false;
+    Outcome outcome = Outcome::kOffered;
   };
 
   Stream(Stack& stack, Process& process, int fd, std::shared_ptr<const Profile> profile, Owner& owner)
@@ -100,12 +97,12 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
 
   bool diverts() const { return diversion_ && !(state_ == State::kLeft && diversion_->allInKernel()); }
 
-  Start started(Failure failure, bool worthWaiting = false);
+  Start started(Failure failure, Outcome outcome = Outcome::kOffered);
   Time lifetimeOfOffer(const Dial& dial) const;
   Start offerOnShm(const Dial& dial);
   Start dialDirectly(const Dial& dial);
   Failure claimOnShm();
-  Start answerOnRdma(const RdmaPort& port, const Endpoints& endpoints);
+  Start answerOnRdma(const RdmaPort& port, const Endpoints& endpoints, bool allowsTcp);
   RdmaStream* startOnRdma(const Endpoints& endpoints, Time lifetime, Failure& failure);
   Failure findCounterpart(std::optional<Endpoints>& endpoints, Counterpart& counterpart);
   Failure startOffer(Offer::Terms terms);
@@ -135,6 +132,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   bool hasUnsent() override;
   void onExit() override;
   void followDiversion();
+  void watchWaitingClient();
   void onDeclined(const Failure& failure);
 
   void runLeave(Time now);
@@ -164,6 +162,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   State state_ = State::kMeeting;
   bool accepted_ = false;
   bool isOnRdma_ = false;
+  bool clientWaits_ = false;
   bool awaitsRelease_ = false;  // see HandOverMark
   bool gaveAway_ = false;
   bool watchingKernel_ = false;

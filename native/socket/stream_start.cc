@@ -38,9 +38,9 @@ Failure chooseSource(int socket, const Address& destination, Address& source) {
 
 }  // namespace
 
-Stream::Start Stream::started(Failure failure, bool worthWaiting) {
+Stream::Start Stream::started(Failure failure, Outcome outcome) {
   if (failure) finish();
-  return {std::move(failure), worthWaiting};
+  return {std::move(failure), outcome};
 }
 
 // A client.
@@ -52,8 +52,8 @@ Stream::Start Stream::beforeConnect(const Dial& dial) {
   const bool isKnown =
       process_.rdma().destination(dial.place.address)->lastKey && profile_->fallbackDelay > Time::zero();
   const bool waits = dial.needsSdp || profile_->fallbackDelayRaised || isKnown;
-  if (waits) statePurpose(socket(), Purpose::kAwaitsSdp);
-  return started({}, waits);
+  if (waits) statePurpose(socket(), dial.needsSdp ? Purpose::kNeedsSdp : Purpose::kAwaitsSdp);
+  return started({}, waits ? Outcome::kWaiting : Outcome::kOffered);
 }
 
 Failure Stream::afterConnect(const Dial& dial) {
@@ -85,7 +85,7 @@ Stream::Start Stream::offerOnShm(const Dial& dial) {
   }
   const bool worthWaiting =
       dial.needsSdp || options.fallbackDelayRaised || !process_.isUnresponsive(terms.destination);
-  return started(startOffer(std::move(terms)), worthWaiting);
+  return started(startOffer(std::move(terms)), worthWaiting ? Outcome::kWaiting : Outcome::kOffered);
 }
 
 Stream::Start Stream::dialDirectly(const Dial& dial) {
@@ -112,7 +112,7 @@ Stream::Start Stream::dialDirectly(const Dial& dial) {
                   dial.needsSdp ? Descriptor() : std::move(tcp));
   if (!failure && !owner_->substitute(placeholder)) failure = systemFailure("dup3");
   direct_ = &stream;
-  return started(failure, true);
+  return started(failure, Outcome::kWaiting);
 }
 
 // A server.
@@ -122,11 +122,11 @@ Stream::Start Stream::answer(Server& server) {
   const Failure failure = server.isAnnounced() ? claimOnShm() : Failure{Cause::kClientUsedTcp, ECONNREFUSED};
   const RdmaPort* port = failure ? server.rdmaPort() : nullptr;
   const std::optional<Endpoints> endpoints = port != nullptr ? endpointsOf(socket()) : std::nullopt;
-  if (!endpoints) return started(failure, true);
+  if (!endpoints) return started(failure, Outcome::kWaiting);
   // A client on loopback that could use shared memory never offers RDMA.
   const bool mayOffer =
       !server.isAnnounced() || !endpoints->remote.isLoopback() || purposeOf(socket()) != Purpose::kOrdinary;
-  return mayOffer ? answerOnRdma(*port, *endpoints) : started(failure);
+  return mayOffer ? answerOnRdma(*port, *endpoints, server.allowsTcp()) : started(failure);
 }
 
 Failure Stream::claimOnShm() {
@@ -137,18 +137,20 @@ Failure Stream::claimOnShm() {
                                                      : offerName(counterpart.socket.inode));
 }
 
-Stream::Start Stream::answerOnRdma(const RdmaPort& port, const Endpoints& endpoints) {
+Stream::Start Stream::answerOnRdma(const RdmaPort& port, const Endpoints& endpoints, bool allowsTcp) {
   const Purpose purpose = purposeOf(socket());
   if (purpose == Purpose::kFetchesKey && process_.rdma().expectsKeyFetch(endpoints.remote)) {
     grantKey(socket(), port.secret());
     finish();
-    return {.wasKeyFetch = true};
+    return {.outcome = Outcome::kKeyFetch};
   }
   Failure failure;
   RdmaStream* stream = startOnRdma(endpoints, std::max(kOfferAwaited, profile_->acceptTimeout), failure);
   if (stream != nullptr) stream->awaitOffer();
   // An offer that has come is no reason to wait, since anyone could have made it.
-  return started(failure, purpose == Purpose::kAwaitsSdp);
+  clientWaits_ = (purpose == Purpose::kAwaitsSdp && allowsTcp) || purpose == Purpose::kNeedsSdp;
+  if (purpose == Purpose::kNeedsSdp) return started(failure, Outcome::kRequired);
+  return started(failure, clientWaits_ ? Outcome::kWaiting : Outcome::kOffered);
 }
 
 Stream::Start Stream::acceptDirect(Server& server) {
@@ -161,7 +163,7 @@ Stream::Start Stream::acceptDirect(Server& server) {
   direct_ =
       &divert<DirectStream>(*fabric, kernel_, static_cast<join::Diversion::Owner&>(*this), server.mapsIpv4());
   direct_->adopt(*connection);
-  return started({}, true);
+  return started({}, Outcome::kWaiting);
 }
 
 RdmaStream* Stream::startOnRdma(const Endpoints& endpoints, Time lifetime, Failure& failure) {

@@ -21,8 +21,6 @@ async function expectReason(B, listener, host, code, errorCode) {
   const [client] = await visit(B, listener, { host, sdp: PATIENT });
   expect(client).toMatchObject(onTcp(code));
   const { error } = await (await B.connect({ host, port: client.remote.port, sdp: RDMA })).closed();
-  // The server's program has seen that connection.
-  await listener.accept();
   expect(error).toMatchObject({ code: errorCode, syscall: 'connect', fallbackReason: { code } });
   return client;
 }

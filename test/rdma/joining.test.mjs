@@ -184,7 +184,7 @@ test('a redirected port reaches the redirected server', async ({ a, A, B, port, 
     sdp: { ...RDMA, maxCmRetries: 0, cmResponseTimeout: 18 },
   });
   expect((await insisting.closed()).error).toMatchObject({ syscall: 'connect' });
-  expect([(await passedBy.state()).accepted, (await reached.state()).accepted]).toEqual([0, 3]);
+  expect([(await passedBy.state()).accepted, (await reached.state()).accepted]).toEqual([0, 2]);
 });
 
 test('a stranger beside a plain server gets nothing, and the server no stray byte', async ({
@@ -284,6 +284,22 @@ test('a server without TCP takes clients that join, and turns the others away', 
   const { error } = await (await B.connect({ host: A.address, port, plain: true })).closed();
   expect(error.code).toBe('ECONNRESET');
   expect(await listener.state()).toMatchObject({ accepted: 2 });
+});
+
+test('a server that answers and ends at once serves a client without TCP', async ({ a, B, port }) => {
+  const serve = ({ net, send }, port) =>
+    void net.createServer((socket) => socket.end(socket.transport)).listen(port, () => send());
+  await a.node(serve, { args: [port] }).next();
+  const read = ({ net }, options) => net.connect(options).setEncoding('utf8').toArray();
+  expect(await B.evaluate(read, { host: a.address, port, sdp: RDMA })).toEqual(['rdma']);
+});
+
+test('a server stops waiting for a client that has', async ({ a, A, B, port, network: _ }) => {
+  // A connection that waited would outlast the test.
+  const listener = await A.listen({ port, sdp: { fallbackDelay: 600_000 } });
+  const client = await B.connect({ host: a.second.address, port, sdp: PATIENT });
+  await client.send(1);
+  expect(await (await listener.accept()).received(1)).toMatchObject({ transport: 'tcp' });
 });
 
 test('a connection that a busy server has yet to accept joins when it wakes', async ({

@@ -118,5 +118,6 @@ test("streams stay with their cluster's workers", async ({ a, B, network: _ }) =
       events: ['connect', 'end', 'close'],
     });
   primary.send('report');
-  expect((await primary.next()).map((each) => each.length)).toEqual([3, 3]);
+  // The request for the key had a turn too.
+  expect((await primary.next()).map((each) => each.length).toSorted()).toEqual([2, 4]);
 });

@@ -3,7 +3,7 @@ import { describe } from 'vitest';
 import * as deaths from '../support/scenarios/deaths.mjs';
 import { actAfterSilence } from '../support/scenarios/silence.mjs';
 import * as volume from '../support/scenarios/volume.mjs';
-import { CM, dropRdma, expect, MiB, meter, RDMA, test } from './support/index.mjs';
+import { CM, DIRECT, dropRdma, expect, MiB, meter, test } from './support/index.mjs';
 
 const GiB = 1024 * MiB;
 const on = (a, b, env) => ({ transport: 'rdma', a, b, env, slow: true });
@@ -27,11 +27,11 @@ test('500 connections at once cost about ten times what 50 do', async ({ a, b })
   expect(many.bytes / few.bytes).toBeLessThan(12);
 });
 
-test("an attempt outlasts the kernel's own patience", async ({ a, A, B, port, network: _ }) => {
+test("a direct dial outlasts the kernel's own patience", async ({ a, A, B, port, network: _ }) => {
   await dropRdma(a, CM.request);
   const risen = await meter(B);
   // 137 s, where the kernel gives up after about 74.
-  const sdp = { ...RDMA, cmResponseTimeout: 25, maxCmRetries: 0 };
+  const sdp = { ...DIRECT, cmResponseTimeout: 25, maxCmRetries: 0 };
   const { error, took } = await (await B.connect({ host: A.address, port, sdp })).closed();
   expect(error).toMatchObject({ code: 'ETIMEDOUT', fallbackReason: { code: 'SDP_TIMEOUT' } });
   expect(took).toBeGreaterThan(137_000);

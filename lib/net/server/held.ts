@@ -43,14 +43,11 @@ class Held implements Holder {
 export class HeldConnections {
   private readonly all = new Set<Held>();
 
-  constructor(
-    private readonly listening: TcpHandle,
-    private readonly milliseconds: number,
-  ) {}
+  constructor(private readonly listening: TcpHandle) {}
 
-  add(join: Join, client: TcpHandle, onRelease: OnRelease): void {
+  add(join: Join, client: TcpHandle, milliseconds: number, onRelease: OnRelease): void {
     const server = this.listening[kOwner] as NodeServer;
-    join.hold(new Held(this.all, server, join, client, onRelease), this.milliseconds);
+    join.hold(new Held(this.all, server, join, client, onRelease), milliseconds);
   }
 
   /** For a server that closes, as the kernel drops those in its backlog. */
@@ -60,7 +57,6 @@ export class HeldConnections {
 
   /** For a server that closes on a shared port. Another would have taken them, had this not, so they are delivered. */
   finishSoon(): void {
-    const milliseconds = Math.min(this.milliseconds, LONGEST_AFTER_CLOSE_MS);
-    for (const held of this.all) held.join.hold(held, milliseconds);
+    for (const { join } of this.all) join.shortenHold(LONGEST_AFTER_CLOSE_MS);
   }
 }

@@ -87,8 +87,7 @@ export class Listener implements JoinListener {
   ) {
     this.isOnPath = !('getsockname' in handle);
     this.mayUseTcp = place.transports.includes('tcp');
-    const { fallbackDelay, cmAcceptTimeout } = settings.options;
-    this.held = new HeldConnections(handle, this.mayUseTcp ? fallbackDelay : cmMilliseconds(cmAcceptTimeout));
+    this.held = new HeldConnections(handle);
     listeners.set(handle, this);
     const { close } = handle;
     handle.close = (callback) => {
@@ -171,7 +170,6 @@ export class Listener implements JoinListener {
 
   private accept(client: TcpHandle, begin: typeof joins.answer): void {
     const { settings, deliver } = this;
-    const mayUseTcp = this.mayUseTcp && begin === joins.answer;
     const token = newToken();
     const outcome =
       this.token === undefined ? undefined : begin(client.fd, settings.profile, token, this.token);
@@ -179,6 +177,7 @@ export class Listener implements JoinListener {
       client.close();
       return;
     }
+    const mayUseTcp = this.mayUseTcp && begin === joins.answer && outcome !== JoinOutcome.Required;
     trackHandle(client, undefined);
     client[kListener] = this;
     if (typeof outcome !== 'number') {
@@ -195,7 +194,8 @@ export class Listener implements JoinListener {
       deliver(0, client);
       return;
     }
-    this.held.add(join, client, (isWanted) => {
+    const { fallbackDelay, cmAcceptTimeout } = settings.options;
+    this.held.add(join, client, mayUseTcp ? fallbackDelay : cmMilliseconds(cmAcceptTimeout), (isWanted) => {
       if (isWanted && (mayUseTcp || join.hasJoined)) return deliver(0, client);
       join.close();
       turnAway(client);

@@ -14,7 +14,7 @@ FramedStream::State FramedStream::state() const {
 
 FramedStream::Status FramedStream::status() const {
   const uint32_t resizes = sender_.path() != nullptr ? sender_.path()->connection().resizes() : 0;
-  return {wasJoined_, transport_, moves_, earlierResizes_ + resizes, declined_};
+  return {wasJoined_, transport_, moves_, earlierResizes_ + resizes, declined_, proof_.committed()};
 }
 
 FramedStream::Report FramedStream::report() const {

@@ -43,7 +43,7 @@ size_t Sender::write(Gather& bytes) {
   size_t done = 0;
   if (path_ != nullptr) {
     const bool fits = path_->connection().room() >= offset_ - std::max(safeTo_, path_->sentTo()) + size;
-    if ((fits || !mayOverflow(size)) && catchUp()) done = divert(bytes);
+    if ((fits || lent || !mayOverflow(size)) && catchUp()) done = divert(bytes);
   }
   if (done < size && path_ != nullptr && !path_->lending()) path_->connection().onOverflow(size - done);
   if (done < size && mayOverflow(size - done)) done += overflow(bytes);

@@ -53,7 +53,8 @@ class Diversion {
     Transport transport{};
     uint32_t moves = 0;  // to another path
     uint32_t resizes = 0;
-    Failure failure{};  // with kDeclined
+    Failure failure{};      // with kDeclined
+    bool isProved = false;  // between hosts, once the peer has shown that it holds the connection
   };
 
   // What sdpInfo() shows.

@@ -123,7 +123,7 @@ const program = {
     for (const { beneath: socket } of End.open)
       socket.connecting ? socket.destroy() : socket.resetAndDestroy();
     net.configure(initialOptions);
-    const inUse = ({ connections, verbs }) => connections + verbs.queuePairs > 0;
+    const inUse = ({ connections, bufferBytes, verbs }) => connections + bufferBytes + verbs.queuePairs > 0;
     for (let i = 0; i < 750 && inUse(net.stats()); i++) await sleep(20);
     const { connections, bufferBytes, largeSockets, verbs, movesToRdma, movesToTcp } = net.stats();
     const moves = movesToRdma + movesToTcp - movesAtReset;

@@ -103,8 +103,12 @@ export async function exchange({ client, server }, bytes, { moves, ...options } 
 /** Connects to a listener and trades some bytes. Returns the last states of the client and the server. */
 export async function visit(B, listener, options) {
   const client = await B.connect({ port: (await listener.state()).port, ...options });
-  expect((await client.ready()).error).toBeUndefined();
-  return exchange({ client, server: await listener.accept() }, 5000);
+  const { error, transport } = await client.ready();
+  expect(error).toBeUndefined();
+  const server = await listener.accept();
+  // A server that has not raised fallbackDelay may have seen the connection before it joined.
+  if (transport === 'rdma') await server.joined();
+  return exchange({ client, server }, 5000);
 }
 
 /** Reaches a server that answers one byte by six routes, each of which is made to wait for its join. */

@@ -40,7 +40,7 @@ export async function expectMoved(fleet, transport) {
 /** An end that only reads may not know that its path has failed, and so may still show RDMA. */
 export async function expectOnTcp(fleet) {
   const sendersHaveMoved = expect.toSatisfy(
-    ({ tcp, rdma = 0 }) => tcp >= 0.6 * fleet.count && tcp + rdma === fleet.count,
+    ({ tcp, rdma = 0 }) => tcp >= 0.8 * fleet.count && tcp + rdma === fleet.count,
   );
   await eventually(() => fleet.both('progress')).toEqual(Array(2).fill(sendersHaveMoved));
 }

@@ -13,7 +13,7 @@ export async function killedWhenIdle(setting, victim) {
   });
   both[victim].kill('SIGKILL');
   const error = await survivor.run(({ kept }) => kept.closed);
-  expect(setting.transport === 'shm' ? [null] : [null, 'ECONNRESET']).toContain(error);
+  expect(error).toBe(null);
   await expectNothingLeft(survivor);
 }
 

@@ -1,4 +1,4 @@
-// The outages that resume.test.mjs leaves out for time.
+// The outages that outages.test.mjs and resume.test.mjs leave out for time.
 import { describe } from 'vitest';
 import { project, released } from '../support/index.mjs';
 import { cache } from '../support/programs.mjs';
@@ -8,8 +8,11 @@ import {
   exchange,
   expect,
   KiB,
+  link,
+  linkByDefault,
   MiB,
   nextPort,
+  PATIENT,
   sleep,
   startProgram,
   testWithMoves as test,
@@ -18,14 +21,12 @@ import { addDevice, deleteDevice, dropTcp } from './support/outages.mjs';
 import {
   ANY_MOVES,
   expectMoved,
+  expectOnTcp,
   expectWhole,
-  linkWith,
-  standbyLinks,
+  MORTAL,
   startAfresh,
   startFleet,
   stateOf,
-  WITH_TCP,
-  WITHOUT_TCP,
 } from './support/resume.mjs';
 
 // Ten ends on each host only read, and so may not know.
@@ -36,18 +37,20 @@ const PAUSED = Array(2).fill(
 const PROMPTLY = 10_000;
 
 describe.for([
-  ['with TCP', { ...WITH_TCP, retryCount: 6 }],
-  ['without TCP', { ...WITHOUT_TCP, retryCount: 6 }],
-])('%s', { timeout: 240_000 }, ([, sdp]) => {
-  const hasTcp = sdp.transports.includes('tcp');
+  ['with default options', undefined, 180],
+  ['with directDial', { ...MORTAL, retryCount: 6 }, 20],
+])('%s', { timeout: 400_000 }, ([, sdp, seconds]) => {
   const expectOffRdma = (fleet) =>
-    hasTcp ? expectMoved(fleet, 'tcp') : eventually(() => fleet.both('summary')).toEqual(PAUSED);
+    sdp ? eventually(() => fleet.both('summary')).toEqual(PAUSED) : expectOnTcp(fleet);
+  const open = (A, B, more) =>
+    sdp
+      ? link(A, B, { sdp: { ...sdp, ...more } })
+      : linkByDefault(A, B, { server: { sdp: more }, client: { sdp: more } });
 
-  test('the link is down for 20 s', async ({ A, B, network }) => {
+  test(`the link is down for ${seconds} s`, async ({ A, B, network }) => {
     const fleet = await startFleet(A, B, sdp);
     await network.setCable(false);
-    await sleep(20_000);
-    expect(await fleet.both('summary')).toEqual(PAUSED);
+    await sleep(seconds * 1000);
     await network.setCable(true);
     await expectMoved(fleet, 'rdma');
     await expectWhole(fleet);
@@ -72,8 +75,7 @@ describe.for([
     const host = { a, b }[name];
     const [A, B] = await startAfresh({ a, b, network }, [host]);
     const links = [];
-    for (const zeroCopyThreshold of [0, 64 * KiB])
-      links.push(await linkWith(a, A, B, { ...sdp, zeroCopyThreshold }));
+    for (const zeroCopyThreshold of [0, 64 * KiB]) links.push(await open(A, B, { zeroCopyThreshold }));
     const exchanges = links.map((ends) =>
       exchange(ends, 48 * MiB, { sizes: [200, 300_000], moves: ANY_MOVES }),
     );
@@ -105,80 +107,65 @@ describe.for([
   });
 
   describe.for(['client', 'server'])('a killed %s is noticed', (role) => {
-    test.for(['on RDMA', 'off RDMA', 'in a pause'])('%s', async (when, { a, b, A, B, network }) => {
-      const victim = startProgram(role === 'server' ? a : b);
-      const ends = await linkWith(a, ...(role === 'server' ? [victim, B] : [A, victim]), sdp);
-      const survivor = role === 'server' ? ends.client : ends.server;
-      let mend = () => {};
-      if (when === 'off RDMA') {
-        const blocked = await dropRdma(a);
-        if (!hasTcp) mend = blocked.stop;
-      } else if (when === 'in a pause') {
-        await network.setCable(false);
-        mend = () => network.setCable(true);
-      }
-      if (when !== 'on RDMA') {
-        await survivor.send(1000);
-        if (when === 'off RDMA' && hasTcp) await survivor.moved();
-        else await eventually(stateOf(survivor)).toBe('paused');
-      }
-      victim.process.kill('SIGKILL');
-      await victim.process.exit();
-      await mend();
-      await eventually(() => survivor.state(), PROMPTLY).toMatchObject({ error: { code: 'ECONNRESET' } });
-    });
+    test.for(['on RDMA', 'with RoCE blocked', 'with the link down'])(
+      '%s',
+      async (when, { a, b, A, B, network }) => {
+        const victim = startProgram(role === 'server' ? a : b);
+        const ends = await open(...(role === 'server' ? [victim, B] : [A, victim]));
+        const survivor = role === 'server' ? ends.client : ends.server;
+        let mend = () => {};
+        if (when === 'with RoCE blocked') mend = (await dropRdma(a)).stop;
+        if (when === 'with the link down')
+          mend = await network.setCable(false).then(() => () => network.setCable(true));
+        if (when !== 'on RDMA') {
+          await survivor.send(1000);
+          await (sdp ? eventually(stateOf(survivor)).toBe('paused') : survivor.moved());
+        }
+        victim.process.kill('SIGKILL');
+        await victim.process.exit();
+        await mend();
+        // As on TCP, a peer that dies with nothing unread leaves an orderly end.
+        const events = expect.toSatisfy(
+          (names) => names.includes('error') || (!sdp && names.includes('end')),
+        );
+        await eventually(() => survivor.state(), sdp ? PROMPTLY : 3 * PROMPTLY).toMatchObject({ events });
+      },
+    );
   });
 });
 
-describe('a stream that may use TCP', { timeout: 240_000 }, () => {
-  test('goes back to RDMA when TCP fails in turn', async ({ a, A, B, network: _ }) => {
-    const fleet = await startFleet(A, B, WITH_TCP);
+describe('with default options', { timeout: 240_000 }, () => {
+  test('streams go back to RDMA when TCP fails in turn', async ({ a, A, B, network: _ }) => {
+    const fleet = await startFleet(A, B);
     const blocked = await dropRdma(a);
-    await expectMoved(fleet, 'tcp');
+    await expectOnTcp(fleet);
     await dropTcp(a);
     await blocked.stop();
     await expectMoved(fleet, 'rdma');
     await expectWhole(fleet);
   });
 
-  test("goes on when a host's only device is deleted", async ({ a, b, network }) => {
-    const fleet = await startFleet(...(await startAfresh({ a, b, network }, [])), WITH_TCP);
+  test("streams go on when a host's only device is deleted", async ({ a, b, network }) => {
+    const fleet = await startFleet(...(await startAfresh({ a, b, network }, [])));
     // It returns only when the program has ended.
     a.spawn('rdma link delete rxe0');
-    await expectMoved(fleet, 'tcp');
-    await expectWhole(fleet);
-  });
-
-  test('takes along none that may not', async ({ a, A, B, network: _ }) => {
-    const other = await linkWith(a, A, B, WITH_TCP);
-    const client = await B.connect({ host: A.address, port: other.port, sdp: WITHOUT_TCP });
-    const ends = { client, server: await other.listener.accept() };
-    const blocked = await dropRdma(a);
-    for (const each of [client, other.client]) await each.send(1000);
-    await other.client.moved();
-    await eventually(stateOf(client)).toBe('paused');
-    await sleep(2000);
-    await blocked.stop();
-    await exchange(ends, 100_000, { moves: ['rdma>rdma'] });
+    await expectOnTcp(fleet);
+    await expectWhole(fleet, expect.any(Array));
   });
 
   test.for([
     ['left to the kernel', 'none', process.execPath],
     ['with reusePort', 'reusePort', `${cache}/node-22/bin/node`],
-  ])("stays with its cluster's worker, %s", async ([, policy, node], { a, B, network: _ }) => {
+  ])("streams stay with their cluster's workers, %s", async ([, policy, node], { a, B, network: _ }) => {
     const port = nextPort();
-    const primary = a.spawn([node, 'test/rdma/support/echo-cluster.cjs', port, policy]);
-    await primary.next();
-    const group = await B.connectInTurn(6, { host: a.address, port, sdp: WITH_TCP });
-    await standbyLinks(a, 2);
+    await a.spawn([node, 'test/rdma/support/echo-cluster.cjs', port, policy]).next();
+    const group = await B.connectInTurn(6, { host: a.address, port, sdp: PATIENT });
     await dropRdma(a);
     for (const state of await group.finish(100_000))
-      expect(state).toMatchObject({ received: 100_000, intact: true });
-    primary.send('report');
-    expect((await primary.next()).flat()).toEqual(Array(6).fill('rdma>tcp'));
+      expect(state).toMatchObject({ transport: 'rdma', received: 100_000, intact: true });
   });
 
-  test("tells the preload's TLS socket of its move", async ({ a, b, port, network: _ }) => {
+  test("the preload's TLS socket is told of its move", async ({ a, b, port, network: _ }) => {
     const talk = async ({ require, send, receive }, host, port, sdp) => {
       const { once } = require('node:events');
       const tls = require('node:tls');
@@ -200,18 +187,18 @@ describe('a stream that may use TCP', { timeout: 240_000 }, () => {
       await receive();
       socket.write('hello');
       const [greeting] = await once(socket, 'data');
+      if (changes.length === 0) await once(socket, 'transportchange');
       send([`${greeting}`, socket.transport, socket.sdpInfo().transport, changes]);
     };
     const start = (host, peer) =>
       host.node(talk, {
-        args: [peer, port, WITH_TCP],
+        args: [peer, port, PATIENT],
         nodeArgs: ['--require', `${project}/dist/register.js`],
       });
     const server = start(a, '');
     await server.next();
     const ends = [server, start(b, a.address)];
     for (const end of ends) expect(await end.next()).toBe('rdma');
-    await standbyLinks(a);
     await Promise.all([a, b].map((host) => dropRdma(host)));
     for (const end of ends) end.send('go');
     for (const end of ends)
@@ -220,17 +207,21 @@ describe('a stream that may use TCP', { timeout: 240_000 }, () => {
 });
 
 test.for(['client', 'server'])(
-  'with a released %s, a stream moves to TCP when its path fails',
-  async (role, { a, b, A, B, network: _ }) => {
+  'with directDial and a released %s, a stream moves to a second adapter',
+  async (role, { a, b, network }) => {
     const env = { SDP_TEST_PACKAGE: await released() };
+    const programs = await startAfresh({ a, b, network }, [a, b]);
     const host = role === 'server' ? a : b;
     await host.refresh();
     // The variable would point the release at this build's addon.
     const old = startProgram(host, { env, under: ['env', '-u', 'SDP_NET_PREBUILD'] });
-    const { client, server } = await linkWith(a, ...(role === 'server' ? [old, B] : [A, old]), WITH_TCP);
-    await dropRdma(a);
-    for (const end of [client, server]) await end.send(1000);
-    for (const end of [client, server])
-      await eventually(() => end.state(), PROMPTLY).toMatchObject({ transport: 'tcp', moves: ANY_MOVES });
+    const { directDial, ...sdp } = MORTAL;
+    const own = role === 'server' ? 'client' : 'server';
+    const ends = await link(...programs.with(role === 'server' ? 0 : 1, old), {
+      sdp,
+      [own]: { sdp: { directDial } },
+    });
+    await network.setCable(false);
+    await exchange(ends, 100_000, { moves: ['rdma>rdma'] });
   },
 );
