@@ -14,20 +14,10 @@ namespace {
 
 using Complaint = std::optional<BadVariable>;
 
-// Values are shown as JavaScript writes them, so that a variable and an option get the same message.
-std::string shownValue(std::string_view text) {
-  return isDigits(text) ? std::string(text) : "'" + printable(text) + "'";
-}
-
-std::string shownList(const std::vector<std::string>& items) {
-  std::string shown;
-  for (const std::string& item : items) shown += (shown.empty() ? " " : ", ") + shownValue(item);
-  return items.empty() ? "[]" : "[" + shown + " ]";
-}
-
-BadVariable complain(const OptionSpec& spec, const std::string& received, bool wrongType) {
+BadVariable complain(const OptionSpec& spec, const std::string& text, bool wrongType) {
+  const std::string shown = isDigits(text) ? text : "'" + printable(text) + "'";
   return {std::string("The sdp-net option ") + spec.variable + " must be " + spec.expected + ". Received " +
-              received,
+              shown,
           wrongType};
 }
 
@@ -38,7 +28,7 @@ std::vector<std::string> splitList(std::string text) {
 
 Complaint parseValue(const OptionSpec& spec, const std::string& text, uint64_t& value) {
   const std::optional<uint64_t> number = parseInteger(text, spec.min, spec.max);
-  if (!number) return complain(spec, shownValue(text), !isDigits(text));
+  if (!number) return complain(spec, text, !isDigits(text));
   value = *number;
   return {};
 }
@@ -47,7 +37,7 @@ Complaint parseValue(const OptionSpec& spec, const std::string& text, bool& valu
   const std::string word = lowerCase(text);
   value = word == "1" || word == "true";
   if (value || word == "0" || word == "false") return {};
-  return complain(spec, "'" + printable(text) + "'", true);
+  return complain(spec, text, true);
 }
 
 Complaint parseValue(const OptionSpec& spec, const std::string& text, Transports& value) {
@@ -55,16 +45,15 @@ Complaint parseValue(const OptionSpec& spec, const std::string& text, Transports
   const auto shm = std::ranges::count(names, "shm");
   const auto rdma = std::ranges::count(names, "rdma");
   const auto tcp = std::ranges::count(names, "tcp");
-  if (names.empty() || shm + rdma + tcp != std::ssize(names)) return complain(spec, shownList(names), false);
+  if (names.empty() || shm + rdma + tcp != std::ssize(names)) return complain(spec, text, false);
   value = {.shm = shm > 0, .rdma = rdma > 0, .tcp = tcp > 0};
   return {};
 }
 
 Complaint parseValue(const OptionSpec& spec, const std::string& text, Options::Users& value) {
-  const std::vector<std::string> users = splitList(text);
-  for (const std::string& user : users) {
+  for (const std::string& user : splitList(text)) {
     const std::optional<uint64_t> id = parseInteger(user, 0, UINT32_MAX - 1);
-    if (!id) return complain(spec, shownList(users), false);
+    if (!id) return complain(spec, text, false);
     value.push_back(static_cast<uint32_t>(*id));
   }
   return {};

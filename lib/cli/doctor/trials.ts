@@ -27,22 +27,18 @@ function infoOf(socket: Socket) {
 }
 
 /** Sends random bytes, in writes of these sizes, and waits until they have all come back. */
-function echo(socket: Socket, sizes: number[]): Promise<number> {
+async function echo(socket: Socket, sizes: number[]): Promise<number> {
   infoOf(socket);
   const writes = sizes.map((size) => randomBytes(size));
   const sent = Buffer.concat(writes);
   let received = 0;
-  return new Promise((resolve, reject) => {
-    const onClose = (): void => reject(socket.errored ?? corrupt());
-    const onData = (chunk: Buffer): void => {
-      if (!chunk.equals(sent.subarray(received, received + chunk.length))) socket.destroy(corrupt());
-      else if (received + chunk.length === sent.length) resolve(sent.length);
-      received += chunk.length;
-      if (received === sent.length && !socket.destroyed) socket.off('data', onData).off('close', onClose);
-    };
-    socket.on('data', onData).on('close', onClose);
-    for (const write of writes) socket.write(write);
-  });
+  for (const write of writes) socket.write(write);
+  for await (const chunk of socket.iterator({ destroyOnReturn: false })) {
+    if (!chunk.equals(sent.subarray(received, received + chunk.length))) break;
+    received += chunk.length;
+    if (received === sent.length) return received;
+  }
+  throw corrupt();
 }
 
 /** Sends `size` random bytes and the end of the stream, and checks that they come back before the server's end. */

@@ -1,12 +1,9 @@
 #include "socket/rules/file.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <array>
 #include <cerrno>
+#include <cstdio>
 
-#include "fabric/os/descriptor.h"
 #include "socket/rules/line.h"
 
 namespace sdp::sockets {
@@ -65,21 +62,14 @@ LoadedRules loadRules(const std::string& path, std::string (*describe)(int error
   };
   const std::string opening = "open '" + path + "'";
   if (path.find('\0') != path.npos) return unreadable(EINVAL, opening);
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
   if (!file) return unreadable(errno, opening);
 
-  // A pipe or a device has no size to ask for, so this counts what it reads.
-  std::string text;
-  for (std::array<char, 4096> block{}; text.size() <= kLargestRuleFile;) {
-    const ssize_t count = read(file.get(), block.data(), block.size());
-    if (count == 0) return parseRules(path, text);
-    if (count > 0) {
-      text.append(block.data(), count);
-    } else if (const int error = errno; error != EINTR) {
-      return unreadable(error, "read");
-    }
-  }
-  return refuseFile(path, "is larger than 1 MiB");
+  // A pipe or a device has no size to ask for, so this reads one byte more than is allowed.
+  std::string text(kLargestRuleFile + 1, '\0');
+  text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  if (std::ferror(file.get()) != 0) return unreadable(errno, "read");
+  return text.size() > kLargestRuleFile ? refuseFile(path, "is larger than 1 MiB") : parseRules(path, text);
 }
 
 }  // namespace sdp::sockets

@@ -32,14 +32,6 @@ std::optional<Address> parseLiteral(const std::string& text) {
   return parseAddress(text.substr(0, zone), 0);
 }
 
-std::string lookupErrorName(int status) {
-  if (status == EAI_AGAIN) return "EAI_AGAIN";
-#ifdef EAI_NODATA
-  if (status == EAI_NODATA) return "ENOTFOUND";
-#endif
-  return status == EAI_NONAME ? "ENOTFOUND" : gai_strerror(status);
-}
-
 }  // namespace
 
 Subnet RuleLine::subnet(const std::string& text, unsigned minBits) {
@@ -63,7 +55,7 @@ std::vector<Subnet> RuleLine::resolve(const std::string& name) {
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
   if (const int status = getaddrinfo(name.c_str(), nullptr, &hints, &found); status != 0) {
-    fail("can't resolve \"" + name + "\" (" + lookupErrorName(status) + ")");
+    fail("can't resolve \"" + name + "\" (" + gai_strerror(status) + ")");
     return {};
   }
   std::vector<Subnet> subnets;

@@ -54,8 +54,8 @@ TEST_CASE("policy: a bad variable is named, with its value") {
   check("SDP_TOS", "18446744073709551617", "an integer from 0 to 255. Received 18446744073709551617", false);
   check("SDP_TOS", "-1\x1b", "an integer from 0 to 255. Received '-1\\u{1b}'", true);
   check("SDP_UNIX_PATHS", "yes", "true or false. Received 'yes'", true);
-  check("SDP_TRANSPORTS", ",", "a list of one or more of shm, rdma, tcp. Received []", false);
-  check("SDP_ALLOW_USERS", "1,root", "a list of numeric user ids. Received [ 1, 'root' ]", false);
+  check("SDP_TRANSPORTS", ",", "a list of one or more of shm, rdma, tcp. Received ','", false);
+  check("SDP_ALLOW_USERS", "1,root", "a list of numeric user ids. Received '1,root'", false);
 }
 
 TEST_CASE("policy: rules narrow a profile's transports") {
