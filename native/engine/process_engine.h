@@ -71,7 +71,7 @@ class ProcessEngine final : private Poller::Watcher {
 
   // Null, with `failure` set, if this process can't use RDMA now.
   Fabric* openRdma(Failure& failure);
-  const verbs::Counters& verbsCounters() const { return *verbsCounters_; }
+  const verbs::Counters& verbsCounters() const { return verbsCounters_; }
 
   // Takes in what the peers have sent. Says whether there was anything.
   bool poll(Time now);
@@ -102,7 +102,7 @@ class ProcessEngine final : private Poller::Watcher {
   std::condition_variable changed_;
   Poller control_;
   shm::Links links_;
-  std::shared_ptr<verbs::Counters> verbsCounters_ = std::make_shared<verbs::Counters>();
+  verbs::Counters verbsCounters_;
   std::unique_ptr<Fabric> rdma_;
   std::optional<resume::Registry> resumption_;  // of direct dials
   Failure noRdma_;

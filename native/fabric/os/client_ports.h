@@ -6,11 +6,11 @@
 #include <cerrno>
 #include <list>
 #include <memory>
-#include <vector>
 
 #include "fabric/address.h"
 #include "fabric/failure.h"
 #include "fabric/os/descriptor.h"
+#include "fabric/os/random_id.h"
 
 namespace sdp {
 
@@ -65,7 +65,7 @@ class ClientPorts {
   size_t maxIdle_ = 0;
   uint16_t firstEphemeral_ = 32768;
   uint16_t lastEphemeral_ = 60999;
-  uint32_t nextOutside_ = getpid() * 4099U;  // so that processes start far apart
+  uint32_t nextOutside_ = unguessable<uint16_t>();  // so that processes start far apart
   bool limitsRead_ = false;
   bool exhausted_ = false;  // a search of the whole range is slow, so it isn't repeated until trim()
 };

@@ -1,5 +1,7 @@
 #include "fabric/os/thread.h"
 
+#include <pthread.h>
+
 #include <csignal>
 #include <memory>
 #include <tuple>
@@ -31,11 +33,12 @@ void* runThread(void* argument) {
 
 }  // namespace
 
-std::optional<pthread_t> startThread(const char* name, std::function<void()> body) {
+bool startDetachedThread(const char* name, std::function<void()> body) {
   auto start = std::make_unique<ThreadStart>(ThreadStart{name, std::move(body)});
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackSize);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   const sigset_t blocked = asynchronousSignals();
   sigset_t before;
   pthread_sigmask(SIG_SETMASK, &blocked, &before);
@@ -43,15 +46,8 @@ std::optional<pthread_t> startThread(const char* name, std::function<void()> bod
   const bool started = pthread_create(&thread, &attributes, runThread, start.get()) == 0;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   pthread_attr_destroy(&attributes);
-  if (!started) return std::nullopt;
-  std::ignore = start.release();
-  return thread;
-}
-
-bool startDetachedThread(const char* name, std::function<void()> body) {
-  const std::optional<pthread_t> thread = startThread(name, std::move(body));
-  if (thread) pthread_detach(*thread);
-  return thread.has_value();
+  if (started) std::ignore = start.release();
+  return started;
 }
 
 }  // namespace sdp

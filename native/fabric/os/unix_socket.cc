@@ -96,7 +96,6 @@ Received receiveMessage(const Descriptor& socket, MutableBytes into) {
   msghdr header = headerFor(part, control, kMaxPassedDescriptors);
   Received received{.size = recvmsg(socket.get(), &header, MSG_CMSG_CLOEXEC)};
   if (received.size < 0) return received;
-  received.lostDescriptors = (header.msg_flags & MSG_CTRUNC) != 0;
   const cmsghdr* rights = CMSG_FIRSTHDR(&header);
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return received;
   for (size_t i = 0; CMSG_LEN((i + 1) * sizeof(int)) <= rights->cmsg_len; i++) {

@@ -30,7 +30,6 @@ Failure sendMessage(const Descriptor& socket, Bytes bytes, std::span<const int> 
 struct Received {
   ssize_t size = 0;  // as from recvmsg(), with errno set
   std::vector<Descriptor> descriptors{};
-  bool lostDescriptors = false;  // there were too many, or this process has no room for them
 
   bool wouldBlock() const { return size < 0 && (errno == EAGAIN || errno == EINTR); }
 };

@@ -1,5 +1,6 @@
-#include "fabric/verbs/address_watch.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/address_watch.h"
 
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>

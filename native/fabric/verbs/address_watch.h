@@ -2,9 +2,6 @@
 // changed.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <chrono>
 #include <memory>
 #include <set>
@@ -53,4 +50,3 @@ class AddressWatch : public std::enable_shared_from_this<AddressWatch> {
 };
 
 }  // namespace sdp::verbs
-#endif

@@ -1,9 +1,6 @@
 // An rdma_cm id whose slow calls, its destruction among them, are made on other threads.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <memory>
 
 #include "fabric/verbs/blocking_calls.h"
@@ -34,4 +31,3 @@ class AsyncId {
 };
 
 }  // namespace sdp::verbs
-#endif

@@ -1,5 +1,6 @@
-#include "fabric/verbs/blocking_calls.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/blocking_calls.h"
 
 #include <sys/eventfd.h>
 
@@ -69,13 +70,6 @@ struct BlockingCalls::Pool : std::enable_shared_from_this<Pool> {
     eventfd_write(doorbell.get(), 1);
   }
 
-  bool waitBriefly(Lock& lock, const std::function<bool()>& over) {
-    for (int naps = 0; naps < kNapsPerBriefWait; naps++) {
-      if (progressed.wait_for(lock, kNap, over)) return true;
-    }
-    return false;
-  }
-
   const Descriptor doorbell{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::mutex mutex;
   std::condition_variable queued;
@@ -123,22 +117,23 @@ void BlockingCalls::takeFinished() {
   for (const auto& job : jobs) complete(*job);
 }
 
-bool BlockingCalls::settle() {
+void BlockingCalls::finishAll() {
   // A Done may start another call.
   while (pool_) {
     Pool::Lock lock(pool_->mutex);
-    if (!pool_->waitBriefly(lock, [this] { return pool_->unfinished == 0; })) return false;
-    if (pool_->finished.empty()) break;
+    pool_->progressed.wait(lock, [this] { return pool_->unfinished == 0; });
+    if (pool_->finished.empty()) return;
     lock.unlock();
     takeFinished();
   }
-  return true;
 }
 
 BlockingCalls::BriefWait::~BriefWait() {
   calls_.wait_ = outer_;
   Pool::Lock lock(calls_.pool_->mutex);
-  calls_.pool_->waitBriefly(lock, [this] { return std::ranges::all_of(jobs_, &Job::finished); });
+  const auto over = [this] { return std::ranges::all_of(jobs_, &Job::finished); };
+  for (int naps = 0; naps < kNapsPerBriefWait && !over(); naps++)
+    calls_.pool_->progressed.wait_for(lock, kNap, over);
   std::erase_if(jobs_, [](const auto& job) { return !job->finished; });
   lock.unlock();
   for (const auto& job : jobs_) calls_.complete(*job);

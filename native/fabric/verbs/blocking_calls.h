@@ -1,9 +1,6 @@
 // Threads for the calls that may wait for a peer or a daemon, and so must not be made on the event loop.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <functional>
 #include <memory>
 #include <vector>
@@ -47,8 +44,8 @@ class BlockingCalls {
   void start(Call call, Done done = {});
   // Whether any Done has yet to run.
   bool awaited() const { return awaited_ > 0; }
-  // Waits briefly for every call, and runs their Done. Says whether all are over.
-  bool settle();
+  // Waits for every call, and runs their Done.
+  void finishAll();
 
  private:
   void takeFinished();
@@ -61,4 +58,3 @@ class BlockingCalls {
 };
 
 }  // namespace sdp::verbs
-#endif

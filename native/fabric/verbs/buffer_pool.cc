@@ -1,5 +1,6 @@
-#include "fabric/verbs/buffer_pool.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/buffer_pool.h"
 
 #include <sys/mman.h>
 

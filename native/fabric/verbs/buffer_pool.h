@@ -1,9 +1,6 @@
 // Registered memory that no peer can reach, cut into buffers. Each size has slabs of its own.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <map>
 #include <memory>
 #include <vector>
@@ -15,7 +12,7 @@ namespace sdp::verbs {
 class BufferPool {
  public:
   // Anything above this is a large use of locked memory.
-  static constexpr uint32_t kSmallSize = 2064;
+  static constexpr uint32_t kSmallSize = kSmallBufferSize;
 
   BufferPool(ibv_pd* domain, Counters& counters);
   ~BufferPool();
@@ -60,4 +57,3 @@ class BufferPool {
 };
 
 }  // namespace sdp::verbs
-#endif

@@ -1,5 +1,6 @@
-#include "fabric/verbs/cm.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/cm.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>

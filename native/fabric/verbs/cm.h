@@ -1,9 +1,6 @@
 // The connection manager's events, ids and addresses.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <array>
 #include <functional>
 #include <vector>
@@ -23,7 +20,7 @@ struct CmEvent {
   uint8_t responderResources = 0;  // both already in this side's terms
   uint8_t initiatorDepth = 0;
   uint8_t length = 0;
-  std::array<std::byte, UINT8_MAX> privateData{};
+  alignas(uint64_t) std::array<std::byte, UINT8_MAX> privateData{};
 
   Bytes data() const { return {privateData.data(), length}; }
 };
@@ -72,4 +69,3 @@ Failure findOwnAddresses(rdma_event_channel* channel, OwnAddresses& found,
                          const std::function<bool(const Address&)>& wanted = {});
 
 }  // namespace sdp::verbs
-#endif

@@ -1,5 +1,6 @@
-#include "fabric/verbs/cm_connection.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/cm_connection.h"
 
 #include <algorithm>
 
@@ -14,22 +15,6 @@ namespace {
 // Longer than the kernel looks for a neighbour. The caller's own timer is usually shorter.
 constexpr int kResolveTimeoutMs = 5000;
 constexpr int kMaxPortsTried = 64;
-
-// A dialler that follows redirects says so just ahead of Loopback's bytes: "SR", and the port that it means.
-constexpr size_t kDialledPortOffset = Loopback::kOffset - 4;
-
-std::array<std::byte, 4> encodeDialledPort(uint16_t port) {
-  return {std::byte{'S'}, std::byte{'R'}, static_cast<std::byte>(port >> 8), static_cast<std::byte>(port)};
-}
-
-std::optional<uint16_t> takeDialledPort(CmEvent& request) {
-  const auto bytes = std::span(request.privateData).subspan<kDialledPortOffset, 4>();
-  const auto port =
-      static_cast<uint16_t>(std::to_integer<int>(bytes[2]) << 8 | std::to_integer<int>(bytes[3]));
-  if (!std::ranges::equal(bytes, encodeDialledPort(port))) return std::nullopt;
-  std::ranges::fill(bytes, std::byte{});
-  return port;
-}
 
 // 255 would mean "the device's maximum" to librdmacm.
 uint8_t asDepth(int deviceLimit) {
@@ -53,9 +38,9 @@ CmConnection::CmConnection(FabricState& fabric, CmEvent& request, Events& events
       id_(std::in_place, fabric.calls, CmId(request.id)) {
   id()->context = static_cast<CmHandler*>(this);
   if (loopback_) loopback_->restoreAddresses(peer_, local_);
-  const std::optional<uint16_t> dialledPort = takeDialledPort(request);
-  followsRedirects_ = dialledPort.has_value();
-  local_.port = dialledPort.value_or(local_.port);
+  RequestData::Redirectable& part = RequestData::of(request).redirectable;
+  followsRedirects_ = part.mark == RequestData::Redirectable::kMark;
+  if (followsRedirects_) local_.port = ntohs(std::exchange(part, {}).dialledPort);
 }
 
 Failure CmConnection::prepareToAccept(const Tuning& tuning) {
@@ -222,15 +207,15 @@ void CmConnection::startHandshake(decltype(Library::connect) call, Bytes private
 
 Failure CmConnection::connect(Bytes request) {
   if (state_ != State::kRouted) return {};
-  if (request.size() > (loopback_ ? Loopback::kOffset : kMaxRequestData)) {
+  if (request.size() > (loopback_ ? offsetof(RequestData, loopback) : kMaxRequestData))
     return systemFailure("rdma_connect", EMSGSIZE);
-  }
-  std::array<std::byte, kMaxRequestData> padded{};
-  std::ranges::copy(request, padded.begin());
-  if (request.size() <= kDialledPortOffset)
-    std::ranges::copy(encodeDialledPort(dialledPort_), &padded[kDialledPortOffset]);
-  if (loopback_) loopback_->writeTo(padded);
-  startHandshake(lib.connect, padded, [this](int error) {
+  RequestData data{};
+  const MutableBytes bytes = std::as_writable_bytes(std::span(&data, 1));
+  std::ranges::copy(request, bytes.begin());
+  if (request.size() <= data.callers.size())
+    data.redirectable = {RequestData::Redirectable::kMark, htons(dialledPort_)};
+  if (loopback_) loopback_->writeTo(data);
+  startHandshake(lib.connect, bytes, [this](int error) {
     // On iWARP the kernel's TCP finds that these addresses are taken.
     if (error == EADDRNOTAVAIL && portIsExplicit_) return events_.onFailure(localPortTaken());
     if (error != 0) events_.onFailure(refusal(routeFailure("rdma_connect", error)));

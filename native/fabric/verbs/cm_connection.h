@@ -1,9 +1,6 @@
 // A connection's set-up: its rdma_cm id, from resolving the address or taking the request to disconnecting.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <optional>
 
 #include "fabric/verbs/async_id.h"
@@ -107,4 +104,3 @@ class CmConnection final : CmHandler {
 };
 
 }  // namespace sdp::verbs
-#endif

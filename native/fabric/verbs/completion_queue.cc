@@ -1,5 +1,6 @@
-#include "fabric/verbs/completion_queue.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/completion_queue.h"
 
 #include <cerrno>
 #include <utility>

@@ -2,9 +2,6 @@
 // resized, which some adapters can't do, and which on Broadcom's frees the ring in use if it fails.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <array>
 #include <deque>
 #include <span>
@@ -62,4 +59,3 @@ class CompletionQueue {
 };
 
 }  // namespace sdp::verbs
-#endif

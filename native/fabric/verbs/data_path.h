@@ -1,9 +1,6 @@
 // A connection's data path: its queue pair, with the work posted to it and the completions that come back.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <chrono>
 #include <optional>
 
@@ -110,4 +107,3 @@ class DataPath final : public RdmaOperations, Device::Handler {
 };
 
 }  // namespace sdp::verbs
-#endif

@@ -1,5 +1,6 @@
-#include "fabric/verbs/device.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/device.h"
 
 #include <fcntl.h>
 
@@ -9,10 +10,15 @@
 #include <span>
 
 #include "fabric/os/system_failure.h"
-#include "fabric/verbs/siw_spacer.h"
 
 namespace sdp::verbs {
 namespace {
+
+// A fault in siw's library would limit a process to about 30 queue pairs. The kernel gives each ring the
+// lowest free offset in the context's file, and the library takes one offset, 0x90000, for an error. So an
+// unused ring covers it.
+constexpr uint32_t kSiwVendor = 0x626d74;
+constexpr int kSiwSpacerEntries = 1 << 15;  // of 32 bytes, and not locked
 
 // A list from librdmacm keeps every device open, which would hold up the removal of the others. Freeing a
 // list lets go of just the devices in it and then calls free(), so this one's entry moves to a list of its
@@ -54,7 +60,8 @@ Device::Device(ibv_context* context, Poller& poller, Counters& counters)
 Failure Device::open() {
   if (Failure failure = holdOpen(context_, reference_)) return failure;
   if (const int error = lib.queryDevice(context_, &limits_)) return systemFailure("ibv_query_device", error);
-  siwSpacer_ = holdSiwSpacer(context_, limits_);
+  if (limits_.vendor_id == kSiwVendor)
+    siwSpacer_.reset(lib.createCq(context_, kSiwSpacerEntries, nullptr, nullptr, 0));
   if (Failure failure = addDomain(std::nullopt)) return failure;
   // Broadcom's kernel driver claims windows that its library can't make.
   hasWindows_ = (limits_.device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) != 0 &&
@@ -186,8 +193,7 @@ void Device::takeInterrupt() {
   counters_.interrupts++;
 }
 
-// All threads share this descriptor, so an event may be about another fabric's queue pair. None needs an
-// answer: a queue pair that fails also flushes its receives, and its own fabric sees that.
+// Only the device's failure needs an answer: a queue pair that fails also flushes its receives.
 void Device::takeAsyncEvent() {
   ibv_async_event event{};
   if (lib.getAsyncEvent(context_, &event) != 0) {

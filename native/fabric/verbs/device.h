@@ -2,9 +2,6 @@
 // pairs.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <deque>
 #include <functional>
 #include <optional>
@@ -118,7 +115,7 @@ class Device {
   ContextList reference_;  // librdmacm closes a removed device's context as soon as nothing refers to it
   ibv_device_attr limits_{};
   bool hasWindows_ = false;
-  std::shared_ptr<ibv_cq> siwSpacer_;
+  Cq siwSpacer_;
   std::vector<std::unique_ptr<Domain>> domains_;  // the first is shared, and any others are one host's each
   CompletionChannel channel_;
   std::vector<std::unique_ptr<CompletionQueue>> queues_;
@@ -134,4 +131,3 @@ class Device {
 };
 
 }  // namespace sdp::verbs
-#endif

@@ -1,5 +1,6 @@
-#include "fabric/verbs/device_discovery.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/device_discovery.h"
 
 #include <sys/stat.h>
 

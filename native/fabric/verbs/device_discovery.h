@@ -3,17 +3,13 @@
 // holds only within one of malloc's arenas. So one thread of the process finds them all.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include "fabric/verbs/library.h"
 
 namespace sdp::verbs {
 
-// Gives a stand-in for rdma_get_devices, which calls `real` on that thread.
+// Gives a replacement for rdma_get_devices, which calls `real` on that thread.
 decltype(Library::getDevices) confineDiscovery(decltype(Library::getDevices) real);
 // Call before what may meet a new device, since librdmacm would then look for it by itself. Cheap.
 void discoverNewDevices();
 
 }  // namespace sdp::verbs
-#endif

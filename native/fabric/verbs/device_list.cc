@@ -1,4 +1,4 @@
-#include "fabric/verbs/rdma_headers.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
 
 #include "fabric/os/socket_address.h"

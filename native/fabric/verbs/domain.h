@@ -2,9 +2,6 @@
 // other.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <array>
 #include <optional>
 #include <utility>
@@ -34,4 +31,3 @@ struct Domain {
 };
 
 }  // namespace sdp::verbs
-#endif

@@ -1,5 +1,6 @@
-#include "fabric/verbs/exposure.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/exposure.h"
 
 #include <sys/random.h>
 

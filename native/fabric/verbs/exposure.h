@@ -1,9 +1,6 @@
 // A range of the program's memory that one peer may RDMA-Read.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <optional>
 
 #include "fabric/verbs/device.h"
@@ -36,4 +33,3 @@ class Exposure {
 };
 
 }  // namespace sdp::verbs
-#endif

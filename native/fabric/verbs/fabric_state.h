@@ -1,9 +1,6 @@
 // What a fabric's queue pairs and listeners share.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <chrono>
 #include <map>
 #include <memory>
@@ -19,7 +16,7 @@ namespace sdp::verbs {
 class Pair;
 
 struct FabricState {
-  const std::shared_ptr<Counters> counters;
+  Counters& counters;
   Poller poller{};
   EventChannel channel{};
   BlockingCalls calls{poller};
@@ -37,7 +34,7 @@ struct FabricState {
       found = device.get();
       return {};
     }
-    auto device = std::make_unique<Device>(context, poller, *counters);
+    auto device = std::make_unique<Device>(context, poller, counters);
     if (Failure failure = device->open()) return failure;
     found = devices.emplace_back(std::move(device)).get();
     return {};
@@ -52,4 +49,3 @@ struct FabricState {
 };
 
 }  // namespace sdp::verbs
-#endif

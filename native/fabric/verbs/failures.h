@@ -1,9 +1,6 @@
 // What the adapter's and the connection manager's errors mean to a program.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include "fabric/verbs/cm.h"
 
 namespace sdp::verbs {
@@ -22,4 +19,3 @@ Failure noDeviceHas(const Address& address);
 Failure iwarpNotAskedFor();
 
 }  // namespace sdp::verbs
-#endif

@@ -2,9 +2,6 @@
 // as they are posted, so this is ordinary memory.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <memory>
 #include <vector>
 
@@ -39,4 +36,3 @@ class InlineSlots {
 };
 
 }  // namespace sdp::verbs
-#endif

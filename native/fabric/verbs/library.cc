@@ -1,5 +1,6 @@
-#include "fabric/verbs/library.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/library.h"
 
 #include <dlfcn.h>
 
@@ -25,7 +26,7 @@ class SharedObject {
     if (function == nullptr) noteError();
   }
 
-  void* findOptional(const char* name) const { return dlsym(handle_, name); }
+  void* findOptional(const char* name) const { return failure_ ? nullptr : dlsym(handle_, name); }
   const Failure& failure() const { return failure_; }
 
  private:
@@ -38,24 +39,11 @@ class SharedObject {
   Failure failure_;
 };
 
-void findVerbs(SharedObject& verbs) {
-  verbs.find(lib.queryDevice, "ibv_query_device");
+void findCalls(SharedObject& verbs, SharedObject& cm) {
+#define SDP_CALL(library, member, function) (library).find(lib.member, #function);
+#include "fabric/verbs/library.def"
   verbs.find(lib.queryPort, "ibv_query_port");
-  verbs.find(lib.getAsyncEvent, "ibv_get_async_event");
-  verbs.find(lib.ackAsyncEvent, "ibv_ack_async_event");
-  verbs.find(lib.allocPd, "ibv_alloc_pd");
-  verbs.find(lib.deallocPd, "ibv_dealloc_pd");
   verbs.find(lib.regMr, "ibv_reg_mr");
-  verbs.find(lib.deregMr, "ibv_dereg_mr");
-  verbs.find(lib.createCompChannel, "ibv_create_comp_channel");
-  verbs.find(lib.destroyCompChannel, "ibv_destroy_comp_channel");
-  verbs.find(lib.createCq, "ibv_create_cq");
-  verbs.find(lib.destroyCq, "ibv_destroy_cq");
-  verbs.find(lib.getCqEvent, "ibv_get_cq_event");
-  verbs.find(lib.ackCqEvents, "ibv_ack_cq_events");
-  verbs.find(lib.queryQp, "ibv_query_qp");
-  verbs.find(lib.destroyBareQp, "ibv_destroy_qp");
-  verbs.find(lib.statusText, "ibv_wc_status_str");
   lib.regMrIova = reinterpret_cast<decltype(lib.regMrIova)>(verbs.findOptional("ibv_reg_mr_iova"));
   lib.postSend = ibv_post_send;
   lib.postRecv = ibv_post_recv;
@@ -63,29 +51,6 @@ void findVerbs(SharedObject& verbs) {
   lib.reqNotifyCq = ibv_req_notify_cq;
   lib.allocMw = ibv_alloc_mw;
   lib.deallocMw = ibv_dealloc_mw;
-}
-
-void findConnectionManager(SharedObject& cm) {
-  cm.find(lib.getDevices, "rdma_get_devices");
-  cm.find(lib.freeDevices, "rdma_free_devices");
-  cm.find(lib.createEventChannel, "rdma_create_event_channel");
-  cm.find(lib.destroyEventChannel, "rdma_destroy_event_channel");
-  cm.find(lib.getCmEvent, "rdma_get_cm_event");
-  cm.find(lib.ackCmEvent, "rdma_ack_cm_event");
-  cm.find(lib.createId, "rdma_create_id");
-  cm.find(lib.destroyId, "rdma_destroy_id");
-  cm.find(lib.setOption, "rdma_set_option");
-  cm.find(lib.bindAddr, "rdma_bind_addr");
-  cm.find(lib.resolveAddr, "rdma_resolve_addr");
-  cm.find(lib.resolveRoute, "rdma_resolve_route");
-  cm.find(lib.createQp, "rdma_create_qp");
-  cm.find(lib.destroyQp, "rdma_destroy_qp");
-  cm.find(lib.listen, "rdma_listen");
-  cm.find(lib.connect, "rdma_connect");
-  cm.find(lib.accept, "rdma_accept");
-  cm.find(lib.reject, "rdma_reject");
-  cm.find(lib.notify, "rdma_notify");
-  cm.find(lib.disconnect, "rdma_disconnect");
 }
 
 // child_process forks.
@@ -107,10 +72,9 @@ Failure loadLibrary() {
   if (loaded) return {};
 
   SharedObject verbs("libibverbs.so.1");
-  findVerbs(verbs);
-  if (verbs.failure()) return verbs.failure();
   SharedObject cm("librdmacm.so.1");
-  findConnectionManager(cm);
+  findCalls(verbs, cm);
+  if (verbs.failure()) return verbs.failure();
   if (cm.failure()) return cm.failure();
   prepareForFork(verbs);
   lib.getDevices = confineDiscovery(lib.getDevices);

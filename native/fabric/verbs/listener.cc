@@ -1,5 +1,6 @@
-#include "fabric/verbs/listener.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/listener.h"
 
 #include "fabric/os/random_id.h"
 #include "fabric/verbs/listening_ids.h"
@@ -105,7 +106,6 @@ class ResumeListener final : public Listener, CmHandler {
 
   Failure start() { return port_.listen(fabric_, options_, *this); }
 
-  bool reachable() const override { return port_.ids->reachable(); }
   uint16_t port() const override { return port_.lease->port(); }
   std::vector<Address> addresses() const override { return port_.ids->routableAddresses(); }
 
@@ -122,18 +122,19 @@ class ResumeListener final : public Listener, CmHandler {
   FreePort port_;
 };
 
-}  // namespace
-
-Opened<Listener> listenForResume(FabricState& fabric, ListenerEvents& events) {
-  auto listener = std::make_unique<ResumeListener>(fabric, events);
+Opened<Listener> started(auto listener) {
   if (Failure failure = listener->start()) return {.failure = std::move(failure)};
   return {.value = std::move(listener)};
 }
 
+}  // namespace
+
+Opened<Listener> listenForResume(FabricState& fabric, ListenerEvents& events) {
+  return started(std::make_unique<ResumeListener>(fabric, events));
+}
+
 Opened<Listener> listen(FabricState& fabric, const ListenOptions& options, ListenerEvents& events) {
-  auto listener = std::make_unique<CmListener>(fabric, options, events);
-  if (Failure failure = listener->start()) return {.failure = std::move(failure)};
-  return {.value = std::move(listener)};
+  return started(std::make_unique<CmListener>(fabric, options, events));
 }
 
 }  // namespace sdp::verbs

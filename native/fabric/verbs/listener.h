@@ -1,9 +1,6 @@
 // Listens on one address and port, or on every device, present or to come.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include "fabric/verbs/fabric_state.h"
 
 namespace sdp::verbs {
@@ -12,4 +9,3 @@ Opened<Listener> listen(FabricState& fabric, const ListenOptions& options, Liste
 Opened<Listener> listenForResume(FabricState& fabric, ListenerEvents& events);
 
 }  // namespace sdp::verbs
-#endif

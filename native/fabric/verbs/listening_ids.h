@@ -1,9 +1,6 @@
 // One port, listened to on each of the host's RDMA addresses that a listener covers, as those come and go.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <list>
 
 #include "fabric/verbs/async_id.h"
@@ -15,7 +12,7 @@ namespace sdp::verbs {
 // That fails the listen, or, for a device that comes later, leaves the device useless to the whole host.
 class ListeningIds final : AddressWatch::Follower {
  public:
-  // `options` and `requests` outlive this. `port` stands in for the one in `options`, and if they differ,
+  // `options` and `requests` outlive this. `port` replaces the one in `options`, and if they differ,
   // iWARP is left out.
   ListeningIds(FabricState& fabric, const ListenOptions& options, uint16_t port, CmHandler& requests);
   ListeningIds(const ListeningIds&) = delete;
@@ -56,4 +53,3 @@ class ListeningIds final : AddressWatch::Follower {
 };
 
 }  // namespace sdp::verbs
-#endif

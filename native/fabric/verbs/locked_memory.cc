@@ -1,5 +1,6 @@
-#include "fabric/verbs/locked_memory.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/locked_memory.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -19,7 +20,7 @@
 namespace sdp::verbs {
 namespace {
 
-// All threads share the limit.
+// The limit is the whole process's.
 std::atomic<size_t> allLocked = 0;
 std::atomic<size_t> largeLocked = 0;
 

@@ -1,9 +1,6 @@
 // The process's RLIMIT_MEMLOCK, which every registration counts against.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <cstddef>
 #include <limits>
 #include <optional>
@@ -61,4 +58,3 @@ class Registration {
 };
 
 }  // namespace sdp::verbs
-#endif

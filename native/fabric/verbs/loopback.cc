@@ -1,20 +1,13 @@
-#include "fabric/verbs/loopback.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/loopback.h"
 
 #include <algorithm>
-#include <cstring>
 #include <tuple>
+#include <utility>
 
 namespace sdp::verbs {
 namespace {
-
-struct Trailer {
-  std::array<char, 3> magic{'S', 'D', 'L'};
-  Family family{};
-  std::array<uint8_t, 4> source{};
-  std::array<uint8_t, 4> destination{};
-};
-static_assert(Loopback::kOffset + sizeof(Trailer) == kMaxRequestData);
 
 constexpr size_t kTail = 12;
 
@@ -52,26 +45,21 @@ std::optional<Loopback> Loopback::of(const DialOptions& options) {
 }
 
 std::optional<Loopback> Loopback::takeFrom(CmEvent& request) {
-  if (request.length < kMaxRequestData || !comesFromThisHost(request.id)) return std::nullopt;
-  Trailer trailer;
-  std::memcpy(static_cast<void*>(&trailer), &request.privateData[kOffset], sizeof trailer);
-  if (trailer.magic != Trailer{}.magic ||
-      (trailer.family != Family::kIpv4 && trailer.family != Family::kIpv6)) {
-    return std::nullopt;
-  }
-  const Loopback loopback{withTail(trailer.family, trailer.source),
-                          withTail(trailer.family, trailer.destination)};
+  RequestData::LoopbackEnds& ends = RequestData::of(request).loopback;
+  const bool marked = ends.mark == RequestData::LoopbackEnds::kMark &&
+                      (ends.family == Family::kIpv4 || ends.family == Family::kIpv6);
+  if (!marked || !comesFromThisHost(request.id)) return std::nullopt;
+  const Loopback loopback{withTail(ends.family, ends.source), withTail(ends.family, ends.destination)};
   if (!loopback.destination.isLoopback() || !(loopback.source.isLoopback() || loopback.source.isWildcard())) {
     return std::nullopt;
   }
-  std::fill_n(&request.privateData[kOffset], sizeof trailer, std::byte{});
+  ends = {};
   return loopback;
 }
 
-void Loopback::writeTo(std::span<std::byte, kMaxRequestData> request) const {
-  const Trailer trailer{
-      .family = destination.family, .source = tailOf(source), .destination = tailOf(destination)};
-  std::memcpy(&request[kOffset], &trailer, sizeof trailer);
+void Loopback::writeTo(RequestData& request) const {
+  request.loopback = {RequestData::LoopbackEnds::kMark, destination.family, tailOf(source),
+                      tailOf(destination)};
 }
 
 void Loopback::restoreAddresses(Address& dialler, Address& acceptor) const {

@@ -1,30 +1,23 @@
 // Loopback connections, which the connection manager can't make: it finds no device for 127.0.0.1 or ::1.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <optional>
 
-#include "fabric/verbs/cm.h"
+#include "fabric/verbs/request_data.h"
 
 namespace sdp::verbs {
 
-// They run from one of the host's RDMA addresses to itself. The last 12 of the request's 56 bytes of private
-// data name the addresses meant, so that the right listener gets it and both ends report what TCP would:
-// "SDL", the IP version, then the last four bytes of the source and of the destination. A source of zeros
-// stands for the real one.
+// They run from one of the host's RDMA addresses to itself. The request names the addresses meant, so that
+// the right listener gets it and both ends report what TCP would. A source of zeros stands for the real one.
 struct Loopback {
-  static constexpr size_t kOffset = kMaxRequestData - 12;
-
   Address source;
   Address destination;
 
   // Nothing unless `options` dial a loopback or wildcard address.
   static std::optional<Loopback> of(const DialOptions& options);
-  // Takes the trailer out of a request, if it has one and truly comes from this host.
+  // Takes the addresses out of a request, if it has them and truly comes from this host.
   static std::optional<Loopback> takeFrom(CmEvent& request);
-  void writeTo(std::span<std::byte, kMaxRequestData> request) const;
+  void writeTo(RequestData& request) const;
   // Replaces the device's addresses with the loopback ones that were dialled. The ports stay.
   void restoreAddresses(Address& dialler, Address& acceptor) const;
 };
@@ -33,4 +26,3 @@ struct Loopback {
 std::optional<Address> findDeviceAddress(rdma_event_channel* channel, Family family);
 
 }  // namespace sdp::verbs
-#endif

@@ -1,4 +1,4 @@
-#include "fabric/verbs/rdma_headers.h"
+#include "fabric/verbs/has_rdma.h"
 #if !SDP_HAS_RDMA
 
 #include <cerrno>
@@ -7,9 +7,7 @@
 
 namespace sdp::verbs {
 
-Opened<Fabric> openFabric(const std::shared_ptr<Counters>&) {
-  return {.failure = {Cause::kNotBuilt, ENOTSUP}};
-}
+Opened<Fabric> openFabric(Counters&) { return {.failure = {Cause::kNotBuilt, ENOTSUP}}; }
 
 Failure listDevices(std::vector<DeviceInfo>&) { return {Cause::kNotBuilt, ENOTSUP}; }
 

@@ -1,5 +1,6 @@
-#include "fabric/verbs/pair.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/pair.h"
 
 #include <utility>
 

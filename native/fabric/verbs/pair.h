@@ -2,9 +2,6 @@
 // This class passes from one to the other, and owns the close.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <memory>
 
 #include "fabric/verbs/cm_connection.h"
@@ -85,4 +82,3 @@ class Pair final : public QueuePair, CmConnection::Events, DataPath::Owner {
 };
 
 }  // namespace sdp::verbs
-#endif

@@ -1,5 +1,6 @@
-#include "fabric/verbs/port_group.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/port_group.h"
 
 #include <algorithm>
 
@@ -94,22 +95,17 @@ Failure GroupMember::join(const Address& local, int credential, uint16_t ownPort
   return watch_.start(socket_.get());
 }
 
-// False if the owner has gone.
-bool GroupMember::catchUp() {
-  while (socket_) {
-    Notice notice;
-    const Received received = receiveMessage(socket_, std::as_writable_bytes(std::span(&notice, 1)));
-    if (received.size <= 0) return received.wouldBlock();
+void GroupMember::read() {
+  Notice notice;
+  const MutableBytes bytes = std::as_writable_bytes(std::span(&notice, 1));
+  Received received;
+  while ((received = receiveMessage(socket_, bytes)).size > 0) {
     admitted_ = true;
     if (received.size != sizeof notice) continue;
     secret_ = notice.secret;
     if (notice.request.local.port != 0) events_.onForwardedRequest(notice.request);
   }
-  return false;
-}
-
-void GroupMember::read() {
-  if (catchUp()) return;
+  if (received.wouldBlock()) return;
   watch_.stop();
   socket_ = {};
   onEnd_(admitted_);

@@ -4,9 +4,6 @@
 // TCP connection, so the owner also tells them its secret, and forwards each client's offer.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <list>
 
 #include "fabric/os/port_credential.h"
@@ -60,7 +57,6 @@ class GroupMember {
 
  private:
   void read();
-  bool catchUp();
 
   Secret& secret_;
   ListenerEvents& events_;
@@ -71,4 +67,3 @@ class GroupMember {
 };
 
 }  // namespace sdp::verbs
-#endif

@@ -1,9 +1,6 @@
 // A queue pair's receive buffers, from being posted until they are handed back full.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <array>
 #include <optional>
 
@@ -53,4 +50,3 @@ class ReceiveQueue {
 };
 
 }  // namespace sdp::verbs
-#endif

@@ -1,5 +1,6 @@
-#include "fabric/verbs/send_queue.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/send_queue.h"
 
 #include <algorithm>
 #include <bit>

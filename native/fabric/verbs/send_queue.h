@@ -1,9 +1,6 @@
 // A queue pair's sends, Reads and window binds, from being built until they complete.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
-
 #include <array>
 #include <optional>
 
@@ -105,4 +102,3 @@ class SendQueue {
 };
 
 }  // namespace sdp::verbs
-#endif

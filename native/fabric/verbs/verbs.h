@@ -27,8 +27,8 @@ struct Counters {
 };
 
 // Fails with kNotBuilt, kNoLibrary, kNoDevice or kSystem. May succeed later, when a device has appeared.
-// The counters are shared, because a call that is stuck in the kernel keeps some of the fabric past its end.
-Opened<Fabric> openFabric(const std::shared_ptr<Counters>& counters);
+// `counters` must outlive it.
+Opened<Fabric> openFabric(Counters& counters);
 
 struct Port {
   uint8_t number = 0;

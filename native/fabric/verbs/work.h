@@ -1,8 +1,7 @@
 // The sizes of a queue pair, and how its work requests are named.
 #pragma once
 
-#include "fabric/verbs/rdma_headers.h"
-#if SDP_HAS_RDMA
+#include <infiniband/verbs.h>
 
 #include <array>
 #include <cstddef>
@@ -40,4 +39,3 @@ struct Chain {
 };
 
 }  // namespace sdp::verbs
-#endif

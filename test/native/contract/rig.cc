@@ -24,7 +24,7 @@ std::unique_ptr<T> required(Opened<T> opened) {
 
 std::unique_ptr<Fabric> openFabric(Rig& rig) {
   if (rig.kind == Kind::kMemory) return rig.network.openFabric();
-  return required(verbs::openFabric(rig.sharedCounters));
+  return required(verbs::openFabric(rig.counters));
 }
 
 }  // namespace

@@ -86,8 +86,7 @@ class Rig {
 
   const Kind kind;
   const bool iwarp = kind == Kind::kVerbs && onIwarp();
-  const std::shared_ptr<verbs::Counters> sharedCounters = std::make_shared<verbs::Counters>();
-  verbs::Counters& counters = *sharedCounters;
+  verbs::Counters counters;
   Budget budget;
   testing::MemoryNetwork network;
   std::unique_ptr<Fabric> dialling;

@@ -1,6 +1,7 @@
 // Fails each library call in turn, on a real device.
-#include "fabric/verbs/library.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/library.h"
 
 #include <atomic>
 #include <cerrno>

@@ -1,6 +1,7 @@
 // What only verbs does for a stream that moves to another queue pair.
-#include "fabric/verbs/library.h"
+#include "fabric/verbs/has_rdma.h"
 #if SDP_HAS_RDMA
+#include "fabric/verbs/library.h"
 
 #include <algorithm>
 #include <cerrno>
