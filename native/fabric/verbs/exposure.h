@@ -9,8 +9,10 @@ namespace sdp::verbs {
 
 // A region's key is good on every queue pair of its protection domain. So in a domain that hosts share, the
 // region allows no remote access, and the peer's key is that of a type 2 memory window, which works only on
-// the queue pair that bound it. In a domain of one host's, the peer gets the region's own key, and the region
-// lies at a random address, which that host's other connections would have to guess.
+// the queue pair that bound it. In a domain of one host's, the peer gets the region's own key.
+//
+// Either way the region lies at a random address. So the peer doesn't learn where the heap is, and that
+// host's other connections would have to guess it.
 class Exposure {
  public:
   static bool possible(const Device& device, const Domain& domain, size_t size) {

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <mutex>
 
 #include "fabric/verbs/device_discovery.h"
@@ -53,11 +54,19 @@ void findCalls(SharedObject& verbs, SharedObject& cm) {
   lib.deallocMw = ibv_dealloc_mw;
 }
 
-// child_process forks.
+// With either variable, rdma-core 35 to 50 still hides each registered page from a child, although it says
+// that there is no need. No call tells which version this is.
+bool hidesPagesOnRequest() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the library reads them in the same way
+  return std::getenv("RDMAV_FORK_SAFE") != nullptr || std::getenv("IBV_FORK_SAFE") != nullptr;
+}
+
+// child_process forks, and a child that lacks pages of its heap may crash before it can exec.
 void prepareForFork(const SharedObject& verbs) {
   constexpr int kForkUnneeded = 2;  // IBV_FORK_UNNEEDED, which older headers lack
   const auto status = reinterpret_cast<int (*)()>(verbs.findOptional("ibv_is_fork_initialized"));
-  lib.mayRegisterAnyMemory = lib.regMrIova != nullptr && status != nullptr && status() == kForkUnneeded;
+  lib.mayRegisterAnyMemory =
+      lib.regMrIova != nullptr && status != nullptr && status() == kForkUnneeded && !hidesPagesOnRequest();
   if (lib.mayRegisterAnyMemory) return;
   // This fails if other code has registered memory already. The pools hide their own pages in any case.
   if (const auto init = reinterpret_cast<int (*)()>(verbs.findOptional("ibv_fork_init"))) init();

@@ -23,12 +23,22 @@ Address withTail(Family family, const std::array<uint8_t, 4>& tail) {
   return address;
 }
 
-// Except on iWARP, a request's IP addresses are only the dialler's claim. Its GID is where the data will go.
+// InfiniBand delivers by LID, whatever the GID says. The request may name a false LID for this end too, so
+// the port is asked. A port answers to 2^lmc of them.
+bool leadsToOwnLid(rdma_cm_id* id) {
+  ibv_port_attr port{};
+  if (lib.queryPort(id->verbs, id->port_num, &port) != 0) return false;
+  if (port.link_layer == IBV_LINK_LAYER_ETHERNET) return true;
+  return id->route.num_paths > 0 && ntohs(id->route.path_rec->dlid) >> port.lmc == port.lid >> port.lmc;
+}
+
+// Except on iWARP, a request's IP addresses are only the dialler's claim. Its GID and LID are where the data
+// will go.
 bool comesFromThisHost(rdma_cm_id* id) {
   if (!localAddressOf(id).sameHost(peerAddressOf(id))) return false;
   if (isIwarp(id->verbs)) return true;
   const rdma_ib_addr& path = id->route.addr.addr.ibaddr;
-  return std::ranges::equal(path.sgid.raw, path.dgid.raw);
+  return std::ranges::equal(path.sgid.raw, path.dgid.raw) && leadsToOwnLid(id);
 }
 
 }  // namespace

@@ -160,6 +160,9 @@ READ_CONTRACT("nothing but the exposed bytes can be read, and only by that peer 
   const std::string data = pattern(3000);
   rig.connect();
   const RemoteRange range = rig.advertise(bytesOf(data).subspan(1000, 1000));
+  const auto trueAddress = reinterpret_cast<uintptr_t>(&data[1000]);
+  CHECK(range.address != trueAddress);
+  SUBCASE("the true address") { expectReadFails(rig, rig.server, 1000, {trueAddress, range.key}); }
   SUBCASE("a byte before") { expectReadFails(rig, rig.server, 1, {range.address - 1, range.key}); }
   SUBCASE("a byte after") { expectReadFails(rig, rig.server, 1001, range); }
   SUBCASE("a stale key") {
@@ -171,8 +174,8 @@ READ_CONTRACT("nothing but the exposed bytes can be read, and only by that peer 
     End server;
     rig.connect(client, server);
     // Without memory windows the key is good for that whole host, but the address is a secret.
-    const auto trueAddress = reinterpret_cast<uintptr_t>(&data[1000]);
-    expectReadFails(rig, server, 1000, {rig.kind == Kind::kVerbs ? trueAddress : range.address, range.key});
+    const bool byHost = adapterIs({"irdma", "bnxt_re", "cxgb4", "erdma", "mana", "hfi1"});
+    expectReadFails(rig, server, 1000, {byHost ? trueAddress : range.address, range.key});
   }
   SUBCASE("another host") {
     End client;

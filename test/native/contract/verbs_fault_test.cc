@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "contract/rig.h"
+#include "fabric/os/socket_address.h"
 
 namespace sdp::contract {
 namespace {
@@ -112,6 +113,39 @@ IB_CASE("a Read that is called done before it is breaks the pair, and no later o
   rig.until([&] { return rig.server.closed || !rig.server.reads.empty(); });
   REQUIRE(rig.server.reads.empty());
   CHECK(rig.server.closed->cause == Cause::kBroken);
+}
+
+// The port poses as an InfiniBand one with the LIDs 8 to 11. Each request gives its sender's LID for both
+// ends.
+IB_CASE("on InfiniBand, a loopback listener takes requests only from its own port's LIDs") {
+  static const Library real = verbs::lib;
+  static uint16_t senderLid = 0;
+  struct Restore {
+    ~Restore() {
+      verbs::lib.queryPort = real.queryPort;
+      verbs::lib.getCmEvent = real.getCmEvent;
+    }
+  } const restore;
+  verbs::lib.queryPort = [](ibv_context* context, uint8_t number, ibv_port_attr* port) {
+    const int error = real.queryPort(context, number, port);
+    port->link_layer = IBV_LINK_LAYER_INFINIBAND;
+    port->lid = 8;
+    port->lmc = 2;
+    return error;
+  };
+  verbs::lib.getCmEvent = [](rdma_event_channel* channel, rdma_cm_event** event) {
+    const int result = real.getCmEvent(channel, event);
+    if (result == 0 && (*event)->event == RDMA_CM_EVENT_CONNECT_REQUEST)
+      (*event)->id->route.path_rec->slid = (*event)->id->route.path_rec->dlid = htons(senderLid);
+    return result;
+  };
+  rig.listenOptions.local = rig.dialOptions.peer = *parseAddress("127.0.0.1", rig.dialOptions.peer.port);
+  rig.listen();
+  senderLid = 12;
+  CHECK(rig.refusal(rig.dialOptions.peer).cause == Cause::kNoListener);
+  senderLid = 11;
+  rig.connect();
+  CHECK(rig.server.pair->peerAddress().isLoopback());
 }
 
 VERBS_CASE("a queue pair that the adapter has no room for is not blamed on the lock limit") {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <deque>
 
 #include "contract/rig.h"
@@ -13,19 +14,24 @@
 namespace sdp::contract {
 namespace {
 
-// Root is exempt from the limit, and RDMA descriptors refuse a process that has changed user. So root runs
-// the current case again in a new process, as an ordinary user.
-bool rerunAsOrdinaryUser(const char* filter) {
-  if (geteuid() != 0) return false;
-  constexpr uid_t kNobody = 65534;
+// Runs the cases that match `filter` in a new process, once `prepare` has succeeded there.
+void rerun(const char* filter, bool (*prepare)()) {
   const pid_t child = fork();
   if (child == 0) {
-    if (setuid(kNobody) == 0) execl("/proc/self/exe", "native-tests", "-ts=verbs", filter, nullptr);
+    if (prepare()) execl("/proc/self/exe", "native-tests", "-ts=verbs", filter, nullptr);
     _exit(1);
   }
   int status = -1;
   waitpid(child, &status, 0);
   CHECK(status == 0);
+}
+
+// Root is exempt from the limit, and RDMA descriptors refuse a process that has changed user. So root runs
+// the current case again in a new process, as an ordinary user.
+bool rerunAsOrdinaryUser(const char* filter) {
+  if (geteuid() != 0) return false;
+  constexpr uid_t kNobody = 65534;
+  rerun(filter, [] { return setuid(kNobody) == 0; });
   return true;
 }
 
@@ -99,6 +105,22 @@ IB_CASE("a read depth of zero at either end stops reads in that direction only")
   CHECK(rig.server.pair->rdma()->tuning().initiatorDepth > 0);
   CHECK_FALSE(rig.server.pair->rdma()->expose(bytesOf(pattern(100))));
 }
+
+// NOLINTBEGIN(concurrency-mt-unsafe): only a forked child sets it
+IB_CASE("with RDMAV_FORK_SAFE, the heap is never registered, so a forked child has all of it") {
+  if (std::getenv("RDMAV_FORK_SAFE") == nullptr)
+    return rerun("-tc=with RDMAV_FORK_SAFE*", [] { return setenv("RDMAV_FORK_SAFE", "1", 1) == 0; });
+  rig.connect();
+  const std::string data = pattern(1 << 20);
+  CHECK_FALSE(rig.client.pair->rdma()->expose(bytesOf(data)));
+  const pid_t child = fork();
+  if (child == 0) _exit(data == pattern(1 << 20) ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+  rig.client.pair.reset();
+}
+// NOLINTEND(concurrency-mt-unsafe)
 
 VERBS_CASE("loopback is reached through a device, and looks like loopback at both ends") {
   for (const auto& [listen, dial, seen] : {std::array{"127.0.0.1", "127.0.0.1", "127.0.0.1"},

@@ -41,6 +41,7 @@ static const struct profile profiles[] = {
   {"bnxt_re", .max_inline = 96, .silent_refusal = true, .claims_windows = true,
    .qp_bytes = 52 * (size_t)KIB, .cqe_bytes = 32, .cq_factor = 2, .cq_extra = 1},
   {"cxgb4", .max_inline = 280, .refuses_key_0 = true, .failed_post_result = -EINVAL},
+  // In its RoCE v2 mode. Otherwise it is an iWARP device, as siw is.
   {"erdma", .max_inline = 96, .refuses_key_0 = true, .failed_post_result = -EIO,
    .qp_bytes = 12 * (size_t)KIB, .cqe_bytes = 32, .cq_factor = 1},
   {"mana", .max_inline = ANY_SIZE, .ignores_inline = true, .short_polls = true,
