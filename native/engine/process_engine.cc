@@ -24,7 +24,7 @@ Time roundUp(Time time) { return time == kNever ? time : (time / kTimerGrain + 1
 }  // namespace
 
 ProcessEngine::ProcessEngine(Budget& budget)
-    : links_(budget, control_),
+    : links_(budget),
       stack_(budget),
       interrupts_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
       open_(interrupts_ && control_.descriptor() >= 0 && links_.doorbells().descriptor() >= 0) {}

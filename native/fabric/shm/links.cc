@@ -10,7 +10,7 @@ constexpr uint32_t kQuietPollsAllowed = 64;
 
 }  // namespace
 
-Links::Links(Budget& budget, Poller& control) : budget_(budget), control_(control), processId_(randomId()) {}
+Links::Links(Budget& budget) : budget_(budget), processId_(randomId()) {}
 
 Opened<Pair> Links::dial(const PeerProcess& peer, std::unique_ptr<ControlSocket>& meeting, uint64_t ticket,
                          Descriptor proof) {

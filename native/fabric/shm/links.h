@@ -31,11 +31,9 @@ class Links {
     ~Acceptor() = default;
   };
 
-  // `control` must be dispatched even while the program is busy. Its descriptor is not the doorbells'.
-  Links(Budget& budget, Poller& control);
+  explicit Links(Budget& budget);
 
   uint64_t processId() const { return processId_; }
-  Poller& control() { return control_; }
   size_t count() const { return links_.size(); }
 
   // If the two have no link with room, it takes `meeting` for a new one. The peer then gets kLink there, and
@@ -70,7 +68,6 @@ class Links {
   void dropQuiet();
 
   Budget& budget_;
-  Poller& control_;
   Poller doorbells_;
   uint64_t processId_;
   std::multimap<PeerProcess, std::shared_ptr<Link>> links_;

@@ -5,7 +5,7 @@
 namespace sdp::resume {
 namespace {
 
-// The first byte of all that is signed, so that no signature can stand in for another. A request's is its
+// The first byte of all that is signed, so that no signature can pass for another. A request's is its
 // kind.
 enum Purpose : uint8_t { kAcceptance = 4, kClientPosition = 5, kServerPosition = 6 };
 

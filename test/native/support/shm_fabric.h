@@ -17,7 +17,7 @@ inline std::array<Descriptor, 2> openSocketPair(int type) {
 // other end of `meeting`, over the one link that they make.
 class ShmFabric final : public Fabric, private shm::Links::Acceptor {
  public:
-  ShmFabric(Budget& budget, Descriptor meeting) : links_(budget, control_) {
+  ShmFabric(Budget& budget, Descriptor meeting) : links_(budget) {
     require(both_.watch(control_.descriptor(), ignored_) &&
                 both_.watch(links_.doorbells().descriptor(), ignored_),
             "the fabric's descriptors can be watched");
