@@ -151,8 +151,8 @@ void OsSocket::makeRoomToReceive(size_t size) {
   setOption(fd_, SOL_SOCKET, SO_RCVLOWAT, mark);
 }
 
-// This turns off TCP's own tuning, which may have gone further already. So it is only for a socket that is
-// being given up, or a Unix one, whose unread bytes count against their sender alone.
+// This turns off TCP's own tuning, so it leaves alone a buffer which that has taken further already. A Unix
+// socket's unread bytes count against their sender alone.
 void OsSocket::makeRoomToSend(size_t size) {
   const size_t half = getOption(fd_, SOL_SOCKET, SO_SNDBUF) / 2;
   if (isUnix() || half < mostSendRoom()) setOption(fd_, SOL_SOCKET, SO_SNDBUF, clamped(size + half));
@@ -173,8 +173,8 @@ bool OsSocket::programResets() const {
   return value.l_onoff != 0 && value.l_linger == 0;
 }
 
-bool OsSocket::sendUrgent(std::byte byte) {
-  return ::send(fd_, &byte, 1, MSG_OOB | MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+int64_t OsSocket::sendUrgent(std::byte byte) {
+  return resultOf(::send(fd_, &byte, 1, MSG_OOB | MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
 std::optional<std::byte> OsSocket::peekUrgent() {
@@ -191,6 +191,7 @@ void OsSocket::dropUrgent() {
 }
 
 bool OsSocket::atMark() { return sockatmark(fd_) == 1; }
+bool OsSocket::isOver() { return getOption<uint8_t>(fd_, IPPROTO_TCP, TCP_INFO) == TCP_CLOSE; }
 size_t OsSocket::unacknowledged() { return queued(fd_, TIOCOUTQ); }
 
 // The kernel counts its own structures against the buffer too.

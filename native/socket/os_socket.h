@@ -45,10 +45,11 @@ class OsSocket final : public framed::TcpSocket {
   void setResetOnClose(bool on) override;
   void makeRoomToReceive(size_t size) override;
   void makeRoomToSend(size_t size) override;
-  bool sendUrgent(std::byte byte) override;
+  int64_t sendUrgent(std::byte byte) override;
   std::optional<std::byte> peekUrgent() override;
   void dropUrgent() override;
   bool atMark() override;
+  bool isOver() override;
   size_t unacknowledged() override;
   size_t sendRoom() override;
   size_t receiveRoom() override;

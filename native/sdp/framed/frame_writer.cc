@@ -16,7 +16,7 @@ bool FrameWriter::flush() {
     const iovec piece{const_cast<std::byte*>(queue_.front().data()), queue_.front().size()};
     const int64_t count = context_.tcp.send(Gather({&piece, 1}));
     if (count == -EAGAIN) return false;
-    count < 0 ? context_.onResult(count) : queue_.drop(count);
+    if (context_.onResult(count) > 0) queue_.drop(count);
   }
   queue_.clear();
   return !context_.failed;
@@ -35,8 +35,7 @@ size_t FrameWriter::sendData(uint64_t offset, Gather& bytes, ByteQueue& log) {
     std::ranges::copy(encodeFrame({Frame::Type::kData, length, offset + done}), frame.begin());
     bytes.take(std::span(frame).last(length));
     const iovec piece{frame.data(), frame.size()};
-    const int64_t count = context_.tcp.send(Gather({&piece, 1}));
-    context_.onResult(count);
+    const int64_t count = context_.onResult(context_.tcp.send(Gather({&piece, 1})));
     append(queue_, std::span(frame).subspan(std::max<int64_t>(count, 0)));
     append(log, std::span(frame).last(length));
     if (!context_.failed) done += length;

@@ -2,6 +2,16 @@
 #include "sdp/framed/framed_stream.h"
 
 namespace sdp::framed {
+namespace {
+
+// Each raises a bounded batch. So many empty any completion queue of what it held at first.
+constexpr int kMostPolls = 1024;
+constexpr Time kLingerCheck = std::chrono::milliseconds(20);
+constexpr Time kLongestLinger = std::chrono::seconds(60);
+// Once the kernel has everything, an exit waits only while the bytes move.
+constexpr Time kQuietExit = std::chrono::milliseconds(200);
+
+}  // namespace
 
 FramedStream::State FramedStream::state() const {
   if (declined_) return State::kDeclined;
@@ -52,11 +62,9 @@ int64_t FramedStream::read(MutableBytes out) {
   int64_t result = readOnce();
   // Bytes on RDMA may have come since the last poll, and those come before an end or an error.
   if (result <= 0 && receiver_.mode() == Receiver::Mode::kFramed) {
-    const int error = result < 0 && result != -EAGAIN ? static_cast<int>(-result) : 0;
-    const bool hadFin = receiver_.frames().state() == FrameReader::State::kEnded;
-    fabric_.poll();
-    if (hadFin) receiver_.onPolledAfterFin();
-    if (error != 0) context_.error = error;
+    const bool ended = receiver_.frames().state() != FrameReader::State::kFramed;
+    for (int polls = ended ? kMostPolls : 1; polls > 0 && fabric_.poll();) polls--;
+    if (ended) receiver_.onPolledAfterEnd();
     result = readOnce();
   }
   const bool ordinary = proof_.step() == Proof::Step::kDone && leave_.state() == Leave::State::kJoined &&
@@ -66,7 +74,10 @@ int64_t FramedStream::read(MutableBytes out) {
 }
 
 int64_t FramedStream::write(Gather& bytes) {
-  if (context_.failed) return -(context_.error != 0 ? context_.takeError() : EPIPE);
+  if (context_.failed) {
+    endLoan();
+    return -(context_.error != 0 ? context_.takeError() : EPIPE);
+  }
   if (sender_.ended()) return -EPIPE;
   if (leave_.frozen() || proof_.holdsWrites()) return -EAGAIN;
   if (!sendsFrames()) return writePlain(bytes);
@@ -113,57 +124,57 @@ FramedStream::Readiness FramedStream::readiness() {
   return readiness;
 }
 
+// The program is about to reuse the memory of a write that it has given up.
+void FramedStream::endLoan() {
+  if (sender_.path() != nullptr && sender_.path()->lending()) replacePath(nullptr);
+}
+
 void FramedStream::close() {
-  closed_ = true;
+  if (std::exchange(closed_, true)) return;
+  if (proof_.step() <= Proof::Step::kTokenDue) decline({Cause::kBroken, ECONNRESET});
+  if (declined_) return;
   owner_.onWorkDue();
-  if (proof_.step() == Proof::Step::kIdle || isPlainAgain()) {
-    lingers_ = frames_.queued() > 0;
-    return;
-  }
   fabric_.poll();
   receiver_.pump();
-  const bool unread = !receiver_.held().empty() || receiver_.pathHasNext() || receiver_.frames().nextOffset();
-  if (unread || context_.tcp.programResets() || context_.failed) {
-    // Whatever the path has not delivered gets the chance that it would have had on TCP.
-    sender_.spill();
-    context_.tcp.setResetOnClose(true);
-    return;
-  }
-  if (!context_.tcp.isShutDown()) shutDown();
-  lingerLimit_.start(std::chrono::seconds(60));
+  endLoan();
+  lingerLimit_.start(kLongestLinger);
+  if (!resetsAtClose() && !context_.tcp.isShutDown()) shutDown();
   lingers_ = shouldLinger();
 }
 
-// During the handshake the peer may still send an urgent byte. That would draw a reset from a closed socket,
-// and destroy what the kernel still had to deliver.
+bool FramedStream::resetsAtClose() {
+  return context_.failed || context_.tcp.programResets() || receiver_.hasUnread();
+}
+
+// The peer may yet send a step of the handshake or of a leave, or bytes whose acknowledgement was lost. That
+// would draw a reset from a closed socket, and destroy what the kernel still had to deliver.
 bool FramedStream::shouldLinger() {
-  if (context_.failed) return false;
-  if (sendsFrames() && !sender_.settled()) return true;
-  if (frames_.queued() > 0) return true;
-  if (proof_.step() != Proof::Step::kDone && context_.tcp.unacknowledged() > 0) return true;
-  context_.tcp.setResetOnClose(false);
-  return false;
+  const bool resets = resetsAtClose() || context_.tcp.isOver();
+  // Whatever the path has not delivered gets the chance that it would have had on TCP.
+  if (sendsFrames() && (resets || exiting_)) sender_.spill();
+  const bool atRisk = sender_.atRisk();
+  context_.tcp.setResetOnClose(resets || atRisk);
+  if (resets) return false;
+  if (isPlainAgain()) return atRisk;
+  return leave_.frozen() || (sendsFrames() && !sender_.settled()) || atRisk ||
+         context_.tcp.unacknowledged() > 0;
+}
+
+Time FramedStream::linger(Time now) {
+  const uint64_t progress = sender_.safeTo() - context_.tcp.unacknowledged();
+  if (exiting_ && welcomed_ && !leave_.frozen() && std::exchange(exitProgress_, progress) != progress)
+    lingerLimit_.start(kQuietExit);
+  lingers_ = shouldLinger() && (!lingerLimit_.expired(now) || sender_.atRisk());
+  return lingers_ ? now + kLingerCheck : kNever;
 }
 
 // The kernel goes on sending for a process that has gone, so it gets all that the path has not delivered.
 void FramedStream::onExit() {
   exiting_ = true;
-  if (proof_.step() == Proof::Step::kIdle || context_.failed) return;
-  fabric_.poll();
-  receiver_.pump();
-  const bool unread = receiver_.pathHasNext() || !receiver_.held().empty();
-  if (sendsFrames()) {
-    if (sender_.atRisk()) context_.tcp.makeRoomToSend(context_.tcp.mostSendRoom());
-    // The message also acknowledges the peer's bytes, which it would otherwise send again to a closed socket.
-    if (!unread) shutDown();
-    // Where TCP's route has failed, only the path can deliver them.
-    if (!sender_.tcpStalled()) sender_.setPath(nullptr);
-  }
-  context_.tcp.setResetOnClose(!frames_.flush() || unread);
+  if (sender_.atRisk()) context_.tcp.makeRoomToSend(context_.tcp.mostSendRoom());
+  close();
   owner_.onWorkDue();
 }
-
-bool FramedStream::delaysExit() const { return !context_.failed && (frames_.queued() > 0 || exitLingers_); }
 
 void FramedStream::leave() {
   proof_.committed() ? leave_.begin() : decline({Cause::kPassedOn, ECONNREFUSED});

@@ -28,7 +28,6 @@ class FramedStream : public join::Diversion, private Path::Events, private Frame
   void close() override;
   bool mustLinger() const override { return lingers_; }
   void onExit() override;
-  bool delaysExit() const override;
 
   void leave() override;
   bool allInKernel() const override;
@@ -83,15 +82,20 @@ class FramedStream : public join::Diversion, private Path::Events, private Frame
   Time runProof(Time now);
   void choosePath();
   void leavePath(Path* next);
+  void replacePath(Path* next);
   Time followTransport(Time now);
   Time watchGap(Time now);
   int64_t writePlain(Gather& bytes);
+  void endLoan();
+  bool resetsAtClose();
   bool shouldLinger();
+  Time linger(Time now);
 
   Failure declined_;
   Timeout gap_;
   uint64_t gapAt_ = 0;
   Timeout lingerLimit_;
+  std::optional<uint64_t> exitProgress_;
   Time lostPathAt_ = kNever;
   join::Transport transport_ = join::Transport::kKernel;
   uint32_t moves_ = 0;
@@ -103,7 +107,6 @@ class FramedStream : public join::Diversion, private Path::Events, private Frame
   bool closed_ = false;
   bool exiting_ = false;
   bool lingers_ = false;
-  bool exitLingers_ = false;
 };
 
 }  // namespace sdp::framed

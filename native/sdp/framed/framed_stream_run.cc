@@ -8,7 +8,6 @@ namespace {
 constexpr Time kDisconnectDoubt = std::chrono::seconds(1);
 // Bytes that an adapter has acknowledged reach this process long before this, unless it has lost them.
 constexpr Time kLongestGap = std::chrono::seconds(10);
-constexpr Time kLingerCheck = std::chrono::milliseconds(20);
 
 }  // namespace
 
@@ -18,7 +17,7 @@ Path& FramedStream::addPath(const Request& request, const Secret& secret) {
 }
 
 void FramedStream::decline(Failure why) {
-  if (proof_.committed()) return;
+  if (proof_.committed() || context_.error != 0 || lingers_) return;
   proof_.giveUp();
   declined_ = std::move(why);
   owner_.onWorkDue();
@@ -32,7 +31,7 @@ bool FramedStream::lacksPath() const {
 }
 
 void FramedStream::onPathActivity(bool isNews) {
-  const bool pending = closed_ || exiting_ || sender_.ended() || leave_.state() != Leave::State::kJoined;
+  const bool pending = closed_ || sender_.ended() || leave_.state() != Leave::State::kJoined;
   if (isNews || pending || gap_.running() || sender_.tcpStalled()) owner_.onWorkDue();
   owner_.onReadinessChanged();
 }
@@ -50,6 +49,12 @@ void FramedStream::leavePath(Path* next) {
   }
   sender_.setPath(next);
   owner_.onWorkDue();
+}
+
+void FramedStream::replacePath(Path* next) {
+  Path* old = sender_.path();
+  leavePath(next);
+  if (old != nullptr) old->retire();
 }
 
 Path* FramedStream::firstPath() {
@@ -92,9 +97,7 @@ void FramedStream::choosePath() {
     if (path.trusted && path.wantsToLeave) leave_.onPeerAsks();
     if (welcomed_ && !path.trusted) path.retire();
     if (!mayUsePaths || !path.trusted || !path.open() || &path == sender_.path()) continue;
-    Path* old = sender_.path();
-    leavePath(&path);
-    if (old != nullptr) old->retire();
+    replacePath(&path);
     if (std::exchange(wasJoined_, true)) {
       moves_++;
       context_.stack.counters().movesToRdma++;
@@ -143,10 +146,9 @@ Time FramedStream::run(Time now) {
   choosePath();
   if (receiver_.frames().hasMore()) owner_.onWorkDue();
   if (sendsFrames() && !leave_.frozen()) also(sender_.run(now));
-  if (Path* silent = sender_.pathIsSilent() ? sender_.path() : nullptr) {
+  if (sender_.pathIsSilent()) {
     pathFailure_ = {Cause::kTimeout, ETIMEDOUT};
-    leavePath(nullptr);
-    silent->retire();
+    replacePath(nullptr);
   }
   if (leave_.sentLastFrame()) {
     context_.tcp.setResetOnClose(!frames_.flush());
@@ -163,13 +165,7 @@ Time FramedStream::run(Time now) {
   }
   also(followTransport(now));
   also(watchGap(now));
-  if (lingers_)
-    lingers_ = !lingerLimit_.expired(now) ? shouldLinger() : frames_.queued() > 0 && !context_.failed;
-  exitLingers_ =
-      exiting_ &&
-      ((sender_.path() != nullptr && !sender_.settled()) ||
-       (proof_.step() != Proof::Step::kDone && watchesKernel() && context_.tcp.unacknowledged() > 0));
-  if (lingers_ || exitLingers_) also(now + kLingerCheck);
+  if (lingers_) also(linger(now));
   owner_.onReadinessChanged();
   return deadline;
 }

@@ -58,26 +58,32 @@ void Leave::handBack() {
   state_ = State::kHandedBack;
 }
 
+// Whichever end has sent its FIN can send nothing again, so the stream stays framed, and needs a relay.
+bool Leave::isCutOff() const {
+  const FrameReader::State input = receiver_.frames().state();
+  return input == FrameReader::State::kEnded || input == FrameReader::State::kFailed || context_.failed ||
+         (state_ < State::kStopped && context_.tcp.isShutDown());
+}
+
 Time Leave::run(Time now) {
   if (state_ == State::kDone || (state_ == State::kJoined && !peerAsks_ && !peerStoppedAt_)) return kNever;
   const Time deadline = state_ == State::kAsking ? ask(now) : kNever;
-  // Whichever end has sent its FIN can send nothing again, so the stream stays framed, and needs a relay.
-  const FrameReader::State input = receiver_.frames().state();
-  const bool cutOff =
-      input == FrameReader::State::kEnded || input == FrameReader::State::kFailed || context_.failed;
-  if (cutOff || (state_ < State::kStopped && context_.tcp.isShutDown())) {
-    state_ = State::kDone;
-    return kNever;
-  }
-  if (state_ < State::kStopped && !peerAsks_ && !peerStoppedAt_) return deadline;
+  if (!isCutOff() && (peerAsks_ || peerStoppedAt_)) step();
+  if (isCutOff()) state_ = State::kDone;
+  return state_ == State::kAsking ? deadline : kNever;
+}
+
+void Leave::step() {
   if (state_ < State::kStopped) stop();
   if (state_ == State::kStopped) {
     receiver_.hold(kMostHeld);
-    if (!peerStoppedAt_ || receiver_.offset() < *peerStoppedAt_) return kNever;
+    if (!peerStoppedAt_ || receiver_.offset() < *peerStoppedAt_) return;
     handBack();
   }
   receiver_.pump();
   if (state_ == State::kHandedBack && gotHandBack_) {
+    // A FIN before the last of these bytes would pass for the end of the stream.
+    context_.tcp.setResetOnClose(true);
     frames_.send(Frame::Type::kPlain);
     sentLastFrame_ = true;
     if (wanted_) context_.tcp.makeRoomToSend(returned_.size());
@@ -85,7 +91,6 @@ Time Leave::run(Time now) {
     state_ = State::kResent;
   }
   if (state_ == State::kResent && receiver_.mode() == Receiver::Mode::kPlain) state_ = State::kDone;
-  return kNever;
 }
 
 }  // namespace sdp::framed

@@ -46,6 +46,8 @@ class Leave {
 
  private:
   Time ask(Time now);
+  bool isCutOff() const;
+  void step();
   void stop();
   void handBack();
 

@@ -28,7 +28,7 @@ void Proof::giveUp() {
 bool Proof::markArrived() {
   if (step_ == Step::kReachesToken || gotMark_) return true;
   const std::optional<std::byte> urgent = context_.tcp.peekUrgent();
-  if (!urgent) return false;
+  if (!urgent) return gotMark_ = step_ == Step::kExchanging && context_.tcp.atMark() && context_.tcp.isOver();
   if (step_ == Step::kExchanging) {
     gotMark_ = urgent == kMark;
   } else if (std::ranges::any_of(paths_, [&](const Path& path) { return path.request().token == urgent; })) {
@@ -41,9 +41,10 @@ bool Proof::markArrived() {
 }
 
 bool Proof::trySend(std::byte byte) {
-  const bool sent = context_.tcp.unacknowledged() <= kMostAheadOfUrgent && context_.tcp.sendUrgent(byte);
-  if (sent) waits_ = 0;
-  return sent;
+  if (context_.tcp.unacknowledged() > kMostAheadOfUrgent && !context_.tcp.isOver()) return false;
+  if (context_.onResult(context_.tcp.sendUrgent(byte)) != 1) return false;
+  waits_ = 0;
+  return true;
 }
 
 Time Proof::run(Time now) {
@@ -57,8 +58,8 @@ Time Proof::run(Time now) {
     receiver_.setMode(Receiver::Mode::kWatching);
   }
   if (receiver_.mode() == Receiver::Mode::kWatching && markArrived() && receiver_.holdUntilMark()) {
-    // The next urgent byte would put this one into the stream, had the reads not reached it yet.
-    if (gotMark_) receiver_.setMode(Receiver::Mode::kFramed);
+    // The reads pass the token now, so that the next mark can only be the peer's second urgent byte.
+    gotMark_ ? receiver_.setMode(Receiver::Mode::kFramed) : void(receiver_.holdPlain(1));
     markDue_ = !sendsFrames_ && !context_.tcp.isShutDown();
     step_ = Step::kExchanging;
   }

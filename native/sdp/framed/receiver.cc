@@ -11,10 +11,10 @@ int64_t Receiver::readOrdered(MutableBytes out) {
   size_t done = held_.take(out);
   if (mode() == Mode::kFramed) done += readFramed(out.subspan(done), done == 0);
   if (done > 0 || out.empty()) return static_cast<int64_t>(done);
-  if (mode() == Mode::kPlain) return context_.error != 0 ? -context_.takeError() : context_.tcp.receive(out);
+  if (mode() == Mode::kPlain) return orError(context_.tcp.receive(out));
   if (!pathHasNext() && atEnd()) return 0;
-  if (frames_.state() != FrameReader::State::kFailed) return -EAGAIN;
-  return -(context_.error != 0 ? context_.takeError() : ECONNRESET);
+  if (frames_.state() != FrameReader::State::kFailed || !polledAfterEnd_) return -EAGAIN;
+  return orError(-ECONNRESET);
 }
 
 size_t Receiver::readFramed(MutableBytes out, bool askKernel) {
@@ -50,6 +50,12 @@ bool Receiver::readable() {
   return pathHasNext() || atEnd() || frames_.state() == FrameReader::State::kFailed;
 }
 
+bool Receiver::hasUnread() {
+  if (!held_.empty()) return true;
+  return mode() == Mode::kFramed ? pathHasNext() || frames_.nextOffset() >= offset_
+                                 : context_.tcp.unread() > 0;
+}
+
 bool Receiver::hasGap() {
   if (mode() != Mode::kFramed) return false;
   const bool missesEnd = frames_.state() == FrameReader::State::kEnded && endsAt_ > offset_;
@@ -68,13 +74,16 @@ void Receiver::pump() {
   frames_.advance(offset_);
 }
 
+bool Receiver::holdPlain(size_t most) {
+  std::vector<std::byte> chunk(std::min(most, kHoldChunk));
+  const int64_t count = chunk.empty() ? 0 : context_.onResult(context_.tcp.receive(chunk));
+  if (count > 0 && !held_.append(std::span(chunk).first(count), UINT64_MAX)) context_.onResult(-ENOMEM);
+  return count > 0;
+}
+
 bool Receiver::holdUntilMark() {
-  std::vector<std::byte> chunk;
   while (!context_.tcp.atMark()) {
-    chunk.resize(std::min(context_.tcp.unread(), kHoldChunk));
-    const int64_t count = chunk.empty() ? 0 : context_.tcp.receive(chunk);
-    if (count <= 0) return false;
-    if (!held_.append(std::span(chunk).first(count), UINT64_MAX)) context_.onResult(-ENOMEM);
+    if (!holdPlain(context_.tcp.unread())) return false;
   }
   return true;
 }

@@ -30,24 +30,30 @@ class Receiver {
     // The count stops at a mark, so a mark that arrives later can't be among these bytes. At a mark that is
     // of no interest it is 0, though bytes may follow.
     const size_t waiting = context_.tcp.unread();
-    const int64_t next = waiting > 0 ? static_cast<int64_t>(waiting) : context_.tcp.peek();
+    const int64_t next = waiting > 0 ? static_cast<int64_t>(waiting) : context_.onResult(context_.tcp.peek());
     if (markArrived()) return -EAGAIN;
-    return next > 0 ? context_.tcp.receive(out.first(std::min<size_t>(out.size(), next))) : next;
+    return next > 0 ? context_.tcp.receive(out.first(std::min<size_t>(out.size(), next))) : orError(next);
   }
   // Whether read() has something to say, whatever the kernel says.
   bool readable();
   bool pathHasNext();
+  // Whether the peer's program has sent anything that this end's has yet to read.
+  bool hasUnread();
   size_t diverted() const;
   // Whether TCP has bytes that nothing on a path has come ahead of, though something should have.
   bool hasGap();
-  bool atEnd() const { return endsAt_ ? offset_ >= *endsAt_ : finSettled_; }
+  bool atEnd() const {
+    return endsAt_ ? offset_ >= *endsAt_ : polledAfterEnd_ && frames_.state() == FrameReader::State::kEnded;
+  }
   bool peerEnded() const { return endsAt_ || frames_.state() == FrameReader::State::kEnded; }
   // Bytes are missing for good.
   void fail(int error) { frames_.fail(error); }
-  // A FIN comes only once this host's adapter has every byte that TCP lacks, but it can overtake the
-  // adapter's news of them. Call this when the fabric has been polled since the FIN was seen.
-  void onPolledAfterFin() { finSettled_ = true; }
+  // A FIN or a reset can overtake the adapter's news of bytes that it has acknowledged. So neither counts
+  // until the fabric has been polled dry, and this has been called.
+  void onPolledAfterEnd() { polledAfterEnd_ = true; }
 
+  // Moves up to `most` plain bytes to held(), and says whether there were any.
+  bool holdPlain(size_t most);
   // Moves the plain bytes ahead of a mark to held(). Says whether the mark has been reached.
   bool holdUntilMark();
   // Takes in the frames that don't have to wait for the program.
@@ -59,6 +65,10 @@ class Receiver {
   uint64_t offset() const { return offset_; }
 
  private:
+  // After another call has taken the kernel's error, a reset looks like an end.
+  int64_t orError(int64_t result) {
+    return result <= 0 && context_.error != 0 ? -context_.takeError() : result;
+  }
   int64_t readOrdered(MutableBytes out);
   size_t readFramed(MutableBytes out, bool askKernel);
 
@@ -69,7 +79,7 @@ class Receiver {
   uint64_t offset_ = 0;
   std::optional<uint64_t> endsAt_;
   Mode mode_ = Mode::kPlain;
-  bool finSettled_ = false;
+  bool polledAfterEnd_ = false;
 };
 
 }  // namespace sdp::framed

@@ -40,12 +40,14 @@ size_t Sender::write(Gather& bytes) {
   active_ = true;
   if (!log_.empty()) trimLog();
 
-  size_t done = 0;
-  if (path_ != nullptr) {
-    const bool fits = path_->connection().room() >= offset_ - std::max(safeTo_, path_->sentTo()) + size;
-    if ((fits || lent || !mayOverflow(size)) && catchUp()) done = divert(bytes);
-  }
-  if (done < size && path_ != nullptr && !path_->lending()) path_->connection().onOverflow(size - done);
+  // A write that the path has no room for takes TCP if it may, and the path only once TCP is full.
+  const bool fits =
+      path_ != nullptr && path_->connection().room() >= offset_ - std::max(safeTo_, path_->sentTo()) + size;
+  const size_t overflowed = !fits && !lent && mayOverflow(size) ? overflow(bytes) : 0;
+  const size_t diverted = overflowed < size && path_ != nullptr && catchUp() ? divert(bytes) : 0;
+  if (diverted < size && path_ != nullptr && !path_->lending())
+    path_->connection().onOverflow(size - diverted);
+  size_t done = overflowed + diverted;
   if (done < size && mayOverflow(size - done)) done += overflow(bytes);
   waiting_ = done < size;
   if (waiting_) {
@@ -59,7 +61,7 @@ size_t Sender::write(Gather& bytes) {
 
 std::optional<Bytes> Sender::lentPart(const Gather& bytes) const {
   if (lent_.empty() || bytes.pieces().size() != 1) return std::nullopt;
-  const Bytes piece(static_cast<const std::byte*>(bytes.pieces()[0].iov_base), bytes.size());
+  const Bytes piece(static_cast<const std::byte*>(bytes.pieces()[0].iov_base) + bytes.offset(), bytes.size());
   const bool isTail = piece.size() <= lent_.size() && piece.data() == lent_.last(piece.size()).data();
   return isTail ? std::optional(piece) : std::nullopt;
 }
@@ -78,6 +80,9 @@ size_t Sender::divert(Gather& bytes) {
 
 size_t Sender::overflow(Gather& bytes) {
   spill();
+  // TCP grows its buffer only as it is used, and a stream on RDMA hardly uses it.
+  if (path_ != nullptr && context_.tcp.sendRoom() < bytes.size())
+    context_.tcp.makeRoomToSend(context_.tcp.mostSendRoom());
   const size_t count = frames_.sendData(offset_, bytes, log_);
   tcpTo_ = offset_ += count;
   allowance_ -= std::min(allowance_, count);
@@ -200,10 +205,8 @@ Time Sender::run(Time now) {
     pathIsSilent_ = path_ != nullptr && path_->isSilent(now);
     tick();
     const bool owesEnd = ended_ && !endConfirmed_ && !context_.tcp.isShutDown();
-    // TCP alone needs no timer.
-    const bool pending =
-        frames_.queued() > 0 ||
-        (path_ != nullptr && (safeTo_ < offset_ || waiting_ || owesEnd || path_->awaitsAcknowledgement()));
+    const bool pending = frames_.queued() > 0 || safeTo_ < offset_ ||
+                         (path_ != nullptr && (waiting_ || owesEnd || path_->awaitsAcknowledgement()));
     const Time interval = quietTicks_ >= kTicksUntilSlow ? kSlowTick : kTick;
     tickAt_ = (std::exchange(active_, false) || pending) && !context_.failed ? now + interval : kNever;
   }

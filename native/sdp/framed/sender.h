@@ -21,6 +21,7 @@ class Sender {
   Path* path() const { return path_; }
   bool pathIsSilent() const { return pathIsSilent_; }
   uint64_t offset() const { return offset_; }
+  uint64_t safeTo() const { return safeTo_; }
 
   // As send(2), but for errors, which are in the Context.
   size_t write(Gather& bytes);

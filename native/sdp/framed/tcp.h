@@ -13,11 +13,14 @@ class TcpSocket : public join::KernelSocket {
  public:
   // An urgent byte travels beside the stream, and marks a place in it. Reads stop at that place and then skip
   // the byte, unless another urgent byte arrives before they have reached it.
-  virtual bool sendUrgent(std::byte byte) = 0;
+  virtual int64_t sendUrgent(std::byte byte) = 0;
+  // Once the connection has been reset this gives nothing, although the mark stays.
   virtual std::optional<std::byte> peekUrgent() = 0;
   virtual void dropUrgent() = 0;
   virtual bool atMark() = 0;
 
+  // Whether the connection is over: it has been reset, or both FINs have been acknowledged.
+  virtual bool isOver() = 0;
   // The bytes that the peer's host has yet to acknowledge.
   virtual size_t unacknowledged() = 0;
   // How much one send() can be expected to take whole.
@@ -36,11 +39,11 @@ class TcpSocket : public join::KernelSocket {
 // What the parts of a FramedStream share.
 struct Context {
   // The kernel reports an error once, to whoever asks first. It waits here for the program's next call.
-  void onResult(int64_t result) {
-    if (result >= 0 || result == -EAGAIN) return;
-    if (std::exchange(failed, true) || result == -EPIPE) return;
+  int64_t onResult(int64_t result) {
+    if (result >= 0 || result == -EAGAIN || std::exchange(failed, true) || result == -EPIPE) return result;
     error = static_cast<int>(-result);
     wasReset = true;
+    return result;
   }
   int takeError() { return std::exchange(error, 0); }
 
