@@ -12,3 +12,5 @@ if(NOT SDP_OPTIMISE AND NOT SDP_SANITIZE)
 endif()
 target_include_directories(simulate-join PRIVATE ..)
 target_link_libraries(simulate-join PRIVATE sdp)
+
+add_subdirectory(framed)

@@ -25,7 +25,9 @@ class MemoryPair;
 struct Conditions {
   bool delayed = false;  // nothing moves but by MemoryNetwork::step(), and the seed orders events
   uint32_t sendQueue = 128;
-  uint32_t pollBatch = 64;  // events for each queue pair and poll
+  uint32_t pollBatch = 64;   // events for each queue pair and poll
+  uint32_t signalEvery = 1;  // with `delayed`: only one send in so many completes without being asked to
+  bool losesAcks = false;    // with `delayed`: messages arrive, and their senders don't hear of it
   uint8_t readDepth = kMaxReadsInFlight;
   size_t lockedBytes = SIZE_MAX;  // for each fabric's buffers
 

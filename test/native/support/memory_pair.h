@@ -51,6 +51,7 @@ class MemoryPair final : public QueuePair, public RdmaOperations {
   void postRead(Buffer into, uint32_t length, RemoteRange from) override;
   void probe() override;
   bool keepSends() override { return keeping_ = true; }
+  void limitKeptSends(size_t most) override { mostKept_ = most; }
   void forEachKeptSend(const std::function<void(Bytes)>& visit) override;
   void disconnect() override { breakWith({Cause::kBroken, ECONNRESET}); }
   void setEvents(QueuePairEvents& events) override;
@@ -118,6 +119,7 @@ class MemoryPair final : public QueuePair, public RdmaOperations {
   bool wantsProgress_ = false;
   bool keeping_ = false;
   std::vector<std::vector<std::byte>> kept_;  // those not yet reaped
+  size_t mostKept_ = SIZE_MAX;
 
   std::vector<Owned> owned_;  // by token
   std::vector<uint32_t> freeTokens_;
@@ -132,6 +134,7 @@ class MemoryPair final : public QueuePair, public RdmaOperations {
   } receives_;
   struct {
     uint64_t committed = 0, flushed = 0, delivered = 0, acknowledged = 0, reaped = 0;
+    uint64_t signalled = 0;  // none after this completes yet
   } sends_;
   struct {
     uint64_t posted = 0, flushed = 0, served = 0, raised = 0;

@@ -21,7 +21,7 @@ uint32_t MemoryPair::moves() const {
   if (pathCut()) return waiting || unacknowledged ? moves | kTimeOut : moves;
   if (peer_ && sending) moves |= kDeliver;
   if (peer_ && reading) moves |= kRead;
-  if (unacknowledged) moves |= kAcknowledge;
+  if (unacknowledged && !network_.conditions.losesAcks) moves |= kAcknowledge;
   if (peerVanished_ && waiting) moves |= kTimeOut;
   return moves;
 }
@@ -66,7 +66,7 @@ uint32_t MemoryPair::events() const {
   if (state_ == State::kUp) {
     if (receives_.raised < receives_.arrived) events |= kReceived;
     if (reads_.raised < reads_.served) events |= kReadDone;
-    if (sends_.reaped < sends_.acknowledged) events |= kSendsDone;
+    if (sends_.reaped < std::min(sends_.acknowledged, sends_.signalled)) events |= kSendsDone;
   }
   return events == 0 && broken() ? uint32_t{kEnded} : events;
 }

@@ -99,6 +99,8 @@ void MemoryPair::accept(Bytes reply) {
 }
 
 void MemoryPair::reject(Cause cause) {
+  // Only a dialler on shared memory has anyone to tell.
+  if (state_ == State::kRouted) return;
   if (state_ != State::kRequested && state_ != State::kOpen && !broken())
     return violate(Rule::kCallOrder, "reject, but not on a request");
   const bool told = cause == Cause::kBusy || cause == Cause::kMemoryLimit || cause == Cause::kLockedMemory ||

@@ -74,7 +74,10 @@ MutableBytes MemoryPair::beginSend(uint32_t least, uint32_t wanted) {
     violate(Rule::kCallOrder, "beginSend twice, or with sizes out of range");
   if (!mayPost("a send before onEstablished")) return {};
   const Conditions& conditions = network_.conditions;
-  if (sends_.committed - sends_.reaped >= conditions.sendQueue) {
+  size_t keptBytes = 0;
+  for (const auto& message : kept_) keptBytes += message.size();
+  if (sends_.committed - sends_.reaped >= conditions.sendQueue || keptBytes >= mostKept_) {
+    sends_.signalled = sends_.committed;
     wantsProgress_ = true;
     return {};
   }
@@ -110,7 +113,8 @@ void MemoryPair::commitSend() {
   }
   room_.reset();
   if (keeping_) kept_.emplace_back(message.begin(), message.end());
-  sends_.committed++;
+  if (++sends_.committed - sends_.signalled >= network_.conditions.signalEvery)
+    sends_.signalled = sends_.committed;
   network_.totals_.sends++;
   if (network_.tap && !fabric_->death_) network_.tap(*this, message);
 }
@@ -130,13 +134,12 @@ void MemoryPair::flush() {
 
 bool MemoryPair::drained() {
   if (sends_.reaped == sends_.committed) return true;
+  sends_.signalled = sends_.committed;
   wantsProgress_ = true;
   return false;
 }
 
 void MemoryPair::forEachKeptSend(const std::function<void(Bytes)>& visit) {
-  if (state_ != State::kClosed && sends_.committed > 0)
-    violate(Rule::kCallOrder, "kept sends before onClosed");
   for (const auto& message : kept_) visit(message);
 }
 
