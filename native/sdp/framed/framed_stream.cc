@@ -6,9 +6,8 @@ namespace {
 
 // Each raises a bounded batch. So many empty any completion queue of what it held at first.
 constexpr int kMostPolls = 1024;
-constexpr Time kLingerCheck = std::chrono::milliseconds(20);
-constexpr Time kLongestLinger = std::chrono::seconds(60);
-// Once the kernel has everything, an exit waits only while the bytes move.
+// How long a close or an exit waits while nothing moves, once the kernel has everything.
+constexpr Time kQuietClose = std::chrono::seconds(60);
 constexpr Time kQuietExit = std::chrono::milliseconds(200);
 
 }  // namespace
@@ -43,10 +42,10 @@ bool FramedStream::isPlainAgain() const {
   return leave_.sentLastFrame() && receiver_.mode() == Receiver::Mode::kPlain;
 }
 
-bool FramedStream::peerHungUp() const {
-  // A FIN alone may be a half close during an outage.
-  return receiver_.frames().state() == FrameReader::State::kEnded &&
-         (peerGone_ || pathFailure_.error == ECONNRESET);
+// A FIN alone may be a half close during an outage.
+bool FramedStream::peerClosed() const {
+  const FrameReader::State input = receiver_.frames().state();
+  return input == FrameReader::State::kFailed || (input == FrameReader::State::kEnded && peerGone_);
 }
 
 bool FramedStream::allInKernel() const {
@@ -130,15 +129,16 @@ void FramedStream::endLoan() {
 }
 
 void FramedStream::close() {
-  if (std::exchange(closed_, true)) return;
   if (proof_.step() <= Proof::Step::kTokenDue) decline({Cause::kBroken, ECONNRESET});
-  if (declined_) return;
+  // A socket that is a plain one again may have another holder by now.
+  if (std::exchange(closed_, true) || allInKernel()) return;
   owner_.onWorkDue();
   fabric_.poll();
   receiver_.pump();
   endLoan();
-  lingerLimit_.start(kLongestLinger);
   if (!resetsAtClose() && !context_.tcp.isShutDown()) shutDown();
+  if (const Path* path = sender_.path())
+    path->connection().sendJoinMessage(Mid::kLeave, Path::kLeavesForGood);
   lingers_ = shouldLinger();
 }
 
@@ -155,17 +155,19 @@ bool FramedStream::shouldLinger() {
   const bool atRisk = sender_.atRisk();
   context_.tcp.setResetOnClose(resets || atRisk);
   if (resets) return false;
-  if (isPlainAgain()) return atRisk;
   return leave_.frozen() || (sendsFrames() && !sender_.settled()) || atRisk ||
          context_.tcp.unacknowledged() > 0;
 }
 
+// No acknowledgement on TCP wakes anyone, so it looks again, less and less often.
 Time FramedStream::linger(Time now) {
   const uint64_t progress = sender_.safeTo() - context_.tcp.unacknowledged();
-  if (exiting_ && welcomed_ && !leave_.frozen() && std::exchange(exitProgress_, progress) != progress)
-    lingerLimit_.start(kQuietExit);
-  lingers_ = shouldLinger() && (!lingerLimit_.expired(now) || sender_.atRisk());
-  return lingers_ ? now + kLingerCheck : kNever;
+  if (std::exchange(lingerProgress_, progress) != progress) movedAt_ = now;
+  const Time limit = exiting_ && welcomed_ && !leave_.frozen() ? kQuietExit : kQuietClose;
+  lingers_ = shouldLinger() && (now - movedAt_ < limit || sender_.atRisk());
+  return lingers_ ? now + std::clamp<Time>((now - movedAt_) / 2, std::chrono::milliseconds(1),
+                                           std::chrono::seconds(1))
+                  : kNever;
 }
 
 // The kernel goes on sending for a process that has gone, so it gets all that the path has not delivered.

@@ -31,9 +31,7 @@ class FramedStream : public join::Diversion, private Path::Events, private Frame
 
   void leave() override;
   bool allInKernel() const override;
-  bool peerClosed() const override {
-    return receiver_.frames().state() == FrameReader::State::kFailed || peerHungUp();
-  }
+  bool peerClosed() const override;
   Rejoin rejoin() const override { return isPlainAgain() ? Rejoin::kPossible : Rejoin::kImpossible; }
 
   Time run(Time now) override;
@@ -77,11 +75,9 @@ class FramedStream : public join::Diversion, private Path::Events, private Frame
 
   bool sendsFrames() const { return proof_.sendsFrames() && !leave_.sentLastFrame(); }
   bool isPlainAgain() const;
-  bool peerHungUp() const;
   Path* firstPath();
   Time runProof(Time now);
   void choosePath();
-  void leavePath(Path* next);
   void replacePath(Path* next);
   Time followTransport(Time now);
   Time watchGap(Time now);
@@ -94,8 +90,8 @@ class FramedStream : public join::Diversion, private Path::Events, private Frame
   Failure declined_;
   Timeout gap_;
   uint64_t gapAt_ = 0;
-  Timeout lingerLimit_;
-  std::optional<uint64_t> exitProgress_;
+  std::optional<uint64_t> lingerProgress_;
+  Time movedAt_{};  // when that last changed
   Time lostPathAt_ = kNever;
   join::Transport transport_ = join::Transport::kKernel;
   uint32_t moves_ = 0;

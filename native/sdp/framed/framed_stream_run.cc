@@ -24,10 +24,11 @@ void FramedStream::decline(Failure why) {
 }
 
 bool FramedStream::lacksPath() const {
-  const bool finished =
-      receiver_.frames().state() == FrameReader::State::kFailed || context_.failed || peerGone_;
-  return welcomed_ && proof_.sendsFrames() && sender_.path() == nullptr && !finished && !exiting_ &&
-         !peerHungUp() && leave_.state() <= Leave::State::kAsking;
+  // A peer that has sent its FIN and disconnected has most likely died. If not, it will dial.
+  const bool hungUp =
+      receiver_.frames().state() == FrameReader::State::kEnded && pathFailure_.error == ECONNRESET;
+  const bool finished = hungUp || peerGone_ || peerClosed() || context_.failed || exiting_;
+  return welcomed_ && proof_.sendsFrames() && sender_.path() == nullptr && !finished && leave_.allowsPaths();
 }
 
 void FramedStream::onPathActivity(bool isNews) {
@@ -39,22 +40,17 @@ void FramedStream::onPathActivity(bool isNews) {
 void FramedStream::onPathClosing(Path& path) {
   if (&path != sender_.path()) return;
   pathFailure_ = path.connection().failure();
-  leavePath(nullptr);
-}
-
-void FramedStream::leavePath(Path* next) {
-  if (const Path* old = sender_.path()) {
-    earlierResizes_ += old->connection().resizes();
-    earlierZeroCopyBytes_ += old->connection().info().zeroCopyBytes;
-  }
-  sender_.setPath(next);
-  owner_.onWorkDue();
+  replacePath(nullptr);
 }
 
 void FramedStream::replacePath(Path* next) {
   Path* old = sender_.path();
-  leavePath(next);
-  if (old != nullptr) old->retire();
+  sender_.setPath(next);
+  owner_.onWorkDue();
+  if (old == nullptr) return;
+  earlierResizes_ += old->connection().resizes();
+  earlierZeroCopyBytes_ += old->connection().info().zeroCopyBytes;
+  old->retire();
 }
 
 Path* FramedStream::firstPath() {
@@ -92,9 +88,10 @@ Time FramedStream::runProof(Time now) {
 
 // It takes the newest path that is open and trusted. An older one stays until its bytes have been read.
 void FramedStream::choosePath() {
-  const bool mayUsePaths = sendsFrames() && !exiting_ && leave_.state() <= Leave::State::kAsking;
+  const bool mayUsePaths = sendsFrames() && !exiting_ && leave_.allowsPaths();
   for (Path& path : paths_) {
     if (path.trusted && path.wantsToLeave) leave_.onPeerAsks();
+    if (path.trusted && path.peerClosed) onPeerGone();
     if (welcomed_ && !path.trusted) path.retire();
     if (!mayUsePaths || !path.trusted || !path.open() || &path == sender_.path()) continue;
     replacePath(&path);
@@ -106,7 +103,7 @@ void FramedStream::choosePath() {
   }
   if (leave_.state() >= Leave::State::kHandedBack && leave_.state() != Leave::State::kDone &&
       !paths_.empty()) {
-    leavePath(nullptr);
+    replacePath(nullptr);
     paths_.clear();
   }
 }
@@ -141,6 +138,7 @@ Time FramedStream::run(Time now) {
   Time deadline = runProof(now);
   const auto also = [&](Time time) { deadline = std::min(deadline, time); };
   receiver_.pump();
+  frames_.flush();
   choosePath();
   if (proof_.step() == Proof::Step::kDone && welcomed_) also(leave_.run(now));
   choosePath();
@@ -151,10 +149,8 @@ Time FramedStream::run(Time now) {
     replacePath(nullptr);
   }
   if (leave_.sentLastFrame()) {
-    context_.tcp.setResetOnClose(!frames_.flush());
+    context_.tcp.setResetOnClose(frames_.queued() > 0);
     if (frames_.queued() == 0 && sender_.ended() && !context_.tcp.isShutDown()) context_.tcp.shutDown();
-  } else {
-    frames_.flush();
   }
   also(findPaths(now));
   // A claim's token is good for as long as the proof lasts, since it may be on its way already.

@@ -30,6 +30,8 @@ class Leave {
   bool wanted() const { return wanted_; }
   // Whether the program can neither read nor write just now.
   bool frozen() const { return state_ >= State::kStopped && state_ != State::kDone; }
+  // A leave that a FIN has cut off lets the stream go on as it was.
+  bool allowsPaths() const { return !frozen() && !sentLastFrame_; }
   bool sentLastFrame() const { return sentLastFrame_; }
   // Bytes that the peer has read in place beyond those that the program was told of. It will write them
   // again.

@@ -67,7 +67,8 @@ const char* Path::onJoinMessage(Mid mid, uint64_t offset) {
     seeks_.push_back({after, offset});
     return seeks_.size() > kMostSeeks ? "too many Seek messages" : nullptr;
   }
-  mid == Mid::kEndsAt ? void(endsAt = offset) : void(wantsToLeave = true);
+  if (mid == Mid::kEndsAt) endsAt = offset;
+  if (mid == Mid::kLeave) (offset == kLeavesForGood ? peerClosed : wantsToLeave) = true;
   events_.onPathActivity(true);
   return nullptr;
 }

@@ -23,6 +23,9 @@ class Path final : private Connection::Owner {
     ~Events() = default;
   };
 
+  // In a Leave message, this says that the sender has closed its socket.
+  static constexpr uint64_t kLeavesForGood = 1;
+
   // Both ends sign the handshake with `secret`. Call dial() or accept() next.
   Path(Stack& stack, Settings settings, Events& events, const Request& request, const Secret& secret);
   Path(const Path&) = delete;
@@ -73,6 +76,7 @@ class Path final : private Connection::Owner {
   // What the peer has said on it.
   std::optional<uint64_t> endsAt;
   bool wantsToLeave = false;
+  bool peerClosed = false;
 
  private:
   struct Seek {

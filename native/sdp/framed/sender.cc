@@ -193,7 +193,6 @@ void Sender::tick() {
 }
 
 Time Sender::run(Time now) {
-  frames_.flush();
   if (tickAt_ == kNever && active_) tickAt_ = now + kTick;
   if (now >= tickAt_) {
     if (keptAliveAt_ == Time::zero() || !log_.empty()) keptAliveAt_ = now;

@@ -45,7 +45,7 @@ void RdmaStream::onPath(std::unique_ptr<QueuePair> pair, const Request& request)
     context_.stack.counters().protocolErrors++;
     return pair->reject(Cause::kNoListener);
   }
-  if (leave_.state() > framed::Leave::State::kAsking) return pair->reject(Cause::kNoStream);
+  if (!leave_.allowsPaths()) return pair->reject(Cause::kBusy);
   // Where both ends dial at once, the claiming end's dial wins, or each could drop the path that the other
   // took.
   const bool ownDialWins =

@@ -22,13 +22,12 @@ void DiallingStream::dial(Request request) {
 
 void DiallingStream::onRequest(std::unique_ptr<QueuePair> pair, const Request& request) {
   const bool isClaim = request.kind == Request::Kind::kClaim;
-  if (isClaim ? role_.claims || proof_.step() != framed::Proof::Step::kIdle || state() != State::kJoining ||
-                    context_.tcp.isShutDown()
-              : leave_.state() > framed::Leave::State::kAsking) {
-    return pair->reject(Cause::kNoStream);
-  }
+  const bool takesClaim = !role_.claims && proof_.step() == framed::Proof::Step::kIdle &&
+                          state() == State::kJoining && !context_.tcp.isShutDown();
+  if (isClaim && !takesClaim) return pair->reject(Cause::kNoStream);
   const bool ownDialWins = role_.claims && std::ranges::any_of(paths_, &Path::answered);
-  if (!isClaim && (!welcomed() || ownDialWins || paths_.size() >= 16)) return pair->reject(Cause::kBusy);
+  if (!isClaim && (!leave_.allowsPaths() || !welcomed() || ownDialWins || paths_.size() >= 16))
+    return pair->reject(Cause::kBusy);
   run_.trace(role_.host, " accepts, of kind", static_cast<int>(request.kind));
   Path& path = addPath(request, {});
   path.trusted = !isClaim;

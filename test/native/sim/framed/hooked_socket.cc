@@ -118,6 +118,10 @@ void HookedSocket::runLeave(Time now) {
   if (relayed_) return;
   const bool wasFramed = stream_->isFramed();
   run_.count("leaves to plain TCP", wasFramed);
+  // The old holder goes, and the socket stays open.
+  run_.random.percent(50) ? stream_->close() : stream_->onExit();
+  stream_->run(now);
+  run_.check(!stream_->mustLinger(), "a holder that has left need not wait");
   finish();
   if (wasFramed && run_.random.percent(60)) start(true);
 }

@@ -33,6 +33,8 @@ class World {
                            .pollBatch = random_.pick<uint32_t>({2, 64, 64}),
                            .signalEvery = random_.pick<uint32_t>({1, 16}),
                            .shortRoomPercent = random_.pick<uint32_t>({0, 0, 10})};
+    if (troublePercent_ > 0 && random_.percent(20))
+      network_.conditions.failPercent = network_.conditions.lostRequestPercent = 3;
     if (tracing) network_.tap = [this](const QueuePair& sender, Bytes bytes) { traceMessage(sender, bytes); };
     first_.connect(second_);
     second_.connect(first_);
@@ -53,7 +55,7 @@ class World {
     }
     runFor(Time(random_.below(longestCalm_.count())));
     run_.trace(kNetworkColumn, "winding down");
-    suddenTrouble_ = 0;
+    suddenTrouble_ = network_.conditions.failPercent = network_.conditions.lostRequestPercent = 0;
     for (Program* program : both_) program->windDown();
     if (troublePercent_ > 0 && random_.percent(50))
       random_.percent(50) ? restOnTcpAlone() : restOnRdmaAlone();

@@ -67,6 +67,9 @@ bool Program::runEngine() {
   const bool polled = fabric_->poll();
   if (polled) run_.moves++;
   const bool ran = stack_->run(run_.now);
+  // A relay stops passing writes on once it hears this.
+  check(socket_.stream() == nullptr || !socket_.stream()->peerClosed() || !peer_->holdsSocket(),
+        "a peer that has its socket never counts as closed");
   if (life_ == Life::kExiting && !stack_->ready() && (!stack_->hasUnsent() || run_.now >= exitBy_)) die();
   return polled || ran;
 }
