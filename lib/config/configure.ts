@@ -34,7 +34,7 @@ function check(given: unknown, forSocket: boolean): Partial<Options> {
 
 function apply(options: Options): Settings {
   if (!loadError) {
-    native.setTiming(options.spinMicroseconds, options.exitLinger);
+    native.setSpin(options.spinMicroseconds);
     policy.setLimits(options, isMainThread);
   }
   return new Settings(options, true);

@@ -22,7 +22,7 @@ export type Profile = { readonly opaque: unique symbol };
 
 interface Binding {
   getLimits(): Record<'memoryLimit' | 'maxLargeSockets' | 'maxBacklog', number>;
-  setTiming(spinMicroseconds: number, exitLinger: number): void;
+  setSpin(microseconds: number): void;
   devices(): Device[] | Failure;
   stats(): Stats;
   /** Keeps other sockets off the port of one that is bound and never listens. */

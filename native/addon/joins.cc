@@ -6,7 +6,6 @@
 #include "fabric/os/socket_address.h"
 #include "hooks/connect_hook.h"
 #include "hooks/libc.h"
-#include "socket/limits.h"
 
 namespace sdp::addon {
 namespace {
@@ -91,9 +90,8 @@ class Joins {
     return {};
   }
 
-  Napi::Value setTiming(Call call) {
+  Napi::Value setSpin(Call call) {
     threadLoop->loop->setSpin(Time(toUint32(call[0])));
-    sockets::limits().exitLinger = toTime(call[1]);
     return {};
   }
 
@@ -268,7 +266,7 @@ void defineJoins(Napi::Object& exports) {
   };
   define("startJoins", callJoins<&Joins::startJoins>);
   define("pollJoins", callJoins<&Joins::pollJoins>);
-  define("setTiming", callJoins<&Joins::setTiming>);
+  define("setSpin", callJoins<&Joins::setSpin>);
   define("listen", callJoins<&Joins::listen>);
   define("openListener", callJoins<&Joins::openListener>);
   define("closeListener", callJoins<&Joins::closeListener>);

@@ -10,17 +10,17 @@
 
 namespace sdp::sockets {
 
-// The limits of the whole process, which are set before its first socket.
+// The limits of the whole process, which its main thread sets.
 struct Limits {
   Budget budget;
   std::atomic<uint32_t> maxBacklog{0};
-  // Unlike the rest, this may change at any time.
   std::atomic<Time> exitLinger{};
 
   void set(const Options& options) {
     budget.memoryLimit = options.memoryLimit;
     budget.maxLargeSockets = options.maxLargeSockets;
     maxBacklog = static_cast<uint32_t>(options.maxBacklog);
+    exitLinger = std::chrono::milliseconds(options.exitLinger);
   }
 };
 

@@ -35,8 +35,8 @@ void Stream::run(Time now) {
     if (diversion_->watchesKernel() && !watchKernel()) kernel_.reset();
     followDiversion();
   }
+  if (peerWaits_ && state_ == State::kJoining) watchWaitingPeer();
   if (state_ == State::kFinished) return;
-  if (clientWaits_ && state_ == State::kJoining) watchWaitingClient();
   if (state_ == State::kLingering && !diversion_->mustLinger()) return finish();
   if (isLeaving()) runLeave(now);
   if (state_ == State::kRelaying) runRelay(now);
@@ -49,6 +49,7 @@ void Stream::followDiversion() {
   if (state_ == State::kJoining && seen_.wasJoined) {
     state_ = State::kJoined;
     if (direct_ == nullptr) kernel_.setAcknowledgeAtOnce(true);
+    if (direct_ != nullptr && !accepted_) process_.rdma().destination(direct_->destination())->failures = 0;
     tell(Event::kJoined);
   } else if (state_ == State::kJoined && seen_.moves != before.moves) {
     tell(Event::kMoved);
@@ -62,19 +63,23 @@ void Stream::followDiversion() {
     onDeclined(Failure(seen_.failure));
 }
 
-// A client that waits sends nothing, until this end has taken its proof.
-void Stream::watchWaitingClient() {
-  pollfd input{socket(), POLLIN | POLLRDHUP, 0};
+// An end that waits for the join sends nothing until the proof, so a byte or a hang-up means that the peer has
+// given up. A client without TCP has nothing left to wait for then.
+void Stream::watchWaitingPeer() {
+  pollfd input{socket(), static_cast<short>(accepted_ ? POLLIN | POLLRDHUP : POLLRDHUP), 0};
   if (seen_.isProved || (watchKernel() && ::poll(&input, 1, 0) == 0)) return;
-  clientWaits_ = false;
-  tell(Event::kNotAwaited);
+  peerWaits_ = false;
+  accepted_ ? tell(Event::kNotAwaited) : onMeetingFailed({Cause::kNoListener, ECONNREFUSED});
 }
 
 void Stream::onDeclined(const Failure& failure) {
   if (direct_ != nullptr) {
-    if (direct_->tcpSocket()) owner_->substitute(direct_->tcpSocket());
-    if (direct_->tcpSocket())
-      process_.rdma().destination(direct_->destination())->onRefused(failure, engine::steadyNow());
+    if (direct_->tcpSocket()) {
+      owner_->substitute(direct_->tcpSocket());
+      Destination& destination = *process_.rdma().destination(direct_->destination());
+      const Time now = engine::steadyNow();
+      failure.cause == Cause::kTimeout ? destination.backOff(failure, now) : destination.onRefused(failure, now);
+    }
     return onMeetingFailed(failure);
   }
   const Failure hungUp{accepted_ ? Cause::kClientUsedTcp : Cause::kNoListener, ECONNREFUSED};

@@ -132,7 +132,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   bool hasUnsent() override;
   void onExit() override;
   void followDiversion();
-  void watchWaitingClient();
+  void watchWaitingPeer();
   void onDeclined(const Failure& failure);
 
   void runLeave(Time now);
@@ -162,7 +162,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   State state_ = State::kMeeting;
   bool accepted_ = false;
   bool isOnRdma_ = false;
-  bool clientWaits_ = false;
+  bool peerWaits_ = false;
   bool awaitsRelease_ = false;  // see HandOverMark
   bool gaveAway_ = false;
   bool watchingKernel_ = false;

@@ -62,6 +62,7 @@ Failure Stream::afterConnect(const Dial& dial) {
   const Endpoints endpoints{nameOf(socket()).value_or(Address{}), dial.place.address};
   if (RdmaStream* stream = startOnRdma(endpoints, lifetimeOfOffer(dial), failure))
     stream->offer(dial.needsSdp);
+  peerWaits_ = dial.needsSdp;
   return started(failure).failure;
 }
 
@@ -148,9 +149,9 @@ Stream::Start Stream::answerOnRdma(const RdmaPort& port, const Endpoints& endpoi
   RdmaStream* stream = startOnRdma(endpoints, std::max(kOfferAwaited, profile_->acceptTimeout), failure);
   if (stream != nullptr) stream->awaitOffer();
   // An offer that has come is no reason to wait, since anyone could have made it.
-  clientWaits_ = (purpose == Purpose::kAwaitsSdp && allowsTcp) || purpose == Purpose::kNeedsSdp;
+  peerWaits_ = (purpose == Purpose::kAwaitsSdp && allowsTcp) || purpose == Purpose::kNeedsSdp;
   if (purpose == Purpose::kNeedsSdp) return started(failure, Outcome::kRequired);
-  return started(failure, clientWaits_ ? Outcome::kWaiting : Outcome::kOffered);
+  return started(failure, peerWaits_ ? Outcome::kWaiting : Outcome::kOffered);
 }
 
 Stream::Start Stream::acceptDirect(Server& server) {

@@ -79,7 +79,7 @@ test.for([
   },
 );
 
-test('a flood at a stalled server goes to TCP, and the server is not remembered as silent', async ({
+test('a flood at a stalled server goes to TCP, and the server is soon tried again', async ({
   a,
   A,
   B,
@@ -99,6 +99,6 @@ test('a flood at a stalled server goes to TCP, and the server is not remembered 
   // No abandoned attempt was shown to the program.
   expect(tally(await listener.ends(), ({ transport }) => transport)).toEqual({ tcp: 100 });
 
-  const next = await B.connect({ host: A.address, port, sdp: { ...sdp, fallbackDelay: 60_000 } });
-  expect(await next.ready()).toMatchObject({ transport: 'rdma' });
+  const connect = () => B.connect({ host: A.address, port, sdp: { ...sdp, fallbackDelay: 60_000 } });
+  await eventually(async () => (await connect()).ready(), 10_000).toMatchObject({ transport: 'rdma' });
 });

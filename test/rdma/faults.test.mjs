@@ -74,7 +74,9 @@ test.for(DIALS)('%s, a peer killed while data and Reads flow both ways', async (
   await Promise.all(ends.map((end) => end.received(256 * KiB)));
   expect((await links[1].server.state()).sdp.zeroCopyBytes).toBeGreaterThan(0);
   victim.process.kill('SIGKILL');
-  for (const { server } of links) await expectBroken(server, 'ECONNRESET');
+  // On TCP too, a writer may meet the peer's FIN first.
+  for (const { server } of links)
+    await expectBroken(server, dial.directDial ? 'ECONNRESET' : expect.toBeOneOf(['ECONNRESET', 'EPIPE']));
 });
 
 test('destroy() closes at once although the peer is frozen, which later sees a reset', async ({

@@ -47,6 +47,8 @@ test.for(DIALS)(
     const ends = await link(A, B, { sdp, behaviour: { hash: true } });
     for (const end of [ends.client, ends.server]) expect((await end.state()).sdp.rnrRetryCount).toBe(0);
     const meters = await Promise.all([A, B].map(meter));
+    // A first write that is too large for the small buffers would go on TCP.
+    for (const end of [ends.client, ends.server]) await end.send(1000);
     const [client, server] = await exchange(ends, 12 * MiB);
     expect(client.receivedHash).toMatch(/^[0-9a-f]{64}$/);
     expect([client.receivedHash, server.receivedHash]).toEqual([server.sentHash, client.sentHash]);

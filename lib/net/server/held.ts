@@ -15,7 +15,7 @@ class Held implements Holder {
   private readonly count: number;
 
   constructor(
-    private readonly all: Set<Held>,
+    private readonly owner: HeldConnections,
     private readonly server: NodeServer,
     readonly join: Join,
     private readonly client: TcpHandle,
@@ -24,7 +24,7 @@ class Held implements Holder {
     // One that is over the limit already must not make Node drop those that came before it.
     this.count = server.maxConnections && server._connections >= server.maxConnections ? 0 : 1;
     server._connections += this.count;
-    all.add(this);
+    owner.all.add(this);
   }
 
   onRelease(): void {
@@ -34,20 +34,22 @@ class Held implements Holder {
   }
 
   end(isWanted: boolean): void {
-    this.all.delete(this);
+    this.owner.all.delete(this);
     this.server._connections -= this.count;
     this.onEnd(isWanted);
+    if (this.owner.all.size === 0) this.owner.onEmpty?.();
   }
 }
 
 export class HeldConnections {
-  private readonly all = new Set<Held>();
+  readonly all = new Set<Held>();
+  onEmpty: (() => void) | undefined;
 
   constructor(private readonly listening: TcpHandle) {}
 
   add(join: Join, client: TcpHandle, milliseconds: number, onRelease: OnRelease): void {
     const server = this.listening[kOwner] as NodeServer;
-    join.hold(new Held(this.all, server, join, client, onRelease), milliseconds);
+    join.hold(new Held(this, server, join, client, onRelease), milliseconds);
   }
 
   /** For a server that closes, as the kernel drops those in its backlog. */
@@ -56,7 +58,9 @@ export class HeldConnections {
   }
 
   /** For a server that closes on a shared port. Another would have taken them, had this not, so they are delivered. */
-  finishSoon(): void {
+  finishSoon(onFinished: () => void): void {
+    this.onEmpty = onFinished;
+    if (this.all.size === 0) onFinished();
     for (const { join } of this.all) join.shortenHold(LONGEST_AFTER_CLOSE_MS);
   }
 }

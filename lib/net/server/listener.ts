@@ -257,13 +257,19 @@ export class Listener implements JoinListener {
     listeners.delete(this.handle);
     if (this.server) liveServers.delete(this.server);
     clearTimeout(this.retry);
-    if (this.token !== undefined) {
-      joins.closeListener(this.token);
-      joinListeners.delete(this.token);
-    }
-    this.token = undefined;
     deleteOwnPlace(this.place.address, this.place.port);
-    if (this.place.isShared) this.held.finishSoon();
-    else this.held.drop();
+    // The offers for the connections that it still holds may be on their way.
+    if (this.place.isShared) this.held.finishSoon(() => this.withdraw());
+    else {
+      this.withdraw();
+      this.held.drop();
+    }
+  }
+
+  private withdraw(): void {
+    if (this.token === undefined) return;
+    joins.closeListener(this.token);
+    joinListeners.delete(this.token);
+    this.token = undefined;
   }
 }

@@ -18,7 +18,6 @@ constexpr std::string_view kGrantMagic = "SDP-KEY2";
 // So that a user who once had the port soon stops being taken for its server.
 constexpr Time kKeyLifetime = std::chrono::seconds(60);
 constexpr Time kLongestFetch = std::chrono::seconds(5);
-constexpr uint32_t kMostFetchDoublings = 6;
 
 }  // namespace
 
@@ -85,13 +84,12 @@ void KeyFetch::finish(Time now, const char* problem) {
   Destination& destination = *destination_;
   destination.isFetchingKey = false;
   if (problem != nullptr) {
-    const Time pause = std::chrono::seconds(1 << std::min(destination.failedFetches++, kMostFetchDoublings));
-    destination.refuse({Cause::kUnproven, ECONNREFUSED, problem}, now + pause);
+    destination.backOff({Cause::kUnproven, ECONNREFUSED, problem}, now);
   } else {
     destination.lastKey = {.id = load<uint64_t>(grant_, 8)};
     std::ranges::copy(std::span(grant_).last(sizeof(Secret)), destination.lastKey->secret.begin());
     destination.keyExpiresAt = now + kKeyLifetime;
-    destination.failedFetches = 0;
+    destination.failures = 0;
   }
   retire();
 }

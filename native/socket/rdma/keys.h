@@ -38,6 +38,10 @@ struct Destination {
   void onRefused(const Failure& why, Time now) {
     refuse(why, now + std::chrono::seconds(why.cause == Cause::kTimeout ? 60 : 1));
   }
+  // For a failure that may be the server's stall: each in a row doubles the pause.
+  void backOff(const Failure& why, Time now) {
+    if (now >= refusedUntil) refuse(why, now + std::chrono::seconds(1 << std::min(failures++, 6U)));
+  }
   void refuse(Failure why, Time until) {
     refusal = std::move(why);
     refusedUntil = until;
@@ -48,7 +52,7 @@ struct Destination {
   Time keyExpiresAt{};
   Failure refusal;
   Time refusedUntil{};
-  uint32_t failedFetches = 0;  // in a row
+  uint32_t failures = 0;  // in a row
   // While one stream finds out whether there is a listener, or a key is being fetched, the others wait.
   uint32_t unansweredOffers = 0;
   bool isFetchingKey = false;

@@ -68,6 +68,7 @@ Time RdmaStream::findPaths(Time now) {
 void RdmaStream::offer(bool needsSdp) {
   destination_ = registry_.destination(endpoints_.remote);
   // With no TCP to turn to, it tries whatever has happened to others.
+  needsSdp_ = needsSdp;
   if (needsSdp) destination_->refusedUntil = {};
   offerDue_ = listen();
 }
@@ -80,6 +81,7 @@ void RdmaStream::awaitClaim(const Secret& secret) {
 
 Time RdmaStream::runOffer(Time now) {
   if (!offerDue_ && !keyWanted_) return kNever;
+  if (now < retryAt_) return retryAt_;
   if (now < destination_->refusedUntil) {
     decline(destination_->refusal);
     return kNever;
@@ -115,13 +117,20 @@ void RdmaStream::notify(Request request, uint16_t port, const Secret& secret) {
                             const Failure& answer, Time now) {
     if (destination) destination->unansweredOffers--;
     if (answer.cause == Cause::kUnproven) return;
-    if (destination) destination->onRefused(answer, now);
     const auto found = registry.byEndpoints.find(endpoints);
-    if (found != registry.byEndpoints.end())
-      found->second->decline(found->second->refusal_ ? found->second->refusal_ : answer);
+    if (found != registry.byEndpoints.end() && found->second->triesAgainAfter(answer, now)) return;
+    if (destination) destination->onRefused(answer, now);
   };
   context_.stack.create<Notice>(fabric_, dialOptions(withPort(endpoints_.remote, port)), request, secret,
                                 onAnswer);
+}
+
+// A shared port has no listener for a moment when its owner goes, and a client without TCP waits that out.
+bool RdmaStream::triesAgainAfter(const Failure& answer, Time now) {
+  offerDue_ = needsSdp_ && offeredKey_ && answer.cause == Cause::kNoListener && offersLeft_ > 0;
+  retryAt_ = now + std::exchange(retryDelay_, 4 * retryDelay_);
+  offerDue_ ? owner_.onWorkDue() : decline(refusal_ ? refusal_ : answer);
+  return offerDue_;
 }
 
 DialOptions RdmaStream::dialOptions(const Address& peer) const {
@@ -198,10 +207,10 @@ Time RdmaStream::runClaims(Time now) {
   }
   // The peer may still be finishing the leave, and the sender may still have its descriptor.
   if (!paths_.empty()) return kNever;
-  if (now < claimAt_) return claimAt_;
-  claimAt_ = now + std::exchange(claimDelay_, std::min(2 * claimDelay_, kLongestClaimDelay));
+  if (now < retryAt_) return retryAt_;
+  retryAt_ = now + std::exchange(retryDelay_, std::min(2 * retryDelay_, kLongestClaimDelay));
   if (isSoleHolder_()) dialClaim(offer_->contactPort, offer_->key);
-  return claimAt_;
+  return retryAt_;
 }
 
 // This end can't use RDMA. Telling the client so saves it a wait.

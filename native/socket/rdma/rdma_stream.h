@@ -54,6 +54,7 @@ class RdmaStream final : public framed::FramedStream {
   bool listen();
   Time runOffer(Time now);
   void notify(framed::Request request, uint16_t port, const Secret& secret);
+  bool triesAgainAfter(const Failure& answer, Time now);
   DialOptions dialOptions(const Address& peer) const;
   Time runClaims(Time now);
   void refuse(const Failure& why);
@@ -69,13 +70,16 @@ class RdmaStream final : public framed::FramedStream {
   Time expiresAt_;
   Secret secret_{};  // of the stream; before that, of a rejoin
   resume::Contact peerContact_;
+  Time retryAt_{};  // of an offer, or of a new holder's claim
+  Time retryDelay_ = std::chrono::milliseconds(2);
   bool claims_ = false;
   bool listens_ = false;
   bool rejoins_ = false;
 
   std::shared_ptr<Destination> destination_;
   std::optional<PortKey> offeredKey_;
-  uint32_t offersLeft_ = 4;
+  uint32_t offersLeft_ = 7;
+  bool needsSdp_ = false;
   bool offerDue_ = false;
   bool keyWanted_ = false;
 
@@ -83,8 +87,6 @@ class RdmaStream final : public framed::FramedStream {
   bool claimDue_ = false;
   Failure refusal_;  // why this end can't use RDMA
   std::function<bool()> isSoleHolder_;
-  Time claimAt_{};
-  Time claimDelay_ = std::chrono::milliseconds(2);
 
   PeerRoutes* routes_ = nullptr;  // while it lacks a path
   Time dialsEndAt_ = kNever;

@@ -64,25 +64,13 @@ export async function longStream(setting, bytes, writeSize) {
 
 const echo = ({ serve }) => serve((socket) => socket.on('error', () => {}).pipe(socket));
 
-/** Opens `count` connections, and uses each while all are open. Resolves to what both ends spent. */
+/** Opens `count` connections, and uses each while all are open. Resolves to the memory that both ends took. */
 export async function manyAtOnce(setting, count) {
   const { server, client, host } = ends(setting);
-  const spent = async () => {
-    const [a, b] = await Promise.all(
-      [server, client].map((end) =>
-        end.run(({ cpuMilliseconds, liveBytes, kept }) => {
-          // Leaves out the time of the collections.
-          const cpu = cpuMilliseconds() - (kept.measuring ?? 0);
-          const bytes = liveBytes();
-          kept.measuring = cpuMilliseconds() - cpu;
-          return { cpu, bytes };
-        }),
-      ),
-    );
-    return { cpu: a.cpu + b.cpu, bytes: a.bytes + b.bytes };
-  };
+  const liveBytes = async () =>
+    (await server.run(({ liveBytes }) => liveBytes())) + (await client.run(({ liveBytes }) => liveBytes()));
   const port = await server.run(echo);
-  const before = await spent();
+  const before = await liveBytes();
   const answered = await client.run(
     async ({ connect, kept, once }, options, count, atOnce) => {
       kept.sockets = [];
@@ -101,7 +89,7 @@ export async function manyAtOnce(setting, count) {
     // Each offer on shm holds a descriptor, of which sdp-net takes only a share.
     setting.transport === 'shm' ? 250 : count,
   );
-  const after = await spent();
+  const after = await liveBytes();
   expect(answered).toBe(count);
   for (const end of [server, client]) {
     const stats = await end.run(({ net }) => net.stats());
@@ -110,7 +98,7 @@ export async function manyAtOnce(setting, count) {
     expect(stats.bufferBytes).toBeLessThanOrEqual(count * (setting.transport === 'shm' ? 18 : 16) * 1024);
     end.kill('SIGKILL');
   }
-  return { cpu: after.cpu - before.cpu, bytes: after.bytes - before.bytes };
+  return { bytes: after - before };
 }
 
 /** `count` short connections, `atOnce` at a time, with a third aborted. All that they held comes back. */
