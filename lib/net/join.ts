@@ -44,7 +44,6 @@ export class Join implements JoinListener, SdpConnection {
   /** What carries a joined stream. Between hosts, that is TCP while RDMA fails. */
   private carrier: Transport = 'tcp';
   private timer: NodeJS.Timeout | undefined;
-  private heldFor = 0;
   private readonly scope = new Scope('SDPJOIN');
 
   constructor(
@@ -92,13 +91,8 @@ export class Join implements JoinListener, SdpConnection {
   /** Calls `holder` back when an answer comes, or after `milliseconds`. */
   hold(holder: Holder, milliseconds: number): void {
     this.holder = holder;
-    this.heldFor = milliseconds;
     clearTimeout(this.timer);
     this.timer = setTimeout(stopWaiting, Math.min(milliseconds, LONGEST_TIMER_MS), this);
-  }
-
-  shortenHold(milliseconds: number): void {
-    if (this.holder && milliseconds < this.heldFor) this.hold(this.holder, milliseconds);
   }
 
   /** Ends the hold now. */

@@ -43,6 +43,7 @@ export enum Carrier {
 export enum JoinOutcome {
   Waiting,
   Offered,
+  Awaited,
   Required,
   KeyFetch,
 }

@@ -46,6 +46,8 @@ interface Joins {
   ): Failure | undefined;
   /** Starts each transport that does not listen yet. */
   openListener(token: number): ListenerStatus;
+  /** Takes no more direct dials. True while any that it has answered are still to come. */
+  drainListener(token: number): boolean;
   closeListener(token: number): void;
 
   findRoute(profile: Profile, address: string, port: number, allowed: number): Route | Failure;

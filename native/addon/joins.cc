@@ -130,6 +130,11 @@ class Joins {
     return value;
   }
 
+  Napi::Value drainListener(Call call) {
+    const Lock lock(Process::get()->engine());
+    return Napi::Boolean::New(call.Env(), serverOf(call[0]).drain());
+  }
+
   Napi::Value closeListener(Call call) {
     const Lock lock(Process::get()->engine());
     servers_.erase(toUint32(call[0]));
@@ -269,6 +274,7 @@ void defineJoins(Napi::Object& exports) {
   define("setSpin", callJoins<&Joins::setSpin>);
   define("listen", callJoins<&Joins::listen>);
   define("openListener", callJoins<&Joins::openListener>);
+  define("drainListener", callJoins<&Joins::drainListener>);
   define("closeListener", callJoins<&Joins::closeListener>);
   define("findRoute", callJoins<&Joins::findRoute>);
   define("acceptDirect", callJoins<&Joins::acceptDirect>);

@@ -36,6 +36,11 @@ class Acceptor final : private ListenerEvents, private Connection::Owner {
 
   // options.backlog bounds the half-made and unclaimed connections; a request beyond it is told to try again.
   Failure listen(Fabric& fabric, const ListenOptions& options);
+  // From now on each dialler is told to try again. Says whether any connection is still half made.
+  bool drain() {
+    backlog_ = 0;
+    return !halfMade_.empty();
+  }
   Listener* listener() const { return listener_.get(); }
 
  private:

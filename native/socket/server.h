@@ -31,6 +31,7 @@ class Server {
 
   // Starts each transport that does not listen yet.
   Status open();
+  bool drain() { return port_ != nullptr && port_->drain(); }
   bool isAnnounced() const { return announcement_ != nullptr; }
   // Null unless it listens.
   RdmaPort* rdmaPort() { return port_ != nullptr && !port_->open() ? port_ : nullptr; }

@@ -52,7 +52,9 @@ Stream::Start Stream::beforeConnect(const Dial& dial) {
   const bool isKnown =
       process_.rdma().destination(dial.place.address)->lastKey && profile_->fallbackDelay > Time::zero();
   const bool waits = dial.needsSdp || profile_->fallbackDelayRaised || isKnown;
-  if (waits) statePurpose(socket(), dial.needsSdp ? Purpose::kNeedsSdp : Purpose::kAwaitsSdp);
+  const Purpose waiting =
+      profile_->fallbackDelay >= std::chrono::seconds(1) ? Purpose::kAwaitsLong : Purpose::kAwaitsSdp;
+  if (waits) statePurpose(socket(), dial.needsSdp ? Purpose::kNeedsSdp : waiting);
   return started({}, waits ? Outcome::kWaiting : Outcome::kOffered);
 }
 
@@ -149,9 +151,12 @@ Stream::Start Stream::answerOnRdma(const RdmaPort& port, const Endpoints& endpoi
   RdmaStream* stream = startOnRdma(endpoints, std::max(kOfferAwaited, profile_->acceptTimeout), failure);
   if (stream != nullptr) stream->awaitOffer();
   // An offer that has come is no reason to wait, since anyone could have made it.
-  peerWaits_ = (purpose == Purpose::kAwaitsSdp && allowsTcp) || purpose == Purpose::kNeedsSdp;
-  if (purpose == Purpose::kNeedsSdp) return started(failure, Outcome::kRequired);
-  return started(failure, peerWaits_ ? Outcome::kWaiting : Outcome::kOffered);
+  const Outcome outcome = purpose == Purpose::kNeedsSdp     ? Outcome::kRequired
+                          : purpose == Purpose::kAwaitsLong ? Outcome::kAwaited
+                          : purpose == Purpose::kAwaitsSdp  ? Outcome::kWaiting
+                                                            : Outcome::kOffered;
+  peerWaits_ = allowsTcp ? outcome != Outcome::kOffered : outcome == Outcome::kRequired;
+  return started(failure, outcome);
 }
 
 Stream::Start Stream::acceptDirect(Server& server) {

@@ -60,7 +60,7 @@ test('doctor --verify passes between hosts', { timeout: 300_000 }, async ({ a, b
 });
 
 test('bench, doctor, cat and stat work between hosts', async ({ a, b }) => {
-  const cat = start(['cat', '--listen', '0'], {}, b);
+  const cat = start(['cat', '--listen', '0'], { env }, b);
   const address = `${a.address}:${await portOf(start(['bench', '--listen', '0'], {}, a))}`;
   const talker = start(['cat', `${b.address}:${await portOf(cat)}`], { env }, a);
   const { stdout } = await cli(['doctor', address, '--timeout', '60'], { env }, b);

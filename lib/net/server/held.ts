@@ -2,9 +2,6 @@
 import { kOwner, type NodeServer, type TcpHandle } from '../../platform/node-internals.js';
 import type { Holder, Join } from '../join.js';
 
-// A client that has stopped must not keep a closed server from its 'close' for long.
-const LONGEST_AFTER_CLOSE_MS = 1000;
-
 type OnRelease = (isWanted: boolean) => void;
 
 /**
@@ -15,7 +12,7 @@ class Held implements Holder {
   private readonly count: number;
 
   constructor(
-    private readonly owner: HeldConnections,
+    private readonly all: Set<Held>,
     private readonly server: NodeServer,
     readonly join: Join,
     private readonly client: TcpHandle,
@@ -24,7 +21,7 @@ class Held implements Holder {
     // One that is over the limit already must not make Node drop those that came before it.
     this.count = server.maxConnections && server._connections >= server.maxConnections ? 0 : 1;
     server._connections += this.count;
-    owner.all.add(this);
+    all.add(this);
   }
 
   onRelease(): void {
@@ -34,22 +31,20 @@ class Held implements Holder {
   }
 
   end(isWanted: boolean): void {
-    this.owner.all.delete(this);
+    this.all.delete(this);
     this.server._connections -= this.count;
     this.onEnd(isWanted);
-    if (this.owner.all.size === 0) this.owner.onEmpty?.();
   }
 }
 
 export class HeldConnections {
-  readonly all = new Set<Held>();
-  onEmpty: (() => void) | undefined;
+  private readonly all = new Set<Held>();
 
   constructor(private readonly listening: TcpHandle) {}
 
   add(join: Join, client: TcpHandle, milliseconds: number, onRelease: OnRelease): void {
     const server = this.listening[kOwner] as NodeServer;
-    join.hold(new Held(this, server, join, client, onRelease), milliseconds);
+    join.hold(new Held(this.all, server, join, client, onRelease), milliseconds);
   }
 
   /** For a server that closes, as the kernel drops those in its backlog. */
@@ -57,10 +52,11 @@ export class HeldConnections {
     for (const held of this.all) held.end(false);
   }
 
-  /** For a server that closes on a shared port. Another would have taken them, had this not, so they are delivered. */
-  finishSoon(onFinished: () => void): void {
-    this.onEmpty = onFinished;
-    if (this.all.size === 0) onFinished();
-    for (const { join } of this.all) join.shortenHold(LONGEST_AFTER_CLOSE_MS);
+  get isEmpty(): boolean {
+    return this.all.size === 0;
+  }
+
+  releaseAll(): void {
+    for (const { join } of this.all) join.stopWaiting();
   }
 }

@@ -44,6 +44,11 @@ import { HeldConnections } from './held.js';
 import type { Place } from './place.js';
 
 const RETRY_MS = 2000;
+// A client that has stopped must not keep a closed server from its 'close' for long.
+const LONGEST_DRAIN_MS = 1000;
+const DRAIN_CHECK_MS = 5;
+// What JoinOutcome.Awaited promises.
+const PATIENT_CLIENT_MS = 1000;
 const NO_OFFER: Failure = { cause: Cause.ClientUsedTcp, errno: errno('ECONNREFUSED'), detail: '' };
 
 export interface Refusal {
@@ -186,7 +191,7 @@ export class Listener implements JoinListener {
       else turnAway(client);
       return;
     }
-    const isWorthWaiting = outcome === JoinOutcome.Waiting || !mayUseTcp;
+    const isWorthWaiting = outcome !== JoinOutcome.Offered || !mayUseTcp;
     const join = new Join(token, client, settings, isWorthWaiting ? undefined : NO_OFFER);
     setJoin(client, join);
     watchForTls(client);
@@ -195,7 +200,11 @@ export class Listener implements JoinListener {
       return;
     }
     const { fallbackDelay, cmAcceptTimeout } = settings.options;
-    this.held.add(join, client, mayUseTcp ? fallbackDelay : cmMilliseconds(cmAcceptTimeout), (isWanted) => {
+    const wait =
+      outcome === JoinOutcome.Awaited && fallbackDelay > 0
+        ? Math.max(fallbackDelay, PATIENT_CLIENT_MS)
+        : fallbackDelay;
+    this.held.add(join, client, mayUseTcp ? wait : cmMilliseconds(cmAcceptTimeout), (isWanted) => {
       if (isWanted && (mayUseTcp || join.hasJoined)) return deliver(0, client);
       join.close();
       turnAway(client);
@@ -258,12 +267,29 @@ export class Listener implements JoinListener {
     if (this.server) liveServers.delete(this.server);
     clearTimeout(this.retry);
     deleteOwnPlace(this.place.address, this.place.port);
-    // The offers for the connections that it still holds may be on their way.
-    if (this.place.isShared) this.held.finishSoon(() => this.withdraw());
+    if (this.place.isShared) this.drain(LONGEST_DRAIN_MS);
     else {
       this.withdraw();
       this.held.drop();
     }
+  }
+
+  /** On a shared port, another server would have taken the connections that this one has begun. So they are delivered. */
+  private drain(millisecondsLeft: number): void {
+    const { server, token } = this;
+    const isDialled = token !== undefined && joins.drainListener(token);
+    if (!server || millisecondsLeft <= 0 || (!isDialled && this.held.isEmpty)) {
+      this.held.releaseAll();
+      this.withdraw();
+      return;
+    }
+    // Its 'close' waits, as for an open connection.
+    server._connections++;
+    setTimeout(() => {
+      this.drain(millisecondsLeft - DRAIN_CHECK_MS);
+      server._connections--;
+      server._emitCloseIfDrained();
+    }, DRAIN_CHECK_MS);
   }
 
   private withdraw(): void {

@@ -32,6 +32,8 @@ class RdmaPort final : public Task, private Acceptor::Client, private Connection
 
   // The caller gives it an owner.
   Connection* accept();
+  // Takes no more direct dials, and says whether any that it has answered have yet to be accepted.
+  bool drain() { return (acceptor_ && acceptor_->drain()) || !accepted_.empty(); }
   void close();
 
  private:

@@ -12,6 +12,9 @@ using framed::Request;
 
 // Each holds a queue pair. A host that is not known to have sdp-net gets one at a time.
 constexpr uint32_t kMostUnansweredOffers = 64;
+// So many offers are kept for after a change of key.
+constexpr uint32_t kOffersForKey = 2;
+constexpr Time kClaimAwaited = std::chrono::milliseconds(500);
 constexpr Time kBusyCheck = std::chrono::milliseconds(5);
 constexpr Time kLongestClaimDelay = std::chrono::milliseconds(500);
 // Each has a token. With so few, a stranger can hardly hit on an urgent byte that a plain client sends.
@@ -116,21 +119,30 @@ void RdmaStream::notify(Request request, uint16_t port, const Secret& secret) {
   const auto onAnswer = [&registry = registry_, endpoints = endpoints_, destination = destination_](
                             const Failure& answer, Time now) {
     if (destination) destination->unansweredOffers--;
-    if (answer.cause == Cause::kUnproven) return;
     const auto found = registry.byEndpoints.find(endpoints);
     if (found != registry.byEndpoints.end() && found->second->triesAgainAfter(answer, now)) return;
-    if (destination) destination->onRefused(answer, now);
+    if (destination && answer.cause != Cause::kUnproven) destination->onRefused(answer, now);
   };
   context_.stack.create<Notice>(fabric_, dialOptions(withPort(endpoints_.remote, port)), request, secret,
                                 onAnswer);
 }
 
-// A shared port has no listener for a moment when its owner goes, and a client without TCP waits that out.
+// When a shared port's owner goes, the port has no listener for a moment, and then one that the other servers
+// have yet to find. A client without TCP waits that out.
 bool RdmaStream::triesAgainAfter(const Failure& answer, Time now) {
-  offerDue_ = needsSdp_ && offeredKey_ && answer.cause == Cause::kNoListener && offersLeft_ > 0;
-  retryAt_ = now + std::exchange(retryDelay_, 4 * retryDelay_);
-  offerDue_ ? owner_.onWorkDue() : decline(refusal_ ? refusal_ : answer);
-  return offerDue_;
+  const bool wasTaken = answer.cause == Cause::kUnproven;
+  const bool mayPass =
+      wasTaken ? offersLeft_ > kOffersForKey : answer.cause == Cause::kNoListener && offersLeft_ > 0;
+  const bool again =
+      needsSdp_ && offeredKey_ && mayPass && proof_.step() == Proof::Step::kIdle && !keyWanted_;
+  if (again) {
+    offerDue_ = true;
+    retryAt_ =
+        now + std::max(std::exchange(retryDelay_, 4 * retryDelay_), wasTaken ? kClaimAwaited : Time::zero());
+    owner_.onWorkDue();
+  }
+  if (!again && !wasTaken) decline(refusal_ ? refusal_ : answer);
+  return again;
 }
 
 DialOptions RdmaStream::dialOptions(const Address& peer) const {
@@ -147,7 +159,8 @@ void RdmaStream::onClaim(std::unique_ptr<QueuePair> pair, const Request& request
   const bool hasKey = rejoins_ || offeredKey_;
   if (!hasKey || request.signature != request.sign(key, pair->peerAddress(), pair->localAddress(), false)) {
     // The key is fetched only now, so that a server which doesn't have this connection never sees another.
-    keyWanted_ = !rejoins_ && !offerDue_;
+    keyWanted_ = !rejoins_;
+    retryAt_ = {};
     owner_.onWorkDue();
     return pair->reject(Cause::kUnproven);
   }
