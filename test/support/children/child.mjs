@@ -73,7 +73,9 @@ export class Child extends EventEmitter {
 
   /** The next message. Rejects if the process ends without one. */
   async next() {
-    await this.#until(() => this.#messages.length > 0, 'its next message');
+    // Another caller may have been woken for the same message.
+    while (this.#messages.length === 0)
+      await this.#until(() => this.#messages.length > 0, 'its next message');
     return this.#messages.shift();
   }
 
