@@ -7,6 +7,8 @@ constexpr Time kTick = std::chrono::milliseconds(20);
 // Once nothing has moved for a second or so, it looks less often.
 constexpr uint32_t kTicksUntilSlow = 50;
 constexpr Time kSlowTick = std::chrono::seconds(1);
+// A loan is called back after a second. With no answer, nothing else would show that the path has gone.
+constexpr uint32_t kTicksUntilUnanswered = kTicksUntilSlow + 4;
 // A firewall forgets a TCP connection that stays silent while its stream is busy on RDMA.
 constexpr Time kKeepAliveInterval = std::chrono::seconds(30);
 
@@ -74,7 +76,7 @@ size_t Sender::divert(Gather& bytes) {
   if (lent) bytes.skip(count);
   if (lent) advertised_ = lent->data() + count;
   offset_ += count;
-  if (count > 0) quietTicks_ = 0;
+  if (count > 0 || path_->lending()) quietTicks_ = 0;
   return count;
 }
 
@@ -157,7 +159,7 @@ void Sender::sendEnd() {
     if (endSent_ && std::max(safeTo_, path_->sentTo()) == offset_ && !std::exchange(disConnSent_, true))
       connection.end();
   }
-  const bool stalled = path_ == nullptr || (endSent_ && quietTicks_ >= kTicksUntilStalled);
+  const bool stalled = path_ == nullptr || quietTicks_ >= kTicksUntilStalled;
   if (endConfirmed_ || !stalled || context_.tcp.isShutDown()) return;
   spill();
   if (frames_.flush()) context_.tcp.shutDown();
@@ -201,7 +203,8 @@ Time Sender::run(Time now) {
       keptAliveAt_ = now;
     }
     // Most sends ask for no completion. This asks for one too.
-    pathIsSilent_ = path_ != nullptr && path_->isSilent(now);
+    pathIsSilent_ = path_ != nullptr &&
+                    (path_->isSilent(now) || (path_->lending() && quietTicks_ >= kTicksUntilUnanswered));
     tick();
     const bool owesEnd = ended_ && !endConfirmed_ && !context_.tcp.isShutDown();
     const bool pending = frames_.queued() > 0 || safeTo_ < offset_ ||
