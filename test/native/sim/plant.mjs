@@ -181,13 +181,52 @@ const BUGS = [
     '  announceEnd();\n  if (owed_',
     '  if (!stopped_) announceEnd();\n  if (owed_',
   ],
+  ...[
+    ['a death that never resets', 'sender.cc', '  context_.tcp.setResetOnClose(true);\n', ''],
+    [
+      'a lost path whose bytes are not sent again',
+      'sender.cc',
+      '  spill();\n  path_ = path;',
+      '  path_ = path;',
+    ],
+    ['a path that never relieves TCP', 'sender.cc', 'if (tcpStalled() && !disConnSent_) catchUp();', ''],
+    [
+      'a writer that is never woken',
+      'framed_stream_run.cc',
+      'onWorkDue();\n  owner_.onReadinessChanged();',
+      'onWorkDue();',
+    ],
+    ['a loan that outlasts a close', 'framed_stream.cc', 'pump();\n  endLoan();', 'pump();'],
+    [
+      'a close that does not wait for TCP',
+      'framed_stream.cc',
+      'context_.tcp.unacknowledged() > 0;',
+      'false;',
+    ],
+    [
+      'an exit that ends a passed socket',
+      'framed_stream.cc',
+      '|| allInKernel()) return;',
+      '|| declined_) return;',
+    ],
+    ['a mark that a reset hides', 'proof.cc', 'atMark() && context_.tcp.isOver()', 'atMark() && false'],
+    [
+      'bytes that are both kept and handed back',
+      'leave.cc',
+      'if (handedBack_) receiver_.held().clear();',
+      '',
+    ],
+  ].map(([name, file, right, wrong]) => [`between hosts: ${name}`, `sdp/framed/${file}`, right, wrong]),
 ].filter(([name]) => name.includes(process.argv[2] ?? ''));
 
 const root = fileURLToPath(new URL('../../..', import.meta.url));
 const copy = mkdtempSync(join(tmpdir(), 'sdp-planted-'));
 const cmake = (...args) => execFileSync('cmake', args, { cwd: copy, stdio: ['ignore', 'pipe', 'inherit'] });
 
-const simulatorFor = (file) => (file.startsWith('sdp/join/') ? 'simulate-join' : 'simulate');
+function simulatorFor(file) {
+  const part = /^sdp\/(join|framed)\//.exec(file)?.[1];
+  return part ? `simulate-${part}` : 'simulate';
+}
 
 function simulate(simulator) {
   cmake('--build', 'build', '--target', simulator);

@@ -35,7 +35,7 @@ MemoryPair::MemoryPair(MemoryPair& dialler, Bytes request)
 }
 
 MemoryPair::~MemoryPair() {
-  if (fabric_ && fabric_->raising_ && fabric_->justHanded_ != this)
+  if (fabric_ && fabric_->raising_ && !fabric_->death_ && fabric_->justHanded_ != this)
     violate(Rule::kCallOrder, "a handler destroyed a queue pair");
   leave(Death::kDisconnected);
   revoke();

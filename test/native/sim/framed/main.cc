@@ -30,7 +30,7 @@ class World {
   World(uint64_t seed, bool tracing, Coverage& coverage) : run_{seed, tracing, coverage}, network_(seed) {
     network_.conditions = {.delayed = true,
                            .sendQueue = random_.pick<uint32_t>({4, 128, 128}),
-                           .pollBatch = random_.pick<uint32_t>({2, 64, 64}),
+                           .pollBatch = random_.pick<uint32_t>({1, 4, 64}),
                            .signalEvery = random_.pick<uint32_t>({1, 16}),
                            .shortRoomPercent = random_.pick<uint32_t>({0, 0, 10})};
     if (troublePercent_ > 0 && random_.percent(20))
@@ -88,14 +88,18 @@ class World {
 
   void makeTrouble() {
     const Time length = random_.pick<Time>({2ms, 50ms, 150ms, 700ms, 3s, 20s});
+    const uint32_t host = random_.below(2);
     switch (run_.trace(kNetworkColumn, "trouble of kind, for ms", random_.below(8), length / 1ms)) {
       case 0: tcpDownUntil_ = run_.now + length; break;
-      case 1: both_[random_.below(2)]->stoppedUntil = run_.now + std::min<Time>(length, 3s); break;
+      case 1: both_[host]->stoppedUntil = run_.now + std::min<Time>(length, 3s); break;
       case 2: breakPaths(); break;
       case 3: beginOutage(Outage::kLosingAcks, length); break;
       case 4: beginOutage(Outage::kCut, length); break;
       case 5:
-        if (random_.percent(30)) both_[random_.below(2)]->killSoon();
+        if (random_.percent(70)) break;
+        both_[host]->killSoon();
+        // The peer then finds the last bytes and the reset together.
+        if (random_.percent(50)) both_[1 - host]->stoppedUntil = run_.now + std::min<Time>(length, 3s);
         break;
       default: beginOutage(Outage::kStalled, length);
     }

@@ -56,7 +56,8 @@ bool Program::turn() {
   const uint64_t moves = run_.moves;
   if (killed_) noteWhatIsConfirmed();
   // The engine may have a thread of its own, so either may come first.
-  const bool worked = random_.percent(50) ? runEngine() || runProgram() : runProgram() || runEngine();
+  const bool worked =
+      random_.percent(engineFirstPercent_) ? runEngine() || runProgram() : runProgram() || runEngine();
   idleTurns_ = worked && run_.moves == moves ? idleTurns_ + 1 : 0;
   check(idleTurns_ < kMostIdleTurns, "no loop spins");
   if (diesAsleep_ && !worked) die();
@@ -272,14 +273,14 @@ void Program::checkDelivery() const {
 
 void Program::checkDeliveryWithoutTcp() const {
   if (!staysJoined() || !peer_->staysJoined()) return;
-  if (budget_.tight() || peer_->budget_.tight()) return;
+  if (lacksMemoryForPath() || peer_->lacksMemoryForPath()) return;
   run_.count("checks while only RDMA worked");
   check(!peer_->isWriting() && read_ == peer_->written_, "RDMA alone delivers all");
 }
 
 void Program::checkIdle(bool hadTrouble) const {
   if (!staysJoined() || !peer_->staysJoined()) return;
-  if (budget_.tight() || peer_->budget_.tight()) return;
+  if (lacksMemoryForPath() || peer_->lacksMemoryForPath()) return;
   check(socket_.stream()->hasPath() && socket_.stream()->status().transport == join::Transport::kRdma,
         "the stream returns to RDMA");
   check(hadTrouble || budget_.memoryLimit < kAmpleMemory || peer_->budget_.memoryLimit < kAmpleMemory ||

@@ -40,6 +40,7 @@ class Program {
   bool holdsSocket() const { return life_ == Life::kRunning && !closed_; }
   bool mayCall() const { return holdsSocket() && !socket_.isLeaving(); }
   bool isWriting() const { return taken_ < write_.size(); }
+  bool lacksMemoryForPath() const { return budget_.bytes + (16 << 10) > budget_.memoryLimit; }
   bool staysJoined() const;
   bool mayHaveReset() const;
   void check(bool holds, const char* what) const;
@@ -68,6 +69,7 @@ class Program {
   uint32_t largestWrite_ = random_.pick({0, 0, 100, 5000, 5000, 70'000, 70'000, 400'000});
   uint32_t endingPercent_ = random_.pick({0, 0, 5, 10, 30});
   uint32_t leavingPercent_ = random_.pick({0, 0, 0, 5, 20});
+  uint32_t engineFirstPercent_ = random_.pick({15, 50, 100});
   Time longestPause_ = random_.pick<Time>({100us, 1ms, 30ms, 30ms, 300ms, 3s, 40s});
   Time actAt_ = run_.now + random_.pick<Time>({0ms, 1ms, 100ms});
 
