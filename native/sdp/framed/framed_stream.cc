@@ -80,7 +80,10 @@ int64_t FramedStream::write(Gather& bytes) {
   if (sender_.ended()) return -EPIPE;
   if (leave_.frozen() || proof_.holdsWrites()) return -EAGAIN;
   if (!sendsFrames()) return writePlain(bytes);
-  if (bytes.size() == 0) return 0;
+  if (bytes.size() == 0) {
+    context_.onResult(context_.tcp.send(bytes));  // as on TCP, it meets a reset that has come
+    return context_.failed ? write(bytes) : 0;
+  }
   const Path* path = sender_.path();
   if (path != nullptr && path->connection().room() < bytes.size()) fabric_.poll();
   const size_t count = sender_.write(bytes);
