@@ -63,13 +63,15 @@ void Stream::followDiversion() {
     onDeclined(Failure(seen_.failure));
 }
 
-// An end that waits for the join sends nothing until the proof, so a byte or a hang-up means that the peer has
-// given up. A client without TCP has nothing left to wait for then.
+// An end that waits for the join sends nothing until the proof, so a byte or a hang-up means that the peer
+// has given up. A client without TCP has nothing left to wait for then.
 void Stream::watchWaitingPeer() {
   pollfd input{socket(), static_cast<short>(accepted_ ? POLLIN | POLLRDHUP : POLLRDHUP), 0};
   if (seen_.isProved || (watchKernel() && ::poll(&input, 1, 0) == 0)) return;
   peerWaits_ = false;
-  accepted_ ? tell(Event::kNotAwaited) : onMeetingFailed({Cause::kNoListener, ECONNREFUSED});
+  // A plain client's segment size may happen to say that it needs SDP, but it then writes.
+  if (accepted_ && (!needsSdp_ || kernel_.unread() > 0)) return tell(Event::kNotAwaited);
+  onMeetingFailed({accepted_ ? Cause::kClientUsedTcp : Cause::kNoListener, ECONNREFUSED});
 }
 
 void Stream::onDeclined(const Failure& failure) {
@@ -78,7 +80,8 @@ void Stream::onDeclined(const Failure& failure) {
       owner_->substitute(direct_->tcpSocket());
       Destination& destination = *process_.rdma().destination(direct_->destination());
       const Time now = engine::steadyNow();
-      failure.cause == Cause::kTimeout ? destination.backOff(failure, now) : destination.onRefused(failure, now);
+      failure.cause == Cause::kTimeout ? destination.backOff(failure, now)
+                                       : destination.onRefused(failure, now);
     }
     return onMeetingFailed(failure);
   }

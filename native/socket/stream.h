@@ -163,6 +163,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   bool accepted_ = false;
   bool isOnRdma_ = false;
   bool peerWaits_ = false;
+  bool needsSdp_ = false;       // its client does
   bool awaitsRelease_ = false;  // see HandOverMark
   bool gaveAway_ = false;
   bool watchingKernel_ = false;

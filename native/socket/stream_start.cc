@@ -64,7 +64,7 @@ Failure Stream::afterConnect(const Dial& dial) {
   const Endpoints endpoints{nameOf(socket()).value_or(Address{}), dial.place.address};
   if (RdmaStream* stream = startOnRdma(endpoints, lifetimeOfOffer(dial), failure))
     stream->offer(dial.needsSdp);
-  peerWaits_ = dial.needsSdp;
+  peerWaits_ = needsSdp_ = dial.needsSdp;
   return started(failure).failure;
 }
 
@@ -155,7 +155,8 @@ Stream::Start Stream::answerOnRdma(const RdmaPort& port, const Endpoints& endpoi
                           : purpose == Purpose::kAwaitsLong ? Outcome::kAwaited
                           : purpose == Purpose::kAwaitsSdp  ? Outcome::kWaiting
                                                             : Outcome::kOffered;
-  peerWaits_ = allowsTcp ? outcome != Outcome::kOffered : outcome == Outcome::kRequired;
+  needsSdp_ = outcome == Outcome::kRequired;
+  peerWaits_ = allowsTcp ? outcome != Outcome::kOffered : needsSdp_;
   return started(failure, outcome);
 }
 

@@ -187,6 +187,31 @@ test('a redirected port reaches the redirected server', async ({ a, A, B, port, 
   expect([(await passedBy.state()).accepted, (await reached.state()).accepted]).toEqual([0, 2]);
 });
 
+test('a firewall that clears the urgent flag leaves a stream on TCP, and whole', async ({
+  a,
+  b,
+  A,
+  B,
+  port,
+  network: _,
+}) => {
+  await A.listen({ port, behaviour: ECHO });
+  const clear = 'tcp flags & urg == urg tcp flags set tcp flags & (fin | syn | rst | psh | ack)';
+  await Promise.all([a, b].map((host) => filter(host, `type filter hook output priority 0; ${clear}`)));
+  expect(await echo(B, { host: A.address, port })).toMatchObject(unproven('sent no key'));
+});
+
+test('a plain client is served whatever its segment size', async ({ b, A, B, port, network: _ }) => {
+  const listener = await A.listen({ port });
+  for (const size of [619, 1235, 1237, 1239]) {
+    await b.run('nft flush ruleset');
+    await filter(b, `type filter hook output priority 0; tcp flags syn tcp option maxseg size set ${size}`);
+    const client = await B.connect({ host: A.address, port, plain: true });
+    await client.send(1);
+    await exchange({ client, server: await listener.accept() }, 5000);
+  }
+});
+
 test('a stranger beside a plain server gets nothing, and the server no stray byte', async ({
   a,
   A,

@@ -182,7 +182,7 @@ export class Listener implements JoinListener {
       client.close();
       return;
     }
-    const mayUseTcp = this.mayUseTcp && begin === joins.answer && outcome !== JoinOutcome.Required;
+    const mayUseTcp = this.mayUseTcp && begin === joins.answer;
     trackHandle(client, undefined);
     client[kListener] = this;
     if (typeof outcome !== 'number') {
@@ -199,16 +199,20 @@ export class Listener implements JoinListener {
       deliver(0, client);
       return;
     }
-    const { fallbackDelay, cmAcceptTimeout } = settings.options;
-    const wait =
-      outcome === JoinOutcome.Awaited && fallbackDelay > 0
-        ? Math.max(fallbackDelay, PATIENT_CLIENT_MS)
-        : fallbackDelay;
-    this.held.add(join, client, mayUseTcp ? wait : cmMilliseconds(cmAcceptTimeout), (isWanted) => {
-      if (isWanted && (mayUseTcp || join.hasJoined)) return deliver(0, client);
+    const isRequired = outcome === JoinOutcome.Required;
+    this.held.add(join, client, this.longestHold(outcome, mayUseTcp && !isRequired), (isWanted) => {
+      const isOfUse = join.hasJoined || (mayUseTcp && (!isRequired || join.mayStillJoin));
+      if (isWanted && isOfUse) return deliver(0, client);
       join.close();
       turnAway(client);
     });
+  }
+
+  private longestHold(outcome: JoinOutcome, mayUseTcp: boolean): number {
+    const { fallbackDelay, cmAcceptTimeout } = this.settings.options;
+    if (!mayUseTcp) return cmMilliseconds(cmAcceptTimeout);
+    const isAwaited = outcome === JoinOutcome.Awaited && fallbackDelay > 0;
+    return isAwaited ? Math.max(fallbackDelay, PATIENT_CLIENT_MS) : fallbackDelay;
   }
 
   /** Node has made `socket` of a connection that this has delivered. */

@@ -47,6 +47,9 @@ void grantKey(int socket, const Secret& listeners) {
   std::ranges::copy(std::as_bytes(std::span(kGrantMagic)), grant.begin());
   store(grant, 8, key.id);
   std::ranges::copy(key.secret, &grant[16]);
+  // Some firewalls turn an urgent byte into an ordinary one, and would so put the proof's into a program's
+  // stream. This one then spoils the key.
+  send(socket, "!", 1, MSG_OOB | MSG_DONTWAIT | MSG_NOSIGNAL);
   send(socket, grant.data(), grant.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 

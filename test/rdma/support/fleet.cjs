@@ -109,18 +109,9 @@ class Fleet {
     return this.#until(() => receivers.every(({ socket }, i) => socket.bytesRead > before[i]));
   }
 
-  /** What `moved` and `failing` count from. */
+  /** What `moved` counts from. */
   mark() {
     for (const member of this.#members) member.movesAtMark = member.end.moves.length;
-    this.queuePairsAtMark = this.net.stats().verbs.queuePairs;
-  }
-
-  /** Resolves when a first queue pair has failed. */
-  async failing() {
-    const hasMoved = ({ end, movesAtMark }) => end.moves.length > movesAtMark;
-    // The search for a new path may make queue pairs before the failed one has gone.
-    const hasChanged = () => this.net.stats().verbs.queuePairs !== this.queuePairsAtMark;
-    while (!hasChanged() && !this.#members.some(hasMoved)) await sleep(10);
   }
 
   /** Resolves when all have moved, and are on `transport`. */
@@ -128,12 +119,6 @@ class Fleet {
     const isThere = ({ end, socket, movesAtMark = 0 }) =>
       end.moves.length > movesAtMark && socket.transport === transport;
     return this.#until(() => this.#members.every(isThere));
-  }
-
-  /** Resolves when all have been destroyed. */
-  async broken() {
-    while (!this.#members.every(({ socket }) => socket.destroyed)) await sleep(5);
-    return this.summary();
   }
 
   /** How many are on each transport, paused, or have each error. */
