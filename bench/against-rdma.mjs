@@ -1,4 +1,5 @@
-// sdp-net against perftest, rsockets and TCP, between two Soft-RoCE hosts in one boot.
+// sdp-net against its last release, perftest, rsockets and TCP, between two Soft-RoCE hosts in one boot.
+import { execFileSync } from 'node:child_process';
 import { whyUnavailable, withHosts } from '../test/support/guests/hosts.mjs';
 import { compare } from './measure.mjs';
 import { METRICS, sizeName } from './rows.mjs';
@@ -7,6 +8,7 @@ const KiB = 1024;
 // Emulated hosts are slow, and V8 needs seconds there to compile the hot paths.
 const SLOWDOWN = 6;
 const WARM_UP_RUNS = 10;
+const RDMA_ONLY = { transport: 'rdma', sdp: { transports: ['rdma'] } };
 
 /** The numbers on the last line of `output` that matches `pattern`. */
 function numbersIn(output, pattern) {
@@ -76,14 +78,14 @@ function countsOf({ sender, receiver }) {
   };
 }
 
-async function measure(hosts, { rounds, milliseconds, wanted }) {
+async function measure(hosts, released, { rounds, milliseconds, wanted }) {
   const { a, b } = hosts;
   const serve = (module, env) => a.node('bench/server.mjs', { args: [module, a.address], env }).next();
   const contender = (module) => {
     const client = b.node('bench/client.mjs', { args: [module] });
     const warmServers = new Set();
-    return (job, places) => {
-      const target = { host: a.address, places, transport: 'rdma', sdp: { transports: ['rdma'] } };
+    return (job, places, how = RDMA_ONLY) => {
+      const target = { host: a.address, places, ...how };
       const run = (what, length = 1) => {
         client.send({ ...what, milliseconds: length * SLOWDOWN * milliseconds, target });
         return client.next();
@@ -104,17 +106,18 @@ async function measure(hosts, { rounds, milliseconds, wanted }) {
   const plain = await serve('node:net');
   const lending = await serve('sdp-net', { SDP_ZERO_COPY_THRESHOLD: `${64 * KiB}` });
   const copying = await serve('sdp-net', { SDP_ZERO_COPY_THRESHOLD: '0' });
-  const notResuming = await serve('sdp-net', { SDP_RESUME_TIMEOUT: '0' });
+  const [old, oldServer] = [contender(released), await serve(released)];
   const peer = peers(hosts);
   const bulk = { workload: 'stream', size: 64 * KiB };
   const small = { workload: 'stream', size: 64 };
   const echo = { workload: 'roundTrips', size: 64 };
   const ib_send_bw = () => peer.sendBandwidth(64 * KiB, 300);
-  const againstSelf = (job, others) => [
+  const against = (job, others) => [
     ours(job, usual),
-    { ...others, 'resumeTimeout 0': ours(job, notResuming) },
+    { '0.2.0': old(job, oldServer), ...others, 'node:net': overTcp(job, plain) },
   ];
-  const against = (job, others) => againstSelf(job, { ...others, 'node:net': overTcp(job, plain) });
+  // The pause lets each connection's handshake and close finish, so that the next begins on idle hosts.
+  const first = { workload: 'firstAnswers', pause: 150 };
   const rows = [
     [
       '64 KiB writes',
@@ -124,7 +127,13 @@ async function measure(hosts, { rounds, milliseconds, wanted }) {
     ['64 KiB writes, onread', 'throughput', ours({ ...bulk, onread: true }, usual), { ib_send_bw }],
     ['64 B round trip', 'latency', ...against(echo, { ib_send_lat: () => peer.sendLatency(64, 200) })],
     ['64 B writes', 'throughput', ...against(small, { rstream: () => peer.rstream(64, 1000) })],
-    ['connect, a byte, close', 'rate', ...againstSelf({ workload: 'shortConnections' })],
+    [
+      'First answer, default options',
+      'latency',
+      ours(first, usual, {}),
+      { '0.2.0': old(first, oldServer, {}), TCP: overTcp(first, plain) },
+    ],
+    ['First answer, without tcp', 'latency', ours(first, usual), { TCP: overTcp(first, plain) }],
     ...[256 * KiB, 4096 * KiB].map((size) => {
       const job = { workload: 'stream', size };
       const name = `${sizeName(size)} writes, lent`;
@@ -144,5 +153,7 @@ async function measure(hosts, { rounds, milliseconds, wanted }) {
 export async function measureRdma(plan) {
   const why = whyUnavailable();
   if (why) console.error(`Skipped Soft-RoCE: ${why}`);
-  return why ? [] : withHosts((hosts) => measure(hosts, plan));
+  if (why) return [];
+  const released = execFileSync('test/support/build-released', { encoding: 'utf8' }).trim();
+  return withHosts((hosts) => measure(hosts, `${released}/dist/index.mjs`, plan));
 }

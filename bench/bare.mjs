@@ -56,3 +56,11 @@ export const withoutChecks = {
     }).finally(() => socket.destroy());
   },
 };
+
+/** The time from connect() to the first answer. */
+export const firstAnswers = (connect, { milliseconds, pause }) =>
+  repeat({ milliseconds, size: 1, pause }, (done) => {
+    const socket = connect().on('error', done);
+    socket.once('data', () => done(void socket.end()));
+    socket.write(Buffer.concat([encodeRequest(Service.Echo), Buffer.of(42)]));
+  });

@@ -2,10 +2,10 @@
 import { createInterface } from 'node:readline';
 import { openEcho, roundTrips, serverUsage, shortConnections, stream } from '../dist/cli/workloads/client.js';
 import { cpuMicroseconds } from '../dist/cli/workloads/server.js';
-import { warmUp, withoutChecks } from './bare.mjs';
+import { firstAnswers, warmUp, withoutChecks } from './bare.mjs';
 import { webWorkloads } from './web.mjs';
 
-const workloads = { roundTrips, shortConnections, stream, warmUp };
+const workloads = { firstAnswers, roundTrips, shortConnections, stream, warmUp };
 const net = await import(process.argv[2]);
 
 /** `after` less `before`, through nested objects of counters. */
@@ -28,7 +28,8 @@ async function run(job) {
   for (const socket of idle) socket.destroy();
 
   const carriers = Object.entries(used.client.stats?.established ?? {}).filter(([, count]) => count > 0);
-  if (net.stats && carriers.map(([name]) => name).join() !== transport) {
+  // With default options, a connection this short may end before it has joined.
+  if (net.stats && transport && carriers.map(([name]) => name).join() !== transport) {
     throw new Error(`${job.workload} should have run on ${transport}, but used ${JSON.stringify(carriers)}`);
   }
   const cpu = used.client.cpuMicroseconds + used.server.cpuMicroseconds;

@@ -105,7 +105,7 @@ function rdmaTables(rows) {
 
 function resumeTable(rows) {
   const cells = rows.map(({ name, from, contenders }) => [name, from, ranged(contenders['sdp-net'])]);
-  return table(['Soft-RoCE, 50 streams', 'From', 'Until the last, ms'], cells);
+  return table(['Soft-RoCE, 50 streams', 'From', 'The last, ms'], cells);
 }
 
 export function tables({ machine, rounds, milliseconds, services, crowd, startup, net, rdma, resume, core }) {

@@ -1,4 +1,4 @@
-// How long 50 streams pause when their path fails, and how soon a killed peer is noticed, on Soft-RoCE.
+// How long 50 streams with default options pause when their path fails, and how soon they return, on Soft-RoCE.
 // Times are taken on this machine, as the guests report each moment, and are those of the slower end.
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
@@ -12,15 +12,12 @@ import { startProgram } from '../test/rdma/support/program.mjs';
 import { whyUnavailable, withHosts } from '../test/support/guests/hosts.mjs';
 import { spread } from './measure.mjs';
 
-// Soft-RoCE reads a retryCount of 7 as endless. An emulated host may need longer than the usual fallbackDelay.
-const WITH_TCP = { transports: ['rdma', 'tcp'], retryCount: 6, fallbackDelay: 60_000 };
-const WITHOUT_TCP = { ...WITH_TCP, transports: ['rdma'] };
 const LONGEST_RUN_MS = 180_000;
 
 async function timeUntil(pending, expected) {
   const start = performance.now();
   for (const summary of await pending) {
-    const wrong = Object.keys(summary).filter((state) => state !== expected && state !== 'paused');
+    const wrong = Object.keys(summary).filter((state) => state !== expected);
     if (wrong.length > 0) throw new Error(`Not all ${expected}: ${JSON.stringify(summary)}`);
   }
   return performance.now() - start;
@@ -28,88 +25,75 @@ async function timeUntil(pending, expected) {
 
 const untilMoved = (fleet, transport) => timeUntil(fleet.both('moved', transport), transport);
 
-async function fromFailure(fleet, cut, transport) {
-  const failing = Promise.race([fleet.client.failing(), fleet.server.failing()]);
-  const [pause] = await Promise.all([failing.then(() => untilMoved(fleet, transport)), cut()]);
-  return pause;
+/** The time until every stream has delivered a write that was made after the cut. */
+async function untilFlowing(fleet, cut) {
+  await fleet.both('stopFlow');
+  await sleep(500);
+  await cut();
+  const start = performance.now();
+  const flowing = fleet.both('progress');
+  await fleet.both('flow', 250, 100);
+  for (const summary of await flowing) {
+    if (Object.keys(summary).some((state) => state !== 'rdma' && state !== 'tcp'))
+      throw new Error(`Streams broke: ${JSON.stringify(summary)}`);
+  }
+  return performance.now() - start;
 }
 
-async function afterDeletion(fleet, host) {
-  await deleteDevice(host);
-  await sleep(1000);
-  await addDevice(host);
+async function untilBack(fleet, cut, mend) {
+  await cut();
+  await sleep(10_000);
+  await fleet.both('mark');
+  await mend();
   return untilMoved(fleet, 'rdma');
 }
 
-// A killed peer's queue pairs are quiet, so that only its disconnect can tell.
-const killed = (role, name, sdp) => ({
-  name: `The ${role} killed, ${name}`,
-  from: 'the kill',
-  sdp,
-  // As on TCP, an end that has had the peer's FIN hears no more.
-  kinds: ['copying'],
-  async run(fleet, _, programs) {
-    await fleet.both('stopFlow');
-    await sleep(500);
-    const broken = fleet[role === 'server' ? 'client' : 'server'].broken();
-    programs[role].process.kill('SIGKILL');
-    return timeUntil(Promise.all([broken]), 'ECONNRESET');
-  },
-});
-
 const SCENARIOS = [
+  { name: 'No failure', from: 'a write, until it arrives', run: (fleet) => untilFlowing(fleet, () => {}) },
   {
-    name: 'Link down for 20 s',
-    from: 'its return',
-    sdp: WITHOUT_TCP,
-    async run(fleet, { network }) {
-      await network.setCable(false);
-      await sleep(20_000);
-      await network.setCable(true);
-      return untilMoved(fleet, 'rdma');
-    },
+    name: 'RoCE blocked, TCP passes',
+    from: 'a write, until it arrives',
+    run: (fleet, { a }) => untilFlowing(fleet, () => dropRdma(a)),
   },
-  ...Object.entries({ Server: 'a', Client: 'b' }).map(([role, host]) => ({
-    name: `${role}'s device deleted and added`,
-    from: 'its return',
-    sdp: WITHOUT_TCP,
-    secondDeviceOn: [host],
-    run: (fleet, hosts) => afterDeletion(fleet, hosts[host]),
-  })),
-  ...[
-    {
-      name: 'RoCE blocked, TCP passes',
-      from: 'the first failure',
-      sdp: WITH_TCP,
-      run: (fleet, { a }) => fromFailure(fleet, () => dropRdma(a), 'tcp'),
-    },
-    {
-      name: 'One of two adapters lost',
-      from: 'the first failure',
-      sdp: WITHOUT_TCP,
-      secondDeviceOn: ['a', 'b'],
-      run: (fleet, { network }) => fromFailure(fleet, () => network.setCable(false), 'rdma'),
-    },
-  ].flatMap((row) => [row, { ...row, name: `${row.name}: one stream`, count: 1, kinds: ['copying'] }]),
-  ...['server', 'client'].flatMap((role) =>
-    Object.entries({
-      'resumeTimeout 0': { ...WITH_TCP, resumeTimeout: 0 },
-      'TCP allowed': WITH_TCP,
-      'TCP not allowed': WITHOUT_TCP,
-    }).map(([name, sdp]) => killed(role, name, sdp)),
-  ),
+  {
+    name: "One of two adapters lost, with TCP's route",
+    from: 'a write, until it arrives',
+    secondDeviceOn: ['a', 'b'],
+    run: (fleet, { network }) => untilFlowing(fleet, () => network.setCable(false)),
+  },
+  {
+    name: 'Link down for 10 s',
+    from: 'its return, until on RDMA',
+    run: (fleet, { network }) =>
+      untilBack(
+        fleet,
+        () => network.setCable(false),
+        () => network.setCable(true),
+      ),
+  },
+  {
+    name: "Server's device deleted for 10 s",
+    from: 'its return, until on RDMA',
+    secondDeviceOn: ['a'],
+    run: (fleet, { a }) =>
+      untilBack(
+        fleet,
+        () => deleteDevice(a),
+        () => addDevice(a),
+      ),
+  },
 ];
 
-async function runOnce({ sdp, count, kinds, secondDeviceOn = [], run }, hosts, port) {
+async function runOnce({ secondDeviceOn = [], run }, hosts, port) {
   await Promise.all(secondDeviceOn.map((name) => addSecondDevice(hosts[name])));
   const programs = { server: startProgram(hosts.a), client: startProgram(hosts.b) };
-  const fleet = await launchFleet(programs.server, programs.client, { port, sdp, count, kinds });
+  const fleet = await launchFleet(programs.server, programs.client, { port });
   // Small and frequent, so that the queue pairs all fail at about the same time.
   await fleet.both('flow', 250, 100);
   await fleet.both('progress');
   await sleep(1000);
   await fleet.both('mark');
-  return run(fleet, hosts, programs);
+  return run(fleet, hosts);
 }
 
 async function measure(hosts, { rounds, wanted }) {

@@ -11,7 +11,7 @@ namespace sdp::engine {
 namespace {
 
 constexpr Time kRdmaSearchInterval = std::chrono::seconds(1);
-constexpr Time kLookInInterval = std::chrono::milliseconds(16);
+constexpr Time kLookInInterval = std::chrono::milliseconds(32);
 constexpr Time kTrimInterval = std::chrono::seconds(1);
 // A caller does this many rounds for others at most, and leaves the rest to the background thread.
 constexpr int kRoundsPerCall = 8;
@@ -69,7 +69,7 @@ bool ProcessEngine::poll(Time now) {
   programSeen_ = true;
   const bool heard = pollFabrics();
   // A connection passes its news to its stream in one round, and that to the program in the next.
-  for (int round = 0; round < 2 && stack_.ready(); round++) stack_.run(now);
+  for (int round = 0; round < 2 && (stack_.ready() || stack_.deadline() <= now); round++) stack_.run(now);
   return heard;
 }
 
@@ -139,7 +139,7 @@ void ProcessEngine::settle() {
   if (rdma_) heap_.notePeak(stack_.budget().bytes);
   if (trimAt_ == kNever && (links_.needsTrim() || (rdma_ && rdma_->needsTrim())))
     trimAt_ = steadyNow() + kTrimInterval;
-  if (unfinished || deadline() < threadWakesAt_) interruptThread();
+  if (unfinished || nextWake() < threadWakesAt_) interruptThread();
 }
 
 void ProcessEngine::trimIfDue(Time now) {
@@ -168,7 +168,7 @@ void ProcessEngine::runThread() {
       settle();
       if (rdma_ && lookInAt_ == kNever) rdma = rdma_->descriptor();
       const bool busy = stack_.ready() || (sleepers_ > 0 && !arm()) || (rdma >= 0 && !rdma_->arm());
-      threadWakesAt_ = std::min(deadline(), lookInAt_);
+      threadWakesAt_ = nextWake();
       if (!busy) timeout = millisecondsUntil(roundUp(threadWakesAt_), now);
     }
     std::array<pollfd, 3> watched{

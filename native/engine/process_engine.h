@@ -94,7 +94,8 @@ class ProcessEngine final : private Poller::Watcher {
   void settle();
   void runThread();
   void trimIfDue(Time now);
-  Time deadline() const { return std::min(stack_.deadline(), trimAt_); }
+  // A program that keeps up on RDMA runs the timers too.
+  Time nextWake() const { return lookInAt_ != kNever ? lookInAt_ : std::min(stack_.deadline(), trimAt_); }
 
   static inline constinit thread_local bool isInside_ = false;
 

@@ -13,7 +13,7 @@ namespace {
 
 constexpr uint32_t kLargestLeast = 64;  // of QueuePair::beginSend
 constexpr uint32_t kSignalEvery = 16;
-constexpr uint32_t kSignalsPerLimit = 4;
+constexpr uint32_t kMostUnsignaledBytes = 512 << 10;
 
 // The peer's software never sees a Write of no bytes. Its key must not be checked, yet some adapters refuse
 // 0, which stands for the kernel's own memory. Linux's iWARP drivers use 1 too.
@@ -96,7 +96,8 @@ void SendQueue::commit() {
     if (confirming_) link.request.send_flags |= IBV_SEND_FENCE;
     if (!inlined) return signalLast();
   }
-  if (unsignaled_ >= kSignalEvery || unsignaledBytes_ >= maxHeldBytes_ / kSignalsPerLimit) signalLast();
+  if (unsignaled_ >= kSignalEvery || unsignaledBytes_ >= std::min(maxHeldBytes_ / 3, kMostUnsignaledBytes))
+    signalLast();
 }
 
 void SendQueue::addRead(Buffer into, uint32_t length, RemoteRange from) {

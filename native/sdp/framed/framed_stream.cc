@@ -62,13 +62,15 @@ int64_t FramedStream::read(MutableBytes out) {
   // Bytes on RDMA may have come since the last poll, and those come before an end or an error.
   if (result <= 0 && receiver_.mode() == Receiver::Mode::kFramed) {
     const bool ended = receiver_.frames().state() != FrameReader::State::kFramed;
-    for (int polls = ended ? kMostPolls : 1; polls > 0 && fabric_.poll();) polls--;
+    int polls = 0;
+    while (polls < (ended ? kMostPolls : 1) && fabric_.poll()) polls++;
     if (ended) receiver_.onPolledAfterEnd();
-    result = readOnce();
+    if (ended || polls > 0) result = readOnce();
   }
   const bool ordinary = proof_.step() == Proof::Step::kDone && leave_.state() == Leave::State::kJoined &&
                         paths_.size() <= 1 && !receiver_.frames().nextOffset();
-  if (proof_.step() != Proof::Step::kIdle && (!ordinary || result < 0)) owner_.onWorkDue();
+  if (proof_.step() != Proof::Step::kIdle && (!ordinary || (result <= 0 && result != -EAGAIN)))
+    owner_.onWorkDue();
   return result;
 }
 

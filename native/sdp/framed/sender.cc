@@ -3,6 +3,10 @@
 namespace sdp::framed {
 namespace {
 
+constexpr size_t kPiecesOfBatch = 8;
+constexpr size_t kShortWrite = 4096;
+// Each write that overflows is a system call, so the allowance is good for only so many.
+constexpr size_t kLeastCharge = 256;
 constexpr Time kTick = std::chrono::milliseconds(20);
 // Once nothing has moved for a second or so, it looks less often.
 constexpr uint32_t kTicksUntilSlow = 50;
@@ -22,8 +26,9 @@ void Sender::setPath(Path* path) {
   active_ = true;
   if (path == nullptr) return;
   quietTicks_ = 0;
-  // An exit must be able to give the kernel all that is unconfirmed, without waiting.
-  path->connection().limitUnconfirmed(context_.tcp.mostSendRoom());
+  // An exit must be able to give the kernel all that is unconfirmed, without waiting. Large writes need
+  // little of the half that the kernel adds for its own structures.
+  path->connection().limitUnconfirmed(context_.tcp.mostSendRoom() / 8 * 15);
 }
 
 // A network's TCP is seldom full, so a writer that overflowed whenever it could would never get back to RDMA.
@@ -40,6 +45,13 @@ size_t Sender::write(Gather& bytes) {
   // The peer is reading another write in place, and its bytes come first.
   if (path_ != nullptr && path_->lending() && (!lent || lent->data() != advertised_)) return 0;
   active_ = true;
+  // A writer that has had to wait, and has gathered many pieces meanwhile, is ahead of the path. Each short
+  // write would take a message and a credit of its own, so it is asked to wait and gather again.
+  const bool isBatch = allowance_ == 0 && bytes.pieces().size() >= kPiecesOfBatch;
+  if (std::exchange(sentBatch_, isBatch) && size < kShortWrite && path_ != nullptr && allowance_ == 0) {
+    waiting_ = waited_ = true;
+    return 0;
+  }
   if (!log_.empty()) trimLog();
 
   // A write that the path has no room for takes TCP if it may, and the path only once TCP is full.
@@ -87,7 +99,8 @@ size_t Sender::overflow(Gather& bytes) {
     context_.tcp.makeRoomToSend(context_.tcp.mostSendRoom());
   const size_t count = frames_.sendData(offset_, bytes, log_);
   tcpTo_ = offset_ += count;
-  allowance_ -= std::min(allowance_, count);
+  allowance_ -= std::min(allowance_, std::max(count, kLeastCharge));
+  calmTicks_ = 0;
   context_.stack.counters().overflowBytes += count;
   context_.tcp.setResetOnClose(frames_.queued() > 0);
   return count;
@@ -186,7 +199,8 @@ void Sender::tick() {
   const uint64_t progress = path_ != nullptr ? path_->confirmedTo() : safeTo_;
   const bool moved = std::exchange(progress_, progress) != progress;
   quietTicks_ = moved || !(awaitsPeer || waited_) ? 0 : quietTicks_ + 1;
-  if (!std::exchange(waited_, false) && !waiting_) allowance_ = kOverflowAllowance;
+  calmTicks_ = std::exchange(waited_, false) || waiting_ ? 0 : calmTicks_ + 1;
+  if (calmTicks_ >= (active_ ? kTicksUntilStalled : 1)) allowance_ = kOverflowAllowance;
   if (path_ != nullptr && safeTo_ < offset_) {
     if (quietTicks_ >= kTicksUntilStalled) spill();
     if (tcpStalled() && !disConnSent_) catchUp();

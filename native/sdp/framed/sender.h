@@ -73,6 +73,8 @@ class Sender {
   Time keptAliveAt_{};
   uint32_t quietTicks_ = 0;  // in a row, with something to wait for and no progress
   uint32_t tcpQuietTicks_ = 0;
+  uint32_t calmTicks_ = 0;  // in a row, in which the writer has neither waited nor overflowed
+  bool sentBatch_ = false;
   bool active_ = false;   // it has written since the last tick
   bool waited_ = false;   // and has been made to wait
   bool waiting_ = false;  // the last write was short

@@ -13,9 +13,9 @@ namespace sdp::sockets {
 enum class Purpose : uint16_t {
   kOrdinary = 0,
   kFetchesKey = 619,
-  kAwaitsSdp = 1239,  // its client waits for the join, so the server should too
+  kAwaitsSdp = 1239,   // its client waits for the join, so the server should too
   kAwaitsLong = 1235,  // the same, for a second or more
-  kNeedsSdp = 1237,   // the same, but it does not allow TCP
+  kNeedsSdp = 1237,    // the same, but it does not allow TCP
 };
 void statePurpose(int socket, Purpose purpose);
 Purpose purposeOf(int socket);
