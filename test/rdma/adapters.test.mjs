@@ -17,13 +17,17 @@ test.for([
     startProgram(host, { user: true, memlock: 8 * MiB, env: await asAdapter(host, shared, names[i]) });
   const programs = await Promise.all([a, b].map(start));
   const { server, client } = await link(...programs, { sdp: { zeroCopyThreshold: 64 * KiB } });
+  // Only on a quiet stream is a write sure to be lent, since one that has stalled overflows to TCP.
+  const lent = 150_001;
+  for (const end of [server, client]) await end.send(lent, { sizes: [lent] });
+  for (const end of [server, client]) await end.received(lent);
   const bytes = 700_000;
   const sizes = [1, 80, 81, 200, 205, 3000, 60_000, 150_001];
   const forkWhileSending = async (end, i) => {
     await end.send(bytes, { sizes, end: true });
     const fork = ({ require }) => `${require('node:child_process').execFileSync('echo', ['child'])}`;
     expect(await programs[i].evaluate(fork)).toBe('child\n');
-    expect(await end.closed()).toMatchObject(complete(bytes));
+    expect(await end.closed()).toMatchObject(complete(lent + bytes));
   };
   await Promise.all([server, client].map(forkWhileSending));
 

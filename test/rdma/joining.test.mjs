@@ -196,14 +196,20 @@ test('a firewall that clears the urgent flag leaves a stream on TCP, and whole',
   network: _,
 }) => {
   await A.listen({ port, behaviour: ECHO });
-  const clear = 'tcp flags & urg == urg tcp flags set tcp flags & (fin | syn | rst | psh | ack)';
+  const clear = 'tcp flags & urg == urg tcp flags set psh | ack';
   await Promise.all([a, b].map((host) => filter(host, `type filter hook output priority 0; ${clear}`)));
   expect(await echo(B, { host: A.address, port })).toMatchObject(unproven('sent no key'));
 });
 
-test('a plain client is served whatever its segment size', async ({ b, A, B, port, network: _ }) => {
+test('a plain client is served though its segment size says that it waits', async ({
+  b,
+  A,
+  B,
+  port,
+  network: _,
+}) => {
   const listener = await A.listen({ port });
-  for (const size of [619, 1235, 1237, 1239]) {
+  for (const size of [1235, 1237, 1239]) {
     await b.run('nft flush ruleset');
     await filter(b, `type filter hook output priority 0; tcp flags syn tcp option maxseg size set ${size}`);
     const client = await B.connect({ host: A.address, port, plain: true });

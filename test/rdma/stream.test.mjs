@@ -109,7 +109,8 @@ test('a copied message costs no registration, and few are answered', async ({ A,
   await client.send(16 * MiB);
   expect(await server.received(16 * MiB)).toMatchObject({ intact: true });
   const [sink, source] = await Promise.all(meters.map((risen) => risen()));
-  expect(source.verbs.sends).toBeGreaterThanOrEqual(256);
+  // Some of the bytes overflow to TCP.
+  expect(source.verbs.sends).toBeGreaterThanOrEqual(128);
   // The pools register a slab at a time, and only while they grow.
   for (const { verbs } of [sink, source]) expect(verbs.registrations).toBeLessThan(32);
   expect(sink.sent.creditUpdate).toBeLessThan(source.sent.data / 8);

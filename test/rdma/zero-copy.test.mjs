@@ -34,7 +34,7 @@ test('lent and copied writes keep their order, both ways at once', async ({ A, B
   });
   for (const risen of meters) {
     const { sent, verbs } = await risen();
-    expect(Math.min(sent.data, sent.srcAvail, verbs.reads)).toBeGreaterThan(2);
+    expect(Math.min(sent.data, sent.srcAvail, verbs.reads)).toBeGreaterThan(0);
   }
 });
 

@@ -16,7 +16,7 @@ FramedStream::State FramedStream::state() const {
   if (declined_) return State::kDeclined;
   if (leave_.state() == Leave::State::kJoined) return wasJoined_ ? State::kJoined : State::kJoining;
   // An end that is giving its socket away can't send anything later.
-  const bool done = leave_.state() == Leave::State::kDone && !(leave_.wanted() && frames_.queued() > 0);
+  const bool done = leave_.state() == Leave::State::kDone && (!leave_.wanted() || frames_.queued() == 0);
   if (!done) return State::kLeaving;
   return leave_.wanted() || isPlainAgain() ? State::kLeft : State::kJoined;
 }

@@ -65,15 +65,15 @@ std::vector<std::byte> encodeRequest(const Request& request) {
 
 std::optional<Request> decodeRequest(Bytes in) {
   if (in.size() < Request::kSize || load<uint8_t>(in, 0) != kRequestMark) return std::nullopt;
-  const Request request{.kind = static_cast<Request::Kind>(in[1]),
-                        .token = in[2],
-                        .ownPort = load<uint16_t>(in, 4),
-                        .peerPort = load<uint16_t>(in, 6),
-                        .contactPort = load<uint16_t>(in, 8),
-                        .number = load<uint32_t>(in, 12),
-                        .id = load<uint64_t>(in, 16),
-                        .signature = load<uint64_t>(in, 24),
-                        .hello = {load<uint16_t>(in, 10), load<uint32_t>(in, 32), load<uint8_t>(in, 3)}};
+  Request request{.kind = static_cast<Request::Kind>(in[1]),
+                  .token = in[2],
+                  .ownPort = load<uint16_t>(in, 4),
+                  .peerPort = load<uint16_t>(in, 6),
+                  .contactPort = load<uint16_t>(in, 8),
+                  .number = load<uint32_t>(in, 12),
+                  .id = load<uint64_t>(in, 16),
+                  .signature = load<uint64_t>(in, 24),
+                  .hello = {load<uint16_t>(in, 10), load<uint32_t>(in, 32), load<uint8_t>(in, 3)}};
   if (request.kind == Request::Kind::kOffer || request.kind == Request::Kind::kRefusal) return request;
   const Hello& hello = request.hello;
   const bool usable = (hello.features & kSafeCredits) != 0 && hello.bufs >= Credits::forPayload(true) &&

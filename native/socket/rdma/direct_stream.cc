@@ -21,10 +21,10 @@ Descriptor openPlaceholder() {
   return Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-Failure DirectStream::dial(Stack& stack, Dialer::Plan plan, Descriptor tcp) {
+Failure DirectStream::dial(Stack& stack, const Dialer::Plan& plan, Descriptor tcp) {
   tcp_ = std::move(tcp);
   destination_ = plan.options.peer;
-  dialer_ = &stack.create<Dialer>(fabric_, std::move(plan), static_cast<Dialer::Client&>(*this));
+  dialer_ = &stack.create<Dialer>(fabric_, plan, static_cast<Dialer::Client&>(*this));
   return dialer_->earlyFailure();
 }
 

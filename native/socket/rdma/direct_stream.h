@@ -25,7 +25,7 @@ class DirectStream final : public join::Diversion, private Dialer::Client, priva
 
   // One of these comes first. The first gives a failure that is known at once, and keeps `tcp` until it has
   // connected.
-  Failure dial(Stack& stack, Dialer::Plan plan, Descriptor tcp);
+  Failure dial(Stack& stack, const Dialer::Plan& plan, Descriptor tcp);
   void adopt(Connection& connection) { onConnected(connection); }
 
   const Descriptor& tcpSocket() const { return tcp_; }

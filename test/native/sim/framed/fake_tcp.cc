@@ -149,25 +149,24 @@ bool FakeTcp::transmit() {
   Random& random = run_.random;
   const size_t size = peer.reset_ ? 0 : sendable();
   const bool owesAck = peer.acknowledged_ < arrived_ || (gotFin_ && !peer.finAcknowledged_);
+  const bool owesFin = shutDown_ && peer.arrived_ == written_.size() && !peer.gotFin_;
   if (resetDue_) {
     // Some of what was sent before the reset is still ahead of it.
     if (size > 0 && !peer.isClosed() && random.percent(50)) peer.onSegment(random.between(1, size));
     resetDue_ = false;
     peer.onReset();
-  } else if (reset_ || peer.reset_) {
+  } else if (reset_ || peer.reset_ || (size == 0 && !owesFin && !owesAck)) {
     return false;
   } else if (size > 0) {
     if (owesAck) peer.onAcknowledged();
     peer.onSegment(random.percent(70) ? size : random.between(1, size));
-  } else if (shutDown_ && peer.arrived_ == written_.size() && !peer.gotFin_) {
+  } else if (owesFin) {
     peer.onAcknowledged();
     peer.gotFin_ = true;
     run_.trace(peer.host_, "  (FIN arrives)");
     peer.onChange();
-  } else if (owesAck) {
-    peer.onAcknowledged();
   } else {
-    return false;
+    peer.onAcknowledged();
   }
   run_.moves++;
   return true;

@@ -228,7 +228,8 @@ void Program::noteWhatIsConfirmed() {
 }
 
 void Program::onSystemCall() {
-  if (callsUntilKill_ > 0 && --callsUntilKill_ == 0) die();
+  if (callsUntilKill_ <= 0) return;
+  if (--callsUntilKill_ == 0) die();
 }
 
 // It may be within a call. That runs on, but has no effect.
