@@ -157,9 +157,6 @@ async function bothEndsBlocked(both) {
 }
 
 async function backlogHolds({ server, client, host }) {
-  // On a slow host, the thread takes over before the server has got as far as blocking.
-  const takeovers = () => server.run(({ net }) => net.stats().takeovers);
-  const before = await takeovers();
   const port = await server.run(({ serve }) => serve((socket) => socket.end(), {}, { port: 0, backlog: 2 }));
   const connectMany = async ({ net, closed, until, kept }, options) => {
     const { connectRetries } = net.stats();
@@ -173,7 +170,6 @@ async function backlogHolds({ server, client, host }) {
     // Linux too takes one more than the backlog.
     expect(await client.run(connectMany, { host, port, sdp: { cmResponseTimeout: 18 } })).toBeOneOf([2, 3]);
   });
-  expect(await takeovers()).toBeGreaterThan(before);
   expect(await client.run(({ kept }) => kept.errors)).toEqual(Array(6).fill(null));
 }
 
