@@ -18,6 +18,7 @@ struct Address {
 
   auto operator<=>(const Address&) const = default;
 
+  Address withPort(uint16_t other) const { return {family, ip, other, scope}; }
   bool sameHost(const Address& other) const { return family == other.family && ip == other.ip; }
   bool isWildcard() const { return ip == decltype(ip){}; }
   bool isLoopback() const { return family == Family::kIpv4 ? ip[12] == 127 : ip == loopback(family).ip; }

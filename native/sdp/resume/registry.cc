@@ -5,14 +5,6 @@
 #include "sdp/resume/session.h"
 
 namespace sdp::resume {
-namespace {
-
-Address withoutPort(Address address) {
-  address.port = 0;
-  return address;
-}
-
-}  // namespace
 
 Secret Registry::newSecret() { return std::bit_cast<Secret>(std::array{newId(), newId()}); }
 
@@ -37,11 +29,11 @@ void Registry::remove(const Resumable& stream) {
 }
 
 Session& Registry::clientSession(const Address& local, const Address& server, uint64_t process) {
-  return sessionFor({Role::kClient, withoutPort(local), server, process, {}});
+  return sessionFor({Role::kClient, local.withPort(0), server, process, {}});
 }
 
 Session& Registry::serverSession(const Address& local, const Address& client, const Secret& secret) {
-  return sessionFor({Role::kServer, local, withoutPort(client), 0, secret});
+  return sessionFor({Role::kServer, local, client.withPort(0), 0, secret});
 }
 
 Session& Registry::sessionFor(const SessionKey& key) {

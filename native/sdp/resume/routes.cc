@@ -13,8 +13,7 @@ void Routes::update(const Contact& contact) {
     const auto known = std::ranges::find(before, route.peer, &Route::peer);
     routes_.push_back(known == before.end() ? route : *known);
   };
-  Address source = local_.isLoopback() ? Address{} : local_;
-  source.port = 0;
+  const Address source = local_.isLoopback() ? Address{} : local_.withPort(0);
   add({.peer = peer_, .local = source, .vouched = true});
   for (const Contact::Host& host : contact.hosts) {
     const Address other{.family = peer_.family, .ip = host};

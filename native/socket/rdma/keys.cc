@@ -59,10 +59,8 @@ KeyFetch::KeyFetch(Stack& stack, Poller& poller, const Endpoints& endpoints,
       poller_(poller),
       destination_(std::move(destination)),
       socket_(openTcpSocket(endpoints.remote.family)) {
-  Address source = endpoints.local;
-  source.port = 0;
   statePurpose(socket_.get(), Purpose::kFetchesKey);
-  const bool started = bindTo(socket_.get(), source) &&
+  const bool started = bindTo(socket_.get(), endpoints.local.withPort(0)) &&
                        (connectTo(socket_.get(), endpoints.remote) || errno == EINPROGRESS) &&
                        poller_.watchChanges(socket_.get(), *this);
   destination_->isFetchingKey = true;

@@ -55,9 +55,7 @@ void RdmaPort::onOtherRequest(std::unique_ptr<QueuePair> pair, Bytes bytes) {
 void RdmaPort::onForwardedRequest(const ForwardedRequest& forwarded) {
   const std::optional<framed::Request> request = framed::decodeRequest(forwarded.data);
   if (!request || !acceptor_ || acceptor_->listener() == nullptr) return;
-  Endpoints endpoints{forwarded.local, forwarded.peer};
-  endpoints.remote.port = request->ownPort;
-  registry_.onOffer(endpoints, *request, secret());
+  registry_.onOffer({forwarded.local, forwarded.peer.withPort(request->ownPort)}, *request, secret());
 }
 
 void RdmaPort::onAccepted(Connection& connection) {

@@ -20,11 +20,6 @@ constexpr Time kLongestClaimDelay = std::chrono::milliseconds(500);
 // Each has a token. With so few, a stranger can hardly hit on an urgent byte that a plain client sends.
 constexpr size_t kMostClaims = 4;
 
-Address withPort(Address address, uint16_t port) {
-  address.port = port;
-  return address;
-}
-
 }  // namespace
 
 RdmaStream::RdmaStream(const Parts& parts, Time lifetime)
@@ -123,7 +118,7 @@ void RdmaStream::notify(Request request, uint16_t port, const Secret& secret) {
     if (found != registry.byEndpoints.end() && found->second->triesAgainAfter(answer, now)) return;
     if (destination && answer.cause != Cause::kUnproven) destination->onRefused(answer, now);
   };
-  context_.stack.create<Notice>(fabric_, dialOptions(withPort(endpoints_.remote, port)), request, secret,
+  context_.stack.create<Notice>(fabric_, dialOptions(endpoints_.remote.withPort(port)), request, secret,
                                 onAnswer);
 }
 
@@ -147,7 +142,7 @@ bool RdmaStream::triesAgainAfter(const Failure& answer, Time now) {
 
 DialOptions RdmaStream::dialOptions(const Address& peer) const {
   const Address local =
-      peer.sameHost(endpoints_.remote) ? withPort(endpoints_.local, 0) : Address{.family = peer.family};
+      peer.sameHost(endpoints_.remote) ? endpoints_.local.withPort(0) : Address{.family = peer.family};
   return {.peer = peer, .local = local, .tuning = profile_->tuning, .mayUseTcp = true};
 }
 
@@ -247,7 +242,7 @@ void RdmaStream::dialClaim(uint16_t port, const PortKey& key) {
                         .ownPort = endpoints_.local.port,
                         .peerPort = endpoints_.remote.port,
                         .id = key.id};
-  addPath(request, key.secret).dial(fabric_, dialOptions(withPort(endpoints_.remote, port)));
+  addPath(request, key.secret).dial(fabric_, dialOptions(endpoints_.remote.withPort(port)));
   proof_.expectTokens();
 }
 

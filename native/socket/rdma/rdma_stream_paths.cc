@@ -111,9 +111,7 @@ Time RdmaStream::runPaths(Time now) {
   }
   if (now < seekAt_) return seekAt_;
   if (routes_ == nullptr) {
-    Address peer = endpoints_.remote;
-    peer.port = 0;
-    routes_ = &PeerRoutes::of(registry_, {peer, peerContact_.process});
+    routes_ = &PeerRoutes::of(registry_, {endpoints_.remote.withPort(0), peerContact_.process});
     routes_->add(*this);
   }
   return dialsEndAt_;

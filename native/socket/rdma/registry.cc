@@ -65,9 +65,7 @@ void RdmaRegistry::onOffer(const Endpoints& endpoints, const framed::Request& re
                            const Secret& listeners) {
   const Offer offer{request.contactPort, PortKey::derive(listeners, request.id),
                     engine::steadyNow() + kOfferKept};
-  Address client = endpoints.remote;
-  client.port = 0;
-  bounded(keyFetchesUntil_)[client] = offer.expiresAt;
+  bounded(keyFetchesUntil_)[endpoints.remote.withPort(0)] = offer.expiresAt;
   const auto found = byEndpoints.find(endpoints);
   found != byEndpoints.end() ? found->second->onOffer(offer) : void(bounded(offers_)[endpoints] = offer);
 }
@@ -78,9 +76,8 @@ std::optional<RdmaRegistry::Offer> RdmaRegistry::takeOffer(const Endpoints& endp
                                                                  : std::nullopt;
 }
 
-bool RdmaRegistry::expectsKeyFetch(Address client) const {
-  client.port = 0;
-  const auto found = keyFetchesUntil_.find(client);
+bool RdmaRegistry::expectsKeyFetch(const Address& client) const {
+  const auto found = keyFetchesUntil_.find(client.withPort(0));
   return found != keyFetchesUntil_.end() && engine::steadyNow() < found->second;
 }
 
@@ -94,9 +91,8 @@ void RdmaRegistry::onRequest(std::unique_ptr<QueuePair> pair, Bytes bytes) {
   }
   if (!request || (request->kind != Kind::kClaim && request->kind != Kind::kRefusal))
     return pair->reject(Cause::kNoListener);
-  Endpoints endpoints{pair->localAddress(), pair->peerAddress()};
-  endpoints.local.port = request->peerPort;
-  endpoints.remote.port = request->ownPort;
+  const Endpoints endpoints{pair->localAddress().withPort(request->peerPort),
+                            pair->peerAddress().withPort(request->ownPort)};
   const auto found = byEndpoints.find(endpoints);
   found != byEndpoints.end() ? found->second->onClaim(std::move(pair), *request)
                              : pair->reject(Cause::kNoStream);

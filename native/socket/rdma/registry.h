@@ -40,7 +40,7 @@ class RdmaRegistry final : private ListenerEvents {
   void onOffer(const Endpoints& endpoints, const framed::Request& request, const Secret& listeners);
   std::optional<Offer> takeOffer(const Endpoints& endpoints);
   // Whether a client at that address has made an offer lately, and so may come for a key.
-  bool expectsKeyFetch(Address client) const;
+  bool expectsKeyFetch(const Address& client) const;
 
  private:
   class Closer;
