@@ -9,6 +9,13 @@
 
 namespace sdp {
 
+inline iovec toIovec(Bytes bytes) { return {const_cast<std::byte*>(bytes.data()), bytes.size()}; }
+
+// Whether `part` is the very memory with which `whole` ends.
+inline bool isTailOf(Bytes whole, Bytes part) {
+  return part.size() <= whole.size() && part.data() == whole.last(part.size()).data();
+}
+
 // What is left to send of one write, whose bytes may lie in several pieces.
 class Gather {
  public:
@@ -20,6 +27,11 @@ class Gather {
   // The first of these begins at offset().
   std::span<const iovec> pieces() const { return pieces_; }
   size_t offset() const { return offset_; }
+  // What is left of the first piece, which must exist.
+  Bytes front() const {
+    return Bytes(static_cast<const std::byte*>(pieces_.front().iov_base), pieces_.front().iov_len)
+        .subspan(offset_);
+  }
 
   void skip(size_t count) {
     size_ -= count;

@@ -13,7 +13,7 @@ void FrameWriter::append(ByteQueue& queue, Bytes bytes) {
 
 bool FrameWriter::flush() {
   while (!queue_.empty() && !context_.failed) {
-    const iovec piece{const_cast<std::byte*>(queue_.front().data()), queue_.front().size()};
+    const iovec piece = toIovec(queue_.front());
     const int64_t count = context_.tcp.send(Gather({&piece, 1}));
     if (count == -EAGAIN) return false;
     if (context_.onResult(count) > 0) queue_.drop(count);

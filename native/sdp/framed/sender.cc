@@ -75,9 +75,7 @@ size_t Sender::write(Gather& bytes) {
 
 std::optional<Bytes> Sender::lentPart(const Gather& bytes) const {
   if (lent_.empty() || bytes.pieces().size() != 1) return std::nullopt;
-  const Bytes piece(static_cast<const std::byte*>(bytes.pieces()[0].iov_base) + bytes.offset(), bytes.size());
-  const bool isTail = piece.size() <= lent_.size() && piece.data() == lent_.last(piece.size()).data();
-  return isTail ? std::optional(piece) : std::nullopt;
+  return isTailOf(lent_, bytes.front()) ? std::optional(bytes.front()) : std::nullopt;
 }
 
 size_t Sender::divert(Gather& bytes) {
@@ -147,8 +145,7 @@ bool Sender::catchUp() {
   if (from >= offset_) return true;
   if (!path_->seek(from)) return false;
   std::vector<iovec> pieces;
-  for (const Bytes piece : log_.pieces())
-    pieces.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
+  for (const Bytes piece : log_.pieces()) pieces.push_back(toIovec(piece));
   Gather rest(pieces);
   rest.skip(from - safeTo_);
   path_->send(rest);

@@ -181,7 +181,7 @@ void Writer::stop() {
 // Returns the result that stopped it, or 0.
 int64_t Writer::sendQueued(ByteQueue& bytes) {
   while (!bytes.empty()) {
-    const iovec piece{const_cast<std::byte*>(bytes.front().data()), bytes.front().size()};
+    const iovec piece = toIovec(bytes.front());
     const int64_t count = paths_.kernel.send(Gather({&piece, 1}));
     paths_.keepError(count);
     if (count < 0) return count;

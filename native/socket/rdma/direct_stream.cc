@@ -113,7 +113,7 @@ int64_t DirectStream::read(MutableBytes out) {
 int64_t DirectStream::writePiece(Bytes piece) {
   if (const int error = connection_->writeError()) return -error;
   if (connection_->sendHalf().blocked()) return -EAGAIN;
-  const bool isLent = piece.size() <= lent_.size() && piece.data() == lent_.last(piece.size()).data();
+  const bool isLent = isTailOf(lent_, piece);
   const size_t count =
       connection_->write(piece, isLent ? SendHalf::Source::kStable : SendHalf::Source::kTransient);
   if (isLent && count == piece.size()) lent_ = {};
@@ -126,8 +126,7 @@ int64_t DirectStream::write(Gather& bytes) {
   std::vector<std::byte> gathered;
   while (bytes.size() > 0) {
     bytes.skip(0);
-    const iovec& first = bytes.pieces().front();
-    Bytes piece = Bytes(static_cast<const std::byte*>(first.iov_base), first.iov_len).subspan(bytes.offset());
+    Bytes piece = bytes.front();
     if (piece.size() < std::min(bytes.size(), kLargestGathered)) {
       gathered.resize(std::min(bytes.size(), kLargestGathered));
       bytes.take(gathered);
