@@ -119,11 +119,11 @@ bool Path::isSilent(Time now) {
   for (const Bytes piece : connection_.unconfirmed()) progress -= piece.size();
   if (std::exchange(progress_, progress) != progress) silentSince_ = kNever;
   silentSince_ = connection_.drained() ? kNever : std::min(silentSince_, now);
-  if (silentSince_ == kNever) return false;
+  // The tuning is read back from the device, so that comes last.
+  if (silentSince_ == kNever || now - silentSince_ <= kShortestSilence) return false;
   const Tuning tuning = connection_.tuning();
   const std::chrono::nanoseconds perTry(int64_t{4096} << tuning.ackTimeout);
-  return tuning.ackTimeout != 0 &&
-         now - silentSince_ > std::max<std::chrono::nanoseconds>(8 * perTry, kShortestSilence);
+  return tuning.ackTimeout != 0 && now - silentSince_ > 8 * perTry;
 }
 
 // How many unread bytes follow nextRead_ without a break.
