@@ -1,6 +1,7 @@
 // A socket that was dialled directly has no TCP connection, so no other process could use it. The hooks refuse to
 // pass it on, with a bare errno and only after Node has given the socket up. This refuses first, and says why.
 import { subscribe } from 'node:diagnostics_channel';
+import { codedError } from '../platform/errors.js';
 import { type Handle, type NodeProcess, type NodeSocket, streamBeneath } from '../platform/node-internals.js';
 
 const directHandles = new WeakSet<object>();
@@ -13,7 +14,7 @@ function refuseIfDirect(given: unknown): void {
   if (!handle || !directHandles.has(streamBeneath(handle))) return;
   const message =
     'A socket that directDial has made cannot be passed to another process, since it has no TCP connection';
-  throw Object.assign(new Error(message), { code: 'EOPNOTSUPP' });
+  throw codedError('EOPNOTSUPP', message);
 }
 
 function guardSend(target: NodeProcess): void {
