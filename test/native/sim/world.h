@@ -1,16 +1,13 @@
 #pragma once
 
 #include <deque>
-#include <map>
 
 #include "sim/actor.h"
 #include "sim/outages.h"
 #include "sim/plan.h"
+#include "sim/seeds.h"
 
 namespace sdp::testing {
-
-// What runs have exercised, so that a simulator which has stopped reaching something fails.
-using Coverage = std::map<std::string_view, uint64_t>;
 
 // One run: a few processes with one budget, first in trouble and then left in peace to finish.
 class World {

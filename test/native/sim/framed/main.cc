@@ -3,10 +3,7 @@
 //
 //   simulate-framed FIRST COUNT    runs that many seeds
 //   simulate-framed SEED           replays one, and prints its calls
-#include <string>
-
 #include "sim/framed/program.h"
-#include "support/require.h"
 
 using namespace sdp;
 using namespace sdp::testing;
@@ -213,15 +210,6 @@ class World {
 }  // namespace
 
 int main(int count, char** arguments) {
-  require(count == 2 || count == 3, "the arguments are FIRST COUNT, or one SEED");
-  const uint64_t first = std::stoull(arguments[1]);
-  const uint64_t seeds = count == 3 ? std::stoull(arguments[2]) : 1;
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  Coverage coverage;
-  for (uint64_t seed = first; seed < first + seeds; seed++) World(seed, count == 2, coverage).play();
-  std::printf("%" PRIu64 " seeds between hosts from %" PRIu64 " ran clean:", seeds, first);
-  for (const auto& [name, total] : coverage)
-    std::printf(" %" PRIu64 " %s;", total, std::string(name).c_str());
-  std::printf("\n");
-  for (const auto& [name, total] : coverage) require(total > 0 || seeds < 2000, std::string(name).c_str());
+  runSeeds(count, arguments, "seeds between hosts",
+           [](uint64_t seed, bool tracing, Coverage& coverage) { World(seed, tracing, coverage).play(); });
 }

@@ -3,18 +3,14 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
-#include <map>
-#include <string_view>
 
 #include "sdp/settings.h"
+#include "sim/seeds.h"
 #include "support/random.h"
 
 namespace sdp::testing::framing {
 
 using namespace std::chrono_literals;
-
-// How often each thing that matters has happened, over all seeds.
-using Coverage = std::map<std::string_view, uint64_t>;
 
 // What all the parts of one run share.
 struct Run {

@@ -3,19 +3,15 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
-#include <map>
-#include <string_view>
 
 #include "sdp/stack.h"
 #include "sim/join/fiber.h"
+#include "sim/seeds.h"
 #include "support/random.h"
 
 namespace sdp::testing::joining {
 
 inline constexpr uint64_t kAmpleMemory = 1 << 30;
-
-// How often each thing that matters has happened, over all seeds.
-using Coverage = std::map<std::string_view, uint64_t>;
 
 // What all the parts of one run share.
 struct Run {
