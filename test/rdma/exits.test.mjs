@@ -85,6 +85,21 @@ test.for(['RoCE is blocked', 'the link is down'])(
   },
 );
 
+test('a kill resets a stream that has unread bytes, and ends one that has none, as on TCP', async ({ b, A }) => {
+  const reader = startProgram(b);
+  const paused = { client: { behaviour: { paused: true } } };
+  const [behind, caughtUp] = [await linkByDefault(A, reader, paused), await linkByDefault(A, reader, paused)];
+  // Node reads the first piece ahead, even when it is paused.
+  for (const { server } of [behind, caughtUp]) {
+    for (const size of [64 * KiB, 1000]) await server.send(size).then(() => sleep(250));
+  }
+  await caughtUp.client.call('resume');
+  await caughtUp.client.received(64 * KiB + 1000);
+  reader.process.kill('SIGKILL');
+  expect(await behind.server.closed()).toMatchObject({ error: { code: 'ECONNRESET' } });
+  await eventually(caughtUp.server.state).toMatchObject({ events: ['end'] });
+});
+
 test('a kill with bytes in flight gives the reader ECONNRESET, and never an end', async ({
   a,
   b,

@@ -74,7 +74,7 @@ test.for(DIALS)('%s, a peer killed while data and Reads flow both ways', async (
   await Promise.all(ends.map((end) => end.received(256 * KiB)));
   expect((await links[1].server.state()).sdp.zeroCopyBytes).toBeGreaterThan(0);
   victim.process.kill('SIGKILL');
-  // On TCP too, a writer may meet the peer's FIN first.
+  // On TCP too, a write may be the first to meet the reset.
   for (const { server } of links)
     await expectBroken(server, dial.directDial ? 'ECONNRESET' : expect.toBeOneOf(['ECONNRESET', 'EPIPE']));
 });

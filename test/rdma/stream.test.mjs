@@ -49,7 +49,10 @@ test.for(DIALS)(
     const meters = await Promise.all([A, B].map(meter));
     // A first write that is too large for the small buffers would go on TCP.
     for (const end of [ends.client, ends.server]) await end.send(1000);
-    const [client, server] = await exchange(ends, 12 * MiB);
+    await Promise.all([ends.client, ends.server].map((end) => end.send(12 * MiB)));
+    await Promise.all([ends.client, ends.server].map((end) => end.received(12 * MiB + 1000)));
+    // A stream whose last bytes took TCP may close before its DisConn is due.
+    const [client, server] = await exchange(ends, 1);
     expect(client.receivedHash).toMatch(/^[0-9a-f]{64}$/);
     expect([client.receivedHash, server.receivedHash]).toEqual([server.sentHash, client.sentHash]);
 

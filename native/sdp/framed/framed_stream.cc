@@ -55,6 +55,14 @@ bool FramedStream::allInKernel() const {
          context_.error == 0 && !owesFin;
 }
 
+bool FramedStream::doubtsEnd() {
+  if (receiver_.frames().state() != FrameReader::State::kEnded || !sendsFrames()) return false;
+  receiver_.pathHasNext();  // takes note of an end that a path has announced
+  if (!deathWatch_.doubtsEnd()) return false;
+  owner_.onWorkDue();
+  return true;
+}
+
 int64_t FramedStream::read(MutableBytes out) {
   if (leave_.frozen()) return -EAGAIN;
   const auto readOnce = [&] { return receiver_.read(out, [&] { return proof_.markArrived(); }); };
@@ -64,9 +72,10 @@ int64_t FramedStream::read(MutableBytes out) {
     const bool ended = receiver_.frames().state() != FrameReader::State::kFramed;
     int polls = 0;
     while (polls < (ended ? kMostPolls : 1) && fabric_.poll()) polls++;
-    if (ended) receiver_.onPolledAfterEnd();
+    if (ended && !doubtsEnd()) receiver_.onPolledAfterEnd();
     if (ended || polls > 0) result = readOnce();
   }
+  deathWatch_.onRead();
   const bool ordinary = proof_.step() == Proof::Step::kDone && leave_.state() == Leave::State::kJoined &&
                         paths_.size() <= 1 && !receiver_.frames().nextOffset();
   if (proof_.step() != Proof::Step::kIdle && (!ordinary || (result <= 0 && result != -EAGAIN)))
@@ -116,7 +125,7 @@ FramedStream::Readiness FramedStream::readiness() {
   Readiness readiness{.hidesHangUp = true};
   if (receiver_.readable()) {
     readiness.read = Ready::kYes;
-  } else if (receiver_.hasGap()) {
+  } else if (receiver_.hasGap() || deathWatch_.probing()) {
     readiness.read = Ready::kNo;
   }
   if (context_.failed) return readiness;
@@ -138,6 +147,7 @@ void FramedStream::close() {
   // A socket that is a plain one again may have another holder by now.
   if (std::exchange(closed_, true) || allInKernel()) return;
   owner_.onWorkDue();
+  context_.setResetsForUnread(false);  // resetsAtClose() looks for itself
   fabric_.poll();
   receiver_.pump();
   endLoan();
@@ -158,7 +168,7 @@ bool FramedStream::shouldLinger() {
   // Whatever the path has not delivered gets the chance that it would have had on TCP.
   if (sendsFrames() && (resets || exiting_)) sender_.spill();
   const bool atRisk = sender_.atRisk();
-  context_.tcp.setResetOnClose(resets || atRisk);
+  context_.setResetOnClose(resets || atRisk);
   if (resets) return false;
   return leave_.frozen() || (sendsFrames() && !sender_.settled()) || atRisk ||
          context_.tcp.unacknowledged() > 0;

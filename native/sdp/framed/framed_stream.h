@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sdp/framed/death_watch.h"
 #include "sdp/framed/leave.h"
 #include "sdp/join/diversion.h"
 
@@ -75,6 +76,7 @@ class FramedStream : public join::Diversion, private Path::Events, private Frame
 
   bool sendsFrames() const { return proof_.sendsFrames() && !leave_.sentLastFrame(); }
   bool isPlainAgain() const;
+  bool doubtsEnd();
   Path* firstPath();
   Time runProof(Time now);
   void choosePath();
@@ -87,6 +89,7 @@ class FramedStream : public join::Diversion, private Path::Events, private Frame
   bool shouldLinger();
   Time linger(Time now);
 
+  DeathWatch deathWatch_{context_, frames_, sender_, receiver_};
   Failure declined_;
   Timeout gap_;
   uint64_t gapAt_ = 0;

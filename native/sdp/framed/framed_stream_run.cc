@@ -33,7 +33,8 @@ bool FramedStream::lacksPath() const {
 
 void FramedStream::onPathActivity(bool isNews) {
   const bool pending = closed_ || sender_.ended() || leave_.state() != Leave::State::kJoined;
-  if (isNews || pending || gap_.running() || sender_.tcpStalled()) owner_.onWorkDue();
+  if (deathWatch_.onArrival() || isNews || pending || gap_.running() || sender_.tcpStalled())
+    owner_.onWorkDue();
   owner_.onReadinessChanged();
 }
 
@@ -127,7 +128,7 @@ Time FramedStream::watchGap(Time now) {
   }
   if (gap_.expired(now)) {
     receiver_.fail(ENETRESET);
-    context_.tcp.setResetOnClose(true);
+    context_.setResetOnClose(true);
     gap_.stop();
   }
   return gap_.deadline();
@@ -149,7 +150,7 @@ Time FramedStream::run(Time now) {
     replacePath(nullptr);
   }
   if (leave_.sentLastFrame()) {
-    context_.tcp.setResetOnClose(frames_.queued() > 0);
+    context_.setResetOnClose(frames_.queued() > 0);
     if (frames_.queued() == 0 && sender_.ended() && !context_.tcp.isShutDown()) context_.tcp.shutDown();
   }
   also(findPaths(now));
@@ -161,6 +162,7 @@ Time FramedStream::run(Time now) {
   }
   also(followTransport(now));
   also(watchGap(now));
+  also(deathWatch_.run(now, !closed_ && leave_.allowsPaths()));
   if (lingers_) also(linger(now));
   owner_.onReadinessChanged();
   return deadline;

@@ -83,7 +83,7 @@ void Leave::step() {
   receiver_.pump();
   if (state_ == State::kHandedBack && gotHandBack_) {
     // A FIN before the last of these bytes would pass for the end of the stream.
-    context_.tcp.setResetOnClose(true);
+    context_.setResetOnClose(true);
     frames_.send(Frame::Type::kPlain);
     sentLastFrame_ = true;
     if (wanted_) context_.tcp.makeRoomToSend(returned_.size());

@@ -46,6 +46,7 @@ class Receiver {
     return endsAt_ ? offset_ >= *endsAt_ : polledAfterEnd_ && frames_.state() == FrameReader::State::kEnded;
   }
   bool peerEnded() const { return endsAt_ || frames_.state() == FrameReader::State::kEnded; }
+  bool endWasAnnounced() const { return endsAt_.has_value(); }
   // Bytes are missing for good.
   void fail(int error) { frames_.fail(error); }
   // A FIN or a reset can overtake the adapter's news of bytes that it has acknowledged. So neither counts

@@ -80,7 +80,7 @@ std::optional<Bytes> Sender::lentPart(const Gather& bytes) const {
 
 size_t Sender::divert(Gather& bytes) {
   if (!path_->seek(offset_)) return 0;
-  context_.tcp.setResetOnClose(true);
+  context_.setResetOnClose(true);
   const std::optional<Bytes> lent = lentPart(bytes);
   const size_t count = lent ? path_->lend(*lent) : path_->send(bytes);
   if (lent) bytes.skip(count);
@@ -100,7 +100,7 @@ size_t Sender::overflow(Gather& bytes) {
   allowance_ -= std::min(allowance_, std::max(count, kLeastCharge));
   calmTicks_ = 0;
   context_.stack.counters().overflowBytes += count;
-  context_.tcp.setResetOnClose(frames_.queued() > 0);
+  context_.setResetOnClose(frames_.queued() > 0);
   return count;
 }
 
@@ -202,7 +202,7 @@ void Sender::tick() {
     if (quietTicks_ >= kTicksUntilStalled) spill();
     if (tcpStalled() && !disConnSent_) catchUp();
   }
-  if (!active_ && !atRisk()) context_.tcp.setResetOnClose(false);
+  if (!active_ && !atRisk()) context_.setResetOnClose(false);
 }
 
 Time Sender::run(Time now) {

@@ -34,6 +34,8 @@ class Sender {
   bool writable() const;
   bool withholding() const { return waiting_ && !mayOverflow(1); }
 
+  bool isMidWrite() const { return waiting_; }
+
   // Copies to TCP all that the path has not delivered.
   void spill();
   // Whether the kernel lacks bytes that the peer may lack too.

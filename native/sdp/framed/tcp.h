@@ -46,12 +46,19 @@ struct Context {
     return result;
   }
   int takeError() { return std::exchange(error, 0); }
+  // Whether the process's death, or a close, resets the connection. Either reason is enough.
+  void setResetOnClose(bool on) { tcp.setResetOnClose((resetsOnClose = on) || resetsForUnread); }
+  void setResetsForUnread(bool on) {
+    if (std::exchange(resetsForUnread, on) != on) setResetOnClose(resetsOnClose);
+  }
 
   TcpSocket& tcp;
   Stack& stack;
   int error = 0;
   bool failed = false;    // nothing more can be sent
   bool wasReset = false;  // and that was not after the peer's FIN
+  bool resetsOnClose = false;
+  bool resetsForUnread = false;
 };
 
 }  // namespace sdp::framed
