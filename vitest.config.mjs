@@ -23,6 +23,7 @@ const projects = [
         'test/native/*.test.mjs',
         'test/rdma/**',
         'test/heavy/**',
+        'test/library/**',
         'test/install/**',
         'test/release/**',
         'test/silence/**',
@@ -30,6 +31,14 @@ const projects = [
       ],
       testTimeout: 30_000,
       hookTimeout: 30_000,
+      sequence: { groupOrder: 0 },
+    },
+  },
+  {
+    test: {
+      name: 'library',
+      include: ['test/library/*.test.mjs'],
+      testTimeout: 60_000,
       sequence: { groupOrder: 0 },
     },
   },

@@ -1,15 +1,18 @@
-// The addon's one list of sources, printed for every build: each .cc file below here.
+// The one list of sources, printed for every build: `node sources.cjs PART [DIRECTORY]`. The part `addon` is the folder
+// of that name, and so is `library`. All the other .cc files are the `core`, which both of those need.
 //
 // Most of a compiler's time goes on the standard headers. So, given a directory, this writes a file there for each
 // directory of sources, which includes them all, and prints those files instead.
 const { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } = require('node:fs');
 const { dirname } = require('node:path');
 
+const [part, output] = process.argv.slice(2);
+const partOf = (file) => /^(addon|library)\//.exec(file)?.[1] ?? 'core';
 const sources = readdirSync(__dirname, { recursive: true })
-  .filter((file) => file.endsWith('.cc'))
+  .filter((file) => file.endsWith('.cc') && partOf(file) === part)
   .sort();
 
-function joinByDirectory(output) {
+function joinByDirectory() {
   const units = new Map();
   for (const source of sources) {
     const unit = `${output}/${dirname(source).replaceAll('/', '-')}.cc`;
@@ -23,5 +26,4 @@ function joinByDirectory(output) {
   return [...units.keys()];
 }
 
-const output = process.argv[2];
-console.log((output ? joinByDirectory(output) : sources.map((source) => `native/${source}`)).join('\n'));
+console.log((output ? joinByDirectory() : sources.map((source) => `native/${source}`)).join('\n'));

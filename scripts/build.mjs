@@ -106,18 +106,21 @@ function buildAddon() {
   if (isStale(ADDON, nativeSources)) build();
 }
 
-const prebuilds = () => inside('prebuilds').filter((file) => file.endsWith('.node'));
+const prebuilds = () => inside('prebuilds').filter((file) => /\.(node|so)$/.test(file));
 
-/** The package keeps what scripts/prebuild.mjs has just made, and otherwise gets this machine's own binary. */
+/** The package keeps what scripts/prebuild.mjs has just made, and otherwise gets this machine's own binaries. */
 async function packAddon() {
   for (const file of prebuilds()) if (isStale(file, nativeSources)) rmSync(file);
-  const binary = (await import('../dist/platform/addon.js')).prebuildPath();
-  if (existsSync(binary) && hasRdma(binary)) return;
+  const binaries = Object.values((await import('../dist/platform/addon.js')).BINARIES);
+  if (binaries.every(({ prebuilt }) => existsSync(prebuilt()) && hasRdma(prebuilt()))) return;
   // The headers may have been installed since.
   if (forRelease && existsSync(ADDON) && !hasRdma(ADDON)) rmSync('build', { recursive: true });
   buildAddon();
-  mkdirSync(dirname(binary), { recursive: true });
-  run('strip', ['-o', binary, ADDON], 'The addon could not be stripped.');
+  for (const { built, prebuilt } of binaries) {
+    if (!forRelease && !existsSync(`build/Release/${built}`)) continue;
+    mkdirSync(dirname(prebuilt()), { recursive: true });
+    run('strip', ['-o', prebuilt(), `build/Release/${built}`], `${built} could not be stripped.`);
+  }
 }
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));

@@ -13,6 +13,7 @@ export const TARGETS = [
   ...target,
   name: `${target.arch}-${target.libc}`,
   binary: `prebuilds/linux-${target.arch}/sdp-net.${target.libc}.node`,
+  library: `prebuilds/linux-${target.arch}/${target.libc}/libsdp-net.so`,
   objects: `.cache/prebuild/${target.arch}-${target.libc}`,
 }));
 

@@ -20,6 +20,7 @@ const OPTIONS = {
   interval: TEXT,
   json: FLAG,
   listen: { ...FLAG, short: 'l' },
+  'node-only': FLAG,
   program: TEXT,
   quiet: { ...FLAG, short: 'q' },
   rules: TEXT,

@@ -8,7 +8,8 @@ Usage: sdp-net COMMAND [OPTIONS]
   bench     throughput and latency, beside TCP's
   cat       netcat over SDP, and a relay to and from TCP
   stat      the live connections of your processes
-  run       run an unchanged Node program on SDP
+  run       run an unchanged program on SDP
+  library   the path of libsdp-net.so, for LD_PRELOAD
   compare   your own load test, with and without SDP
   explain   which line of a rule file fits an address
 
@@ -71,21 +72,30 @@ MOVES            times that it has moved to TCP or to a new RDMA path, after its
 
   run: `Usage: sdp-net run [OPTIONS] -- COMMAND [ARGUMENT...]
 
-Runs COMMAND with sdp-net/register preloaded into every Node process that it starts, and exits as it does.
+Runs COMMAND and exits as it does. Every Node process that it starts gets sdp-net/register, and every
+other program gets libsdp-net.so.
 
   -t, --transports LIST   sets SDP_TRANSPORTS
       --rules FILE        sets SDP_RULES
+      --node-only         leaves libsdp-net.so out
 
 Example: sdp-net run -- npm start`,
 
+  library: `Usage: sdp-net library
+
+Prints the path of libsdp-net.so, which gives SDP to programs that are not written in Node.
+
+Example: LD_PRELOAD="$(sdp-net library)" redis-server`,
+
   compare: `Usage: sdp-net compare [OPTIONS] -- COMMAND [ARGUMENT...]
 
-Runs COMMAND with and without sdp-net/register, in turn, and compares time and CPU. COMMAND should start
+Runs COMMAND with and without sdp-net, in turn, and compares time and CPU. COMMAND should start
 both its servers and its load, do a fixed amount of work, and exit. What it leaves running is ended.
 
   -n, --runs COUNT        of each kind (5), after one that counts connections
   -t, --transports LIST   sets SDP_TRANSPORTS
       --rules FILE        sets SDP_RULES
+      --node-only         leaves libsdp-net.so out
       --json
 
 Example: sdp-net compare -- sh -c 'node server.js & node load.js'`,

@@ -12,6 +12,7 @@ const COMMANDS: Record<Name, () => Promise<{ main(args: string[]): Promise<numbe
   cat: () => import('./cat.js'),
   stat: () => import('./stat.js'),
   run: () => import('./run.js'),
+  library: () => import('./library.js'),
   compare: () => import('./compare/index.js'),
   explain: () => import('./explain.js'),
 };

@@ -1,12 +1,13 @@
-// sdp-net run: a program under the preload.
+// sdp-net run: a program under the preload and the library.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
-import { resolve } from 'node:path';
+import { basename, dirname, resolve } from 'node:path';
 import { isatty } from 'node:tty';
 import { quoteForNodeOptions } from '../config/node-options.js';
 import { rulesAt } from '../config/rules.js';
 import { parseCommand, parseTransports, splitAtProgram, UsageError } from './arguments.js';
+import { findLibrary } from './library.js';
 import { tell } from './output.js';
 import { warningAboutPm2 } from './pm2-daemon.js';
 
@@ -17,10 +18,34 @@ const TYPED = ['SIGINT', 'SIGQUIT'] as const;
 const NOT_FOUND = 127;
 const NOT_RUNNABLE = 126;
 
-export function preloadEnvironment(values: { transports?: string; rules?: string }): NodeJS.ProcessEnv {
+/** It goes last in each list, since a sanitizer's library must come first. */
+function addLibrary(env: NodeJS.ProcessEnv): void {
+  const library = findLibrary();
+  // Where there is no library there is no addon either, and the preload says so.
+  if (typeof library !== 'string') return;
+  const append = (name: string, entry: string): void => {
+    const entries = env[name]?.split(':').filter(Boolean) ?? [];
+    if (!entries.includes(entry)) env[name] = [...entries, entry].join(':');
+  };
+  // The dynamic loader splits LD_PRELOAD at spaces and colons, and LD_LIBRARY_PATH at colons and semicolons.
+  if (!/[ :]/.test(library)) append('LD_PRELOAD', library);
+  else if (/[:;]/.test(library))
+    tell(`only Node programs get SDP: the loader can't take the path ${library}`);
+  else {
+    append('LD_LIBRARY_PATH', dirname(library));
+    append('LD_PRELOAD', basename(library));
+  }
+}
+
+export function preloadEnvironment(values: {
+  transports?: string;
+  rules?: string;
+  'node-only'?: boolean;
+}): NodeJS.ProcessEnv {
   const preload = `--require ${quoteForNodeOptions(PRELOAD)}`;
   const env: NodeJS.ProcessEnv = { ...process.env };
   env.NODE_OPTIONS = `${env.NODE_OPTIONS ?? ''} ${preload}`.trim();
+  if (!values['node-only']) addLibrary(env);
   const transports = parseTransports('--transports', values.transports);
   if (transports) env.SDP_TRANSPORTS = transports.join();
   if (values.rules !== undefined) {
@@ -32,7 +57,7 @@ export function preloadEnvironment(values: { transports?: string; rules?: string
 
 export async function main(args: string[]): Promise<number> {
   const [own, [command, ...rest]] = splitAtProgram(args);
-  const env = preloadEnvironment(parseCommand(own, ['transports', 'rules']).values);
+  const env = preloadEnvironment(parseCommand(own, ['transports', 'rules', 'node-only']).values);
   if (!command) throw new UsageError('Expected a command to run');
   const warning = warningAboutPm2([command, ...rest], PRELOAD);
   if (warning) tell(warning);

@@ -10,6 +10,12 @@ import { Settings } from './settings.js';
 import { checkOption, OPTION_NAMES, type Options, type SdpOptions } from './table.js';
 import { optionsFromEnvironment } from './variables.js';
 
+function checkUserExists(user: number | string): void {
+  const { variable, expected } = OPTIONS.allowUsers;
+  if (typeof user === 'string' && 'message' in policy.readVariables({ [variable]: user }))
+    throw badOption('allowUsers', expected, user, false);
+}
+
 function check(given: unknown, forSocket: boolean): Partial<Options> {
   if (typeof given !== 'object' || given === null || Array.isArray(given)) {
     throw badOption(forSocket ? 'sdp' : 'passed to configure()', 'an object', given, true);
@@ -28,6 +34,7 @@ function check(given: unknown, forSocket: boolean): Partial<Options> {
       throw refusedOption(`The sdp-net option ${name} can only be set on the main thread`);
     Object.assign(checked, { [name]: checkOption(name as keyof Options, value) });
   }
+  if (!loadError) checked.allowUsers?.forEach(checkUserExists);
   if (checked.rules) rulesAt(checked.rules, !forSocket);
   return checked;
 }

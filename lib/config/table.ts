@@ -7,7 +7,7 @@ interface Types {
   Integer: number;
   Flag: boolean;
   Transports: readonly ('shm' | 'rdma' | 'tcp')[];
-  Users: readonly number[];
+  Users: readonly (number | string)[];
   Folder: string | null;
   File: string | null;
 }
@@ -35,6 +35,9 @@ export function defaultOf(name: Name): Options[Name] {
 const isIntegerIn = (value: unknown, min: number, max: number): value is number =>
   typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max;
 
+const isUser = (value: unknown): boolean =>
+  typeof value === 'string' ? /^[^\s,\0]+$/.test(value) : isIntegerIn(value, 0, 2 ** 32 - 2);
+
 function checked(spec: Table[Name], value: unknown, label: string): Options[Name] {
   if (spec.type === 'Integer') {
     if (isIntegerIn(value, spec.min, spec.max)) return value;
@@ -50,8 +53,7 @@ function checked(spec: Table[Name], value: unknown, label: string): Options[Name
         return Object.freeze(TRANSPORTS.filter((transport) => value.includes(transport)));
       throw refusal(Array.isArray(value));
     case 'Users':
-      if (Array.isArray(value) && value.every((uid) => isIntegerIn(uid, 0, 2 ** 32 - 2)))
-        return Object.freeze([...value]);
+      if (Array.isArray(value) && value.every(isUser)) return Object.freeze([...value]);
       throw refusal(Array.isArray(value));
     case 'Folder':
       if (value === null) return value;

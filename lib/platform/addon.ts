@@ -1,6 +1,6 @@
-// Finds and loads the native addon.
+// Finds the native binaries, and loads the addon.
 import { closeSync, existsSync, openSync, readSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 
 /** A runtime that imitates Node's public interface, and has neither its internals nor its libuv. */
 export const otherRuntime = ['Deno', 'Bun'].find((name) => name.toLowerCase() in process.versions);
@@ -26,17 +26,26 @@ function libcOfNode(): 'glibc' | 'musl' {
   return start.includes('/ld-musl-') ? 'musl' : 'glibc';
 }
 
-/** Where a package has the binary for this process. */
-export const prebuildPath = (): string => `prebuilds/linux-${process.arch}/sdp-net.${libcOfNode()}.node`;
+/** The two binaries: where a build leaves each, and where a package has it for this process. */
+export const BINARIES = {
+  addon: {
+    built: 'sdp_net.node',
+    prebuilt: (): string => `prebuilds/linux-${process.arch}/sdp-net.${libcOfNode()}.node`,
+  },
+  library: {
+    built: 'libsdp-net.so',
+    prebuilt: (): string => `prebuilds/linux-${process.arch}/${libcOfNode()}/libsdp-net.so`,
+  },
+};
 
 /** One that was compiled here comes before the package's own. */
-function findAddon(): string {
-  const root = process.env.SDP_NET_PREBUILD || join(__dirname, '../..');
+export function findBinary(name: keyof typeof BINARIES): string {
+  const root = resolve(process.env.SDP_NET_PREBUILD || join(__dirname, '../..'));
   const compiled = ['Release', 'Debug']
-    .map((kind) => join(root, `build/${kind}/sdp_net.node`))
+    .map((kind) => join(root, 'build', kind, BINARIES[name].built))
     .find(existsSync);
   if (compiled) return compiled;
-  const prebuild = prebuildPath();
+  const prebuild = BINARIES[name].prebuilt();
   const found = join(root, prebuild);
   if (!existsSync(found)) throw new Error(`No native build was found in ${root}, which has no ${prebuild}`);
   return found;
@@ -50,7 +59,7 @@ export function loadAddon<Addon>(): Addon | Error {
   try {
     // Not require(): a test runner that resets its modules would hand this copy an addon that another has started.
     const loading = { exports: {} as Addon };
-    process.dlopen(loading, findAddon());
+    process.dlopen(loading, findBinary('addon'));
     return loading.exports;
   } catch (error) {
     // In a test runner's context, Node's own errors are not instances of this Error.

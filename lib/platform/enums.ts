@@ -30,6 +30,7 @@ export enum Cause {
   StaleRequest,
   Redirected,
   PortHandOver,
+  NotBusy,
 }
 
 /** Transport of native/sdp/join/diversion.h. */
@@ -43,6 +44,7 @@ export enum Carrier {
 export enum JoinOutcome {
   Waiting,
   Offered,
+  Later,
   Awaited,
   Required,
   KeyFetch,
@@ -62,6 +64,7 @@ export enum JoinEvent {
 /** Route of native/socket/route.h. */
 export enum Route {
   Shm,
+  LateShm,
   Rdma,
   Direct,
 }

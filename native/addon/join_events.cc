@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "addon/values.h"
+#include "socket/process.h"
 
 namespace sdp::addon {
 

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "addon/uv_handle.h"
-#include "hooks/tracked_socket.h"
+#include "hooks/descriptor_table.h"
 
 namespace sdp::addon {
 

@@ -1,11 +1,17 @@
 #include "addon/joins.h"
 
+#include <sys/ioctl.h>
+
 #include "addon/join_events.h"
 #include "addon/rebind.h"
 #include "addon/values.h"
 #include "fabric/os/socket_address.h"
+#include "hooks/access.h"
 #include "hooks/connect_hook.h"
+#include "hooks/host.h"
 #include "hooks/libc.h"
+
+constinit const sdp::hooks::Host sdp::hooks::host{};
 
 namespace sdp::addon {
 namespace {
@@ -36,12 +42,17 @@ struct ThreadLoop {
 constinit thread_local ThreadLoop* threadLoop = nullptr;
 
 Failure installHooks() {
-  std::vector<Import> imports;
-  for (const auto list : {hooks::transferHooks, hooks::descriptorHooks, hooks::waitHooks, hooks::connectHooks,
-                          hooks::optionHooks, hooks::exitHooks}) {
-    for (const hooks::Hook& hook : list())
-      imports.push_back({hook.name, hook.replacement, hook.next, hook.essential});
-  }
+  // A preloaded libsdp-net.so leaves this process to the addon, so that it has one engine.
+  ioctl(-1, hooks::kStandDown, nullptr);
+#define SDP_IMPORT(name, required)                          \
+  Import{#name, reinterpret_cast<void*>(hooks::sdp_##name), \
+         reinterpret_cast<void**>(&hooks::next.name.function), required},
+#define SDP_ESSENTIAL(name, ...) SDP_IMPORT(name, true)
+#define SDP_OPTIONAL(name, ...) SDP_IMPORT(name, false)
+#define SDP_LIBRARY(...)
+  const std::array imports{
+#include "hooks/calls.def"
+  };
   const std::array anchors{reinterpret_cast<const void*>(&uv_run),
                            reinterpret_cast<const void*>(&napi_create_function)};
   return rebindImports(imports, anchors);
@@ -144,7 +155,10 @@ class Joins {
   Napi::Value findRoute(Call call) {
     return withPlace(call, [&](Process& process, const sockets::Place& place, Transports allowed) {
       sockets::Route route{};
-      const Failure failure = sockets::findRoute(process, *profileOf(call[0]), allowed, place, route);
+      const Failure failure = [&] {
+        const Lock lock(process.engine());
+        return sockets::findRoute(process, *profileOf(call[0]), allowed, place, route);
+      }();
       return failure ? toValue(call.Env(), failure) : Napi::Number::New(call.Env(), static_cast<int>(route));
     });
   }
@@ -225,20 +239,16 @@ class Joins {
 
   hooks::Tracking tracking(const Napi::Value& profile, const Napi::Value& token, bool accepted) const {
     restoreImports();
-    return {profileOf(profile), threadLoop->loop, events_, {toUint32(token), accepted}};
+    return {profileOf(profile),
+            threadLoop->loop,
+            events_,
+            {toUint32(token), accepted},
+            profileOf(profile)->transports};
   }
 
   // The arguments are a descriptor, a profile and a token.
   Napi::Value begin(Call call, bool accepted, const std::function<Stream::Start(Stream&)>& begin) const {
-    Stream::Start start;
-    const int fd = toInt(call[0]);
-    hooks::Tracking details = tracking(call[1], call[2], accepted);
-    if (Process* process = Process::open(start.failure)) {
-      const Lock lock(process->engine());
-      if (auto* socket = hooks::TrackedSocket::create(*process, fd, std::move(details), start.failure))
-        start = begin(socket->stream());
-    }
-    return outcome(call, start);
+    return outcome(call, hooks::track(toInt(call[0]), tracking(call[1], call[2], accepted), begin));
   }
 
   uv_loop_t* uvLoop_ = nullptr;

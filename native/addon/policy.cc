@@ -47,7 +47,8 @@ Napi::Value optionValue(Napi::Env env, const std::derived_from<Options::File> au
 
 Napi::Value optionValue(Napi::Env env, const Options::Users& users) {
   Napi::Array list = Napi::Array::New(env);
-  for (const uint32_t user : users) list.Set(list.Length(), user);
+  for (const auto& [id, name] : users)
+    name.empty() ? list.Set(list.Length(), id) : list.Set(list.Length(), name);
   return list;
 }
 

@@ -1,5 +1,7 @@
 #include "addon/values.h"
 
+#include "socket/report.h"
+
 #include "fabric/os/socket_address.h"
 
 namespace sdp::addon {
@@ -13,14 +15,6 @@ Napi::Object objectOf(Napi::Env env, Numbers numbers) {
   return object;
 }
 
-const char* stateOf(const join::Diversion::Report& report) {
-  const Connection::Info& info = report.info;
-  if (report.closed) return "closed";
-  if (info.paused) return "paused";
-  if (info.sentEnd) return info.receivedEnd ? "closing" : "sentEnd";
-  return info.receivedEnd ? "receivedEnd" : "established";
-}
-
 }  // namespace
 
 Napi::Value toValue(Napi::Env env, const Failure& failure) {
@@ -32,25 +26,9 @@ Napi::Value toValue(Napi::Env env, const Failure& failure) {
 }
 
 Napi::Value toValue(Napi::Env env, const join::Diversion::Report& report) {
-  const auto& [info, tuning, closed] = report;
-  Napi::Object object = objectOf(env, {{"sendCredits", info.sendCredits},
-                                       {"recvCredits", info.recvCredits},
-                                       {"sendSize", info.sendSize},
-                                       {"recvSize", info.recvSize},
-                                       {"recvWindow", info.recvWindow},
-                                       {"bufferBytes", info.bufferBytes},
-                                       {"unsentBytes", info.unsentBytes},
-                                       {"unreadBytes", info.unreadBytes},
-                                       {"resizes", info.resizes},
-                                       {"moves", info.moves},
-                                       {"zeroCopyBytes", info.zeroCopyBytes},
-                                       {"responderResources", tuning.responderResources},
-                                       {"initiatorDepth", tuning.initiatorDepth},
-                                       {"ackTimeout", tuning.ackTimeout},
-                                       {"retryCount", tuning.retryCount},
-                                       {"rnrRetryCount", tuning.rnrRetryCount},
-                                       {"tos", tuning.tos}});
-  object.Set("state", stateOf(report));
+  Napi::Object object = Napi::Object::New(env);
+  for (const auto& [name, number] : sockets::numbersOf(report)) object.Set(name, static_cast<double>(number));
+  object.Set("state", sockets::stateOf(report));
   return object;
 }
 

@@ -35,8 +35,10 @@ Failure ProcessEngine::startThread() {
 }
 
 Fabric* ProcessEngine::openRdma(Failure& failure) {
+  if (!mayUseRdma_) noRdma_ = {Cause::kSystem, EPERM, "the process was forked from one that uses RDMA"};
+  hasLookedForRdma_ = true;
   // Looking for the libraries and devices costs more than a connection.
-  if (!rdma_ && steadyNow() >= lookForRdmaAt_) {
+  if (!rdma_ && mayUseRdma_ && steadyNow() >= lookForRdmaAt_) {
     Opened<Fabric> opened = verbs::openFabric(verbsCounters_);
     noRdma_ = opened.value ? startThread() : opened.failure;
     if (!noRdma_ && !links_.doorbells().watch(opened.value->descriptor(), *this))
@@ -121,6 +123,13 @@ void ProcessEngine::interruptThread() {
   if (std::exchange(threadWakesAt_, {}) != Time::zero()) eventfd_write(interrupts_.get(), 1);
 }
 
+void ProcessEngine::setThreadWatchesDoorbells(bool watches) {
+  if (watches == doorbells_.areWatched) return;
+  const int descriptor = doorbells_.poller.descriptor();
+  if (!watches) control_.forget(descriptor);
+  doorbells_.areWatched = watches && control_.watch(descriptor, doorbells_);
+}
+
 bool ProcessEngine::beginSleep() {
   if (stack_.ready() || !arm()) return false;
   sleepers_++;
@@ -151,7 +160,6 @@ void ProcessEngine::trimIfDue(Time now) {
 }
 
 void ProcessEngine::runThread() {
-  isInside_ = true;
   for (;;) {
     int timeout = 0;
     int rdma = -1;
@@ -161,6 +169,7 @@ void ProcessEngine::runThread() {
       eventfd_t count = 0;
       eventfd_read(interrupts_.get(), &count);
       pollControl();
+      notifyWaiters();
       const Time now = steadyNow();
       standIn(now);
       trimIfDue(now);

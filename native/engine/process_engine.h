@@ -5,6 +5,7 @@
 
 #include "engine/clock.h"
 #include "engine/heap_trimmer.h"
+#include "fabric/os/thread.h"
 #include "fabric/shm/links.h"
 #include "fabric/verbs/verbs.h"
 #include "sdp/resume/registry.h"
@@ -23,13 +24,10 @@ class ProcessEngine final : private Poller::Watcher {
   // Before it unlocks, it runs whatever has become due.
   class Lock {
    public:
-    explicit Lock(ProcessEngine& engine) : engine_(engine), lock_(engine.mutex_) { isInside_ = true; }
+    explicit Lock(ProcessEngine& engine) : engine_(engine), lock_(engine.mutex_) {}
     Lock(const Lock&) = delete;
     Lock& operator=(const Lock&) = delete;
-    ~Lock() {
-      engine_.settle();
-      isInside_ = false;
-    }
+    ~Lock() { engine_.settle(); }
 
     // Lets the background thread work until `done` says yes. That must not depend on the calling thread.
     template <typename Done>
@@ -37,7 +35,14 @@ class ProcessEngine final : private Poller::Watcher {
       for (engine_.settle(); !done(); engine_.settle()) engine_.changed_.wait(lock_);
     }
 
+    template <typename Done>
+    void waitUntil(Done done, Time longest) {
+      engine_.settle();
+      engine_.changed_.wait_for(lock_, longest, done);
+    }
+
    private:
+    OwnCalls own_;
     ProcessEngine& engine_;
     std::unique_lock<std::mutex> lock_;
   };
@@ -53,9 +58,8 @@ class ProcessEngine final : private Poller::Watcher {
   // False, with errno set, if the process had too few descriptors left. It must then be destroyed.
   bool isOpen() const { return open_; }
 
-  // Whether the calling thread holds the lock. Our own calls can reach the hooks too: where Node's executable
-  // takes a function's address, as it does getsockname's, that is the function's address for every library.
-  static bool isInside() { return isInside_; }
+  // In a forked child. The libraries' own state is its parent's, and so are their threads.
+  static void onFork() { mayUseRdma_ = !hasLookedForRdma_; }
 
   // Gives the kernel and the adapters what would otherwise be lost with the process. It takes the lock.
   void prepareForExit(Time longestWait);
@@ -84,6 +88,8 @@ class ProcessEngine final : private Poller::Watcher {
   // news already, and then there must be no sleep.
   [[nodiscard]] bool beginSleep();
   void endSleep() { sleepers_--; }
+  // For while threads sleep and none of them watches the doorbells.
+  void setThreadWatchesDoorbells(bool watches);
 
  private:
   void onReadable() override;
@@ -97,12 +103,22 @@ class ProcessEngine final : private Poller::Watcher {
   // A program that keeps up on RDMA runs the timers too.
   Time nextWake() const { return lookInAt_ != kNever ? lookInAt_ : std::min(stack_.deadline(), trimAt_); }
 
-  static inline constinit thread_local bool isInside_ = false;
+  struct Doorbells final : Poller::Watcher {
+    explicit Doorbells(Poller& poller) : poller(poller) {}
+    void onReadable() override { poller.dispatch(); }
+
+    Poller& poller;
+    bool areWatched = false;
+  };
+
+  static inline constinit bool hasLookedForRdma_ = false;
+  static inline constinit bool mayUseRdma_ = true;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   Poller control_;
   shm::Links links_;
+  Doorbells doorbells_{links_.doorbells()};
   verbs::Counters verbsCounters_;
   std::unique_ptr<Fabric> rdma_;
   std::optional<resume::Registry> resumption_;  // of direct dials

@@ -48,7 +48,7 @@ class Account {
   Account& operator=(const Account&) = delete;
   ~Account() { refund(bytes_); }
 
-  const Budget& budget() const { return budget_; }
+  Budget& budget() const { return budget_; }
   uint64_t bytes() const { return bytes_; }
 
   [[nodiscard]] bool tryCharge(uint64_t bytes, uint64_t limit) {

@@ -36,6 +36,7 @@ enum class Cause : uint8_t {
   kStaleRequest,       // the dialler or the connection manager gave the request up before it was accepted
   kRedirected,         // another listener that shares the port would take the request: see `redirectPort`
   kPortHandOver,       // a shared port has no listener just now, since one of its holders has left
+  kNotBusy,            // the connection has carried too little to try
 };
 
 struct Failure {

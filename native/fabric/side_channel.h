@@ -21,6 +21,7 @@ struct Position {
     kResent = 1 << 5,        // `resent` is set
     kMayRejoin = 1 << 6,     // once this end has gone, its socket has a single holder
     kClosedUnread = 1 << 7,  // it closed with bytes unread, and so has reset the kernel's connection
+    kMixed = 1 << 8,         // somebody wrote past its hooks during its latest run, so the order is unknown
   };
 
   // The peer looks at these for each read, so they lie apart from those that change with each read.
@@ -71,6 +72,10 @@ class SideChannel {
   // All zeros until the queue pair is established.
   virtual const Position& peer() const = 0;
 
+  // Asks for memory, if there is too little for so many bytes. True if the peer's answer is worth a short
+  // wait, which may end once awaitsMemory() says no.
+  virtual bool requestMemory(size_t /*size*/) { return false; }
+  virtual bool awaitsMemory() const { return false; }
   // Raises every message that the peer has flushed by now.
   virtual void refresh() = 0;
   // Both raise onNudge() at the peer: the first when its program next waits, the second even while that is

@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "fabric/os/socket_address.h"
+#include "hooks/access.h"
+#include "hooks/host.h"
 #include "hooks/libc.h"
 
 namespace sdp::hooks {
@@ -20,39 +22,41 @@ std::optional<sockets::Place> placeOf(const sockaddr* address, socklen_t size) {
   return sockets::Place{.path = {path, strnlen(path, size - offsetof(sockaddr_un, sun_path))}};
 }
 
-sockets::Stream::Start beforeConnect(int fd, const sockets::Dial& dial, const Tracking& tracking) {
-  Failure failure;
-  sockets::Process* process = sockets::Process::open(failure);
-  if (process == nullptr) return {failure};
-  const sockets::Lock lock(process->engine());
-  TrackedSocket* socket = TrackedSocket::create(*process, fd, tracking, failure);
-  return socket != nullptr ? socket->stream().beforeConnect(dial) : sockets::Stream::Start{failure};
-}
+}  // namespace
 
-int connectHook(int fd, const sockaddr* address, socklen_t size) {
-  ExpectedConnect* expected = std::exchange(expectedConnect, nullptr);
-  const std::optional<sockets::Place> place = expected != nullptr ? placeOf(address, size) : std::nullopt;
+void expectConnect(ExpectedConnect* expected) { expectedConnect = expected; }
+
+int connectWithOffer(int fd, const sockaddr* address, socklen_t size, ExpectedConnect& expected) {
+  const std::optional<sockets::Place> place = placeOf(address, size);
   if (!place) return next.connect(fd, address, size);
-  const sockets::Dial dial{*place, expected->route, expected->needsSdp, address->sa_family == AF_INET6};
+  const sockets::Dial dial{*place, expected.route, expected.needsSdp, address->sa_family == AF_INET6};
   // The server may accept before connect(2) has returned, so an offer on shared memory must be there first.
-  Failure& failure = (expected->start = beforeConnect(fd, dial, expected->tracking)).failure;
+  expected.start =
+      track(fd, expected.tracking, [&](sockets::Stream& stream) { return stream.beforeConnect(dial); });
+  Failure& failure = expected.start.failure;
   if (failure && dial.needsSdp) return static_cast<int>(toLibc(-ECONNREFUSED));
   if (!failure && dial.route == sockets::Route::kDirect) return 0;
   const int result = next.connect(fd, address, size);
   const int error = errno;
   if (const Access socket{failure ? -1 : fd}) {
     const bool isUnderWay = result == 0 || error == EINPROGRESS || error == EINTR;
-    failure = isUnderWay ? socket->stream().afterConnect(dial) : Failure{Cause::kNoListener, error};
-    if (!isUnderWay) socket->close();
+    failure = isUnderWay ? socket->stream().afterConnect(dial) : Failure{Cause::kBroken, error};
+    if (failure) socket->onRefused(failure);
   }
   errno = error;
   return result;
 }
 
-}  // namespace
-
-void expectConnect(ExpectedConnect* expected) { expectedConnect = expected; }
-
-std::vector<Hook> connectHooks() { return {{"connect", connectHook, next.connect, true}}; }
+int sdp_connect(int fd, const sockaddr* address, socklen_t size) {
+  if (OwnCalls::areUnderWay() || address == nullptr) return next.connect(fd, address, size);
+  if (ExpectedConnect* expected = std::exchange(expectedConnect, nullptr))
+    return connectWithOffer(fd, address, size, *expected);
+  const Slot* slot = useSlot(fd);
+  if (slot != nullptr && slot->kind == Slot::Kind::kUnconnected) return host.connect(fd, address, size);
+  // This dissolves a connection.
+  if (slot != nullptr && size >= sizeof address->sa_family && address->sa_family == AF_UNSPEC)
+    leaveAnyway(fd);
+  return next.connect(fd, address, size);
+}
 
 }  // namespace sdp::hooks

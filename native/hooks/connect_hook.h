@@ -4,7 +4,8 @@
 
 namespace sdp::hooks {
 
-// libuv makes a socket and connects it in one call, so the offer is asked for beforehand.
+// An offer that is made with the connection. libuv makes a socket and connects it in one call, so lib/ asks
+// for that beforehand.
 struct ExpectedConnect {
   Tracking tracking;
   sockets::Route route{};
@@ -16,5 +17,7 @@ struct ExpectedConnect {
 
 // This thread's next connect(2) makes an offer, and records there how that went. Null takes that back.
 void expectConnect(ExpectedConnect* expected);
+// As connect(2).
+int connectWithOffer(int fd, const sockaddr* address, socklen_t size, ExpectedConnect& expected);
 
 }  // namespace sdp::hooks

@@ -79,8 +79,8 @@ void EventLoop::review(TrackedSocket& socket) {
 }
 
 TrackedSocket* EventLoop::find(int fd) const {
-  TrackedSocket* socket = table.find(fd);
-  return socket != nullptr && &socket->loop() == this ? socket : nullptr;
+  const Slot* slot = table.find(fd, Slot::Kind::kTracked);
+  return slot != nullptr && slot->socket != nullptr && slot->socket->loop() == this ? slot->socket : nullptr;
 }
 
 void EventLoop::mask(Entry& entry, uint32_t events) {

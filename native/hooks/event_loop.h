@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "engine/spin_policy.h"
+#include "engine/spinner.h"
 #include "socket/process.h"
 
 namespace sdp::hooks {
@@ -76,7 +76,6 @@ class EventLoop {
   enum class Plan : uint8_t { kReturn, kSpin, kSleep };
 
   Plan plan(Time now, bool mayWait);
-  void pauseSpin(Time now);
   int finishWait(std::span<epoll_event> events, int count, Time now);
   bool isOwn(epoll_event event) const { return event.data.ptr == this || event.data.ptr == &interrupts_; }
   int collect(std::span<epoll_event> events, int count);
@@ -92,19 +91,16 @@ class EventLoop {
   int epoll_;
   sockets::Process* process_ = nullptr;  // while it is attached
   Descriptor interrupts_;
-  engine::SpinPolicy spin_;
+  engine::Spinner spin_;
   std::vector<int> reviewed_;  // the sockets that may be ready
   std::vector<int> unwanted_;  // those that are ready for what the program isn't waiting for
   std::vector<int> toUnmask_;  // those that were masked when they became plain
   std::atomic<uint32_t> sockets_{0};
   uint64_t pass_ = 0;
   uint64_t collections_ = 0;
-  Time yieldAt_{};
   bool interestsChanged_ = false;
   bool sleeping_ = false;
   bool interrupted_ = false;
-  bool spinning_ = false;
-  bool sharesCore_ = false;
 };
 
 }  // namespace sdp::hooks

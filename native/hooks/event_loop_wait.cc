@@ -1,27 +1,14 @@
 // How a loop waits: it spins for a moment where an answer is likely, and then sleeps on its set.
-#include <sched.h>
-
 #include "hooks/event_loop.h"
 #include "hooks/libc.h"
 
 namespace sdp::hooks {
-namespace {
-
-using namespace std::chrono_literals;
-
-// A spin asks the kernel about the loop's other descriptors this often, and offers its core to others.
-constexpr Time kGlanceInterval = 8us;
-// If the loop has been away for this much longer than a spin would last, no answer is near any more.
-constexpr Time kTurnGrace = 100us;
-
-}  // namespace
 
 int EventLoop::wait(std::span<epoll_event> events, int timeout, const sigset_t* signals) {
   engine::ProcessEngine& engine = process_->engine();
   Time now = engine::steadyNow();
   const Time deadline = timeout < 0 ? kNever : now + std::chrono::milliseconds(timeout);
-  spin_.onTurn(now, kTurnGrace);
-  spinning_ = false;
+  spin_.beginWait(now);
   for (Time glanceAt = now;; now = engine::steadyNow()) {
     const bool mayWait = now < deadline;
     Plan step = mayWait ? Plan::kSleep : Plan::kReturn;
@@ -34,13 +21,13 @@ int EventLoop::wait(std::span<epoll_event> events, int timeout, const sigset_t* 
       if (const int ready = step == Plan::kReturn && now < glanceAt ? collect(events, 0) : 0) return ready;
     }
     if (step == Plan::kSpin && now < glanceAt) {
-      pauseSpin(now);
+      spin_.pause(now);
       continue;
     }
     const int limit = step == Plan::kSleep ? engine::millisecondsUntil(deadline, now) : 0;
-    int count = next.epollWait(epoll_, events.data(), static_cast<int>(events.size()), limit, signals);
+    int count = next.epoll_pwait(epoll_, events.data(), static_cast<int>(events.size()), limit, signals);
     const int error = errno;
-    glanceAt = now + kGlanceInterval;
+    glanceAt = now + engine::Spinner::kGlanceInterval;
     if (count == 0 && step == Plan::kSpin) continue;
     if (idle &&
         std::ranges::none_of(events.first(std::max(count, 0)), [&](auto event) { return isOwn(event); }))
@@ -57,40 +44,11 @@ int EventLoop::wait(std::span<epoll_event> events, int timeout, const sigset_t* 
 
 EventLoop::Plan EventLoop::plan(Time now, bool mayWait) {
   engine::ProcessEngine& engine = process_->engine();
-  const bool heard = engine.poll(now);
-  if (heard && std::exchange(spinning_, false)) {
-    engine.waitCounters().spinHits++;
-    spin_.onHit();
-  } else if (heard) {
-    spin_.expectAnswer();
-  }
+  spin_.poll(engine, now);
   if (sortReviewed() || !mayWait) return Plan::kReturn;
-  const Time until = spin_.expecting() ? spin_.spinUntil(now) : Time::zero();
-  if (now < until) {
-    if (!std::exchange(spinning_, true)) yieldAt_ = now + kGlanceInterval;
-    return Plan::kSpin;
-  }
-  if (until != Time::zero()) {
-    engine.waitCounters().spinMisses++;
-    spin_.onMiss(now);
-  }
-  spinning_ = false;
+  if (spin_.shouldSpin(engine, now)) return Plan::kSpin;
   sleeping_ = engine.beginSleep();
   return sleeping_ ? Plan::kSleep : Plan::kSpin;
-}
-
-// The kernel often wakes a peer on the waker's own core, where spinning would only keep it from answering.
-// Yielding lets it run, and with both runnable the scheduler soon moves one to an idle core.
-void EventLoop::pauseSpin(Time now) {
-  if (!sharesCore_ && now < yieldAt_) {
-    // The lock stays free meanwhile, for the other threads.
-    for (int i = 0; i < 4; i++) engine::relax();
-    return;
-  }
-  sched_yield();
-  const Time after = engine::steadyNow();
-  sharesCore_ = after - now >= engine::kShortestSwitch;
-  yieldAt_ = after + kGlanceInterval;
 }
 
 int EventLoop::finishWait(std::span<epoll_event> events, int count, Time now) {

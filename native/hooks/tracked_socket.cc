@@ -2,92 +2,226 @@
 
 #include <fcntl.h>
 
-#include "hooks/children.h"
-#include "hooks/libc.h"
+#include "fabric/os/socket_option.h"
+#include "hooks/access.h"
+#include "hooks/candidates.h"
+#include "hooks/exit.h"
+#include "hooks/host.h"
+#include "hooks/wait.h"
 
 namespace sdp::hooks {
 
 using sockets::Stream;
 
-TrackedSocket::TrackedSocket(sockets::Process& process, int fd, Tracking tracking)
+TrackedSocket::TrackedSocket(sockets::Process& process, int fd, Slot& slot)
     : process_(process),
-      tracking_(std::move(tracking)),
-      stream_(process.engine().stack().create<Stream>(process, fd, tracking_.profile,
+      slot_(slot),
+      stream_(process.engine().stack().create<Stream>(process, fd, slot.tracking.profile,
                                                       static_cast<Stream::Owner&>(*this))),
-      loopEntry_{.fd = fd},
-      inode_(inodeOf(fd)) {}
+      loopEntry_{.fd = fd} {}
 
-TrackedSocket* TrackedSocket::create(sockets::Process& process, int fd, Tracking tracking, Failure& failure) {
-  if (TrackedSocket* earlier = table.find(fd)) {
-    failure = {Cause::kPassedOn, EALREADY};
-    if (earlier->inode_ == inodeOf(fd)) return nullptr;
-    earlier->close();  // it was closed past the hooks
-  }
-  failure = tracking.loop->attach(process);
-  if (!failure) failure = serveChildren(process);
-  if (!failure && !table.reserve(fd)) failure = {Cause::kDescriptors, EMFILE};
-  if (failure) return nullptr;
+bool TrackedSocket::take(Slot& slot) {
+  Slot::Kind seen = Slot::Kind::kCandidate;
+  if (!slot.kind.compare_exchange_strong(seen, Slot::Kind::kTracked)) return false;
+  if (slot.callers == 0) return true;
+  slot.kind = Slot::Kind::kCandidate;
+  return false;
+}
+
+TrackedSocket& TrackedSocket::create(sockets::Process& process, int fd, Slot& slot) {
+  return *(slot.socket = new TrackedSocket(process, fd, slot));
+}
+
+Failure TrackedSocket::attach() {
+  EventLoop* loop = slot_.tracking.loop.get();
+  if (loop == nullptr) return {};
+  if (Failure failure = loop->attach(process_)) return failure;
+  loop_ = loop;
+  loop_->add();
+  return {};
+}
+
+void TrackedSocket::onBegun() {
   watchForExit();
-  auto* socket = new TrackedSocket(process, fd, std::move(tracking));
-  table.set(fd, socket);
-  socket->loop().add();
-  return socket;
+  serveChildren(process_);
+  if (slot_.reason == Cause::kNotBusy) slot_.reason = Cause::kTimeout;
+  for (Slot::Registration& each : slot_.registrations) {
+    if (const int epoll = each.epoll.exchange(-1); epoll >= 0) EpollSet::adopt(epoll, *this, each.event);
+  }
+}
+
+void TrackedSocket::onRefused(const Failure& why) {
+  slot_.reason = why.cause;
+  mayJoinLater_ = mayJoinLater(why);
+  stream_.finish();
+}
+
+Stream::Start track(int fd, Tracking tracking, const std::function<Stream::Start(Stream&)>& begin) {
+  // Either it is the same socket again, or an earlier one was closed past the hooks.
+  const Slot* earlier = slotOf(fd);
+  if (earlier != nullptr && earlier->isConnection() && earlier->inode == inodeOf(fd))
+    return {{Cause::kPassedOn, EALREADY}};
+  Stream::Start start{{Cause::kDescriptors, EMFILE}};
+  Slot* slot = table.find(fd, Slot::Kind::kUnconnected);
+  if (slot == nullptr) slot = renew(fd);
+  const OwnCalls own;
+  sockets::Process* process = slot != nullptr ? sockets::Process::open(start.failure) : nullptr;
+  if (process == nullptr) return start;
+  const sockets::Lock lock(process->engine());
+  slot->tracking = std::move(tracking);
+  slot->inode = inodeOf(fd);
+  makeCandidate(*slot);
+  slot->kind = Slot::Kind::kTracked;
+  TrackedSocket& socket = TrackedSocket::create(*process, fd, *slot);
+  start.failure = socket.attach();
+  if (!start.failure) start = begin(socket.stream());
+  if (start.failure || start.outcome == sockets::Outcome::kKeyFetch) {
+    // lib/ follows only an accepted socket whose client may yet make an offer.
+    const bool isFollowed = slot->tracking.label.accepted && start.failure.cause == Cause::kClientUsedTcp;
+    socket.onRefused(isFollowed || !slot->tracking.loop ? start.failure : Failure{});
+    if (isFollowed) start = {.outcome = sockets::Outcome::kLater};
+  } else {
+    socket.onBegun();
+  }
+  return start;
+}
+
+int64_t TrackedSocket::read(std::span<const iovec> pieces, size_t skipped, bool peeks) {
+  int64_t total = 0;
+  for (const iovec& piece : pieces) {
+    const size_t before = std::min(skipped, piece.iov_len);
+    skipped -= before;
+    if (piece.iov_len == before) continue;
+    if (total > 0 && stream_.divertedUnread() == 0 && stream_.unread() == 0) break;
+    const MutableBytes out =
+        MutableBytes(static_cast<std::byte*>(piece.iov_base), piece.iov_len).subspan(before);
+    const int64_t count = peeks ? stream_.peek(out) : stream_.read(out);
+    if (count == -EAGAIN && stream_.readiness().read == join::Diversion::Ready::kNo) stalls_++;
+    if (count >= 0 || total == 0) total += count;
+    if (count < std::ssize(out)) break;
+  }
+  if (total > 0 && !peeks) slot_.received.fetch_add(total, std::memory_order_relaxed);
+  // The next bytes may lie on the other path.
+  onReadinessChanged();
+  return total;
+}
+
+int64_t TrackedSocket::write(Gather& bytes) {
+  if (stream_.joined() != nullptr) {
+    if (EventLoop* loop = EventLoop::ofThread()) loop->onWrite();
+    Sleeper::expectAnswer();
+  }
+  const auto size = static_cast<int64_t>(bytes.size());
+  const int64_t count = stream_.write(bytes);
+  if (count > 0) slot_.sent.fetch_add(count, std::memory_order_relaxed);
+  if (count != size) stalls_++;
+  if (count != size || loopEntry_.masked != 0) onReadinessChanged();
+  return count;
+}
+
+// nginx reads as much as this says, and then waits for an edge. Between hosts there may be more.
+size_t TrackedSocket::unread() {
+  if (stream_.isOnRdma()) stalls_++;
+  const size_t count = stream_.unread();
+  onReadinessChanged();
+  return count;
+}
+
+std::optional<Time> TrackedSocket::blocksUntil(bool writes) {
+  if (loop_ != nullptr) return std::nullopt;
+  const int fd = descriptor();
+  if (!blocking_) {
+    blocking_ = {(fcntl(fd, F_GETFL) & O_NONBLOCK) == 0, getOption<timeval>(fd, SOL_SOCKET, SO_RCVTIMEO),
+                 getOption<timeval>(fd, SOL_SOCKET, SO_SNDTIMEO)};
+  }
+  if (!blocking_->blocks) return std::nullopt;
+  const timeval timeout = writes ? blocking_->writeTimeout : blocking_->readTimeout;
+  const timespec span{timeout.tv_sec, timeout.tv_usec * 1000};
+  return deadlineAfter(span.tv_sec == 0 && span.tv_nsec == 0 ? nullptr : &span);
+}
+
+void TrackedSocket::leave(Stream::Sharing sharing) {
+  isLeavingForGood_ = true;
+  // Only Node tells the next holder who has sent it the socket.
+  stream_.leave(loop_ != nullptr ? sharing : Stream::Sharing::kOther);
 }
 
 void TrackedSocket::close() {
+  isClosing_ = true;
   // The stream has not left, so a child that was waiting for that must get no answer.
   children_.clear();
   loopEntry_.masked = 0;
   stream_.close();
 }
 
+Pollable::Events TrackedSocket::events() {
+  using Ready = join::Diversion::Ready;
+  constexpr uint32_t kInput = POLLIN | POLLRDNORM;
+  constexpr uint32_t kOutput = POLLOUT | POLLWRNORM;
+  const Stream::Readiness readiness = stream_.readiness();
+  const join::Diversion::Condition condition = stream_.condition();
+  Events events;
+  if (readiness.read == Ready::kYes) events.ready |= kInput;
+  if (readiness.write == Ready::kYes || condition.hasRoom) events.ready |= kOutput;
+  if (condition.peerEnded) events.ready |= kInput | POLLRDHUP | (condition.ended ? POLLHUP | kOutput : 0);
+  if (condition.hasError) events.ready |= kInput | kOutput | POLLRDHUP | POLLHUP | POLLERR;
+  if (readiness.read == Ready::kNo) events.withheld |= kInput | POLLRDHUP;
+  if (readiness.write == Ready::kNo) events.withheld |= kOutput;
+  // The proof's urgent bytes are not the program's.
+  if (readiness.hidesHangUp) events.withheld |= POLLPRI;
+  events.ready &= ~events.withheld;
+  return events;
+}
+
+void TrackedSocket::onReadinessChanged() {
+  if (loop_ != nullptr) loop_->review(*this);
+  for (EpollSet::Member* member : memberships_) member->set->review(*member);
+  wakeWatchers();
+}
+
 void TrackedSocket::onEvent(sockets::Event event, join::Transport transport, const Failure& why) {
-  if (event == sockets::Event::kJoined) loop().onJoined(loopEntry_);
-  tracking_.observer->onEvent(tracking_.label, event, transport, why);
+  if (event == sockets::Event::kJoined && loop_ != nullptr) loop_->onJoined(loopEntry_);
+  if (event == sockets::Event::kJoined) slot_.hasJoined = true;
+  if (event == sockets::Event::kJoined || why) slot_.reason = why.cause;
+  if (event != sockets::Event::kNotAwaited) slot_.transport = transport;
+  if (why) mayJoinLater_ = !slot_.hasJoined && stream_.direct() == nullptr && mayJoinLater(why);
+  stalls_++;
+  if (const auto& observer = slot_.tracking.observer)
+    observer->onEvent(slot_.tracking.label, event, transport, why);
 }
 
 bool TrackedSocket::substitute(const Descriptor& substitute) {
-  loop().whileReplacing(loopEntry_, [&] { substituted_ = replaceDescriptor(loopEntry_.fd, substitute); });
+  for (EpollSet::Member* member : memberships_) member->set->takeOutOfKernel(*member);
+  if (isLeavingForGood_) giveSubstituteToChildren(descriptor(), slot_, substitute);
+  const auto replace = [&] { substituted_ = replaceDescriptor(descriptor(), substitute); };
+  loop_ != nullptr ? loop_->whileReplacing(loopEntry_, replace) : replace();
   return substituted_;
 }
 
 void TrackedSocket::onLeft() {
   for (const Descriptor& reply : std::exchange(children_, {}))
-    answerChild(reply, substituted_ ? loopEntry_.fd : -1);
+    answerChild(reply, substituted_ ? descriptor() : -1);
   process_.engine().notifyWaiters();
 }
 
 void TrackedSocket::onFinished() {
+  // Outside Node, only the hooks can go on counting for `sdp-net stat`.
+  const bool staysCandidate = (mayJoinLater_ || !slot_.tracking.loop) && !isClosing_ && !isLeavingForGood_;
+  if (!isClosing_ && !substituted_) tellChildrenItIsPlain(descriptor(), slot_);
   onLeft();
-  loop().remove(loopEntry_);
-  table.set(loopEntry_.fd, nullptr);
+  if (loop_ != nullptr) loop_->remove(loopEntry_);
+  while (!memberships_.empty()) memberships_.back()->set->release(*memberships_.back(), isClosing_);
+  slot_.socket = nullptr;
+  staysCandidate ? postponeJoin(slot_) : onCandidateEnded(slot_, slot_.reason);
+  if (!mayJoinLater_) slot_.nextTry = UINT64_MAX;
+  slot_.kind = staysCandidate ? Slot::Kind::kCandidate : Slot::Kind::kPlain;
   delete this;
-}
-
-void Access::lock(int fd) {
-  if (engine::ProcessEngine::isInside()) return;
-  if (isForkedChild()) return void(refusedByParent_ = !takeFromParent(fd));
-  lock_.emplace(sockets::Process::get()->engine());
-  socket_ = table.find(fd);
-}
-
-bool Access::leave(Stream::Sharing sharing) {
-  if (refusedByParent_ || (socket_ != nullptr && socket_->stream().direct() != nullptr)) {
-    errno = EOPNOTSUPP;
-    return false;
-  }
-  if (socket_ == nullptr) return true;
-  const int fd = socket_->loopEntry().fd;
-  socket_->stream().leave(sharing);
-  lock_->waitUntil([&] {
-    socket_ = table.find(fd);
-    return socket_ == nullptr || !socket_->stream().isLeaving();
-  });
-  return true;
 }
 
 bool replaceDescriptor(int fd, const Descriptor& substitute) {
   const int closesOnExec = (fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0;
+  for (const int name : {SO_RCVTIMEO, SO_SNDTIMEO})
+    setOption(substitute.get(), SOL_SOCKET, name, getOption<timeval>(fd, SOL_SOCKET, name));
   return fcntl(substitute.get(), F_SETFL, fcntl(fd, F_GETFL)) == 0 &&
          dup3(substitute.get(), fd, closesOnExec) == fd;
 }

@@ -1,50 +1,61 @@
 #pragma once
 
-#include "hooks/descriptor_table.h"
+#include "hooks/epoll_set.h"
 #include "hooks/event_loop.h"
 #include "socket/stream.h"
 
 namespace sdp::hooks {
 
-// Who hears what becomes of a socket. It is called with the process's lock held, on any thread.
-class Observer {
+// A descriptor whose calls go to a Stream. It tells whoever waits for it, and deletes itself when its stream
+// has finished. It needs the process's lock.
+class TrackedSocket final : public Pollable, private sockets::Stream::Owner {
  public:
-  struct Label {
-    uint32_t token = 0;  // the observer's own name for the socket
-    bool accepted = false;
-  };
+  // Makes a candidate's slot kTracked, unless a thread is in libc's own call on it. Then call create().
+  static bool take(Slot& slot);
+  static TrackedSocket& create(sockets::Process& process, int fd, Slot& slot);
+  // These follow in this order, around the call that begins the stream. A failure ends in onRefused().
+  Failure attach();
+  void onBegun();
+  void onRefused(const Failure& why);
 
-  virtual ~Observer() = default;
-  virtual void onEvent(Label label, sockets::Event event, join::Transport transport, const Failure& why) = 0;
-};
-
-// What a program says of a socket that may join.
-struct Tracking {
-  std::shared_ptr<const sockets::Profile> profile;
-  std::shared_ptr<EventLoop> loop;
-  std::shared_ptr<Observer> observer;
-  Observer::Label label;
-};
-
-// An entry of the descriptor table. It deletes itself when its stream has finished.
-class TrackedSocket final : private sockets::Stream::Owner {
- public:
-  // Null, with `failure` set, if the descriptor must stay a plain one. The caller then begins the stream.
-  static TrackedSocket* create(sockets::Process& process, int fd, Tracking tracking, Failure& failure);
-
+  int descriptor() const { return loopEntry_.fd; }
   sockets::Stream& stream() const { return stream_; }
-  uint64_t inode() const { return inode_; }
-  EventLoop& loop() const { return *tracking_.loop; }
+  // Null outside Node.
+  EventLoop* loop() const { return loop_; }
   EventLoop::Entry& loopEntry() { return loopEntry_; }
-  void onReadinessChanged() override { tracking_.loop->review(*this); }
+  std::vector<EpollSet::Member*>& memberships() { return memberships_; }
+
+  // The program's calls, with the results of recv(2) and send(2).
+  int64_t read(std::span<const iovec> pieces, size_t skipped, bool peeks);
+  int64_t write(Gather& bytes);
+  size_t unread();
+  // Whether a call that can't go on should wait, and until when.
+  std::optional<Time> blocksUntil(bool writes);
+  void onFlagsChanged() { blocking_.reset(); }
+  void leave(sockets::Stream::Sharing sharing);
+  // The program is closing the descriptor. This deletes the object.
+  void close();
+
+  Events events() override;
+  uint32_t confirm(uint32_t kernelEvents) override { return stream_.confirm(kernelEvents); }
+  void onReadinessChanged() override;
+  // Each changes with every arrival on SDP, and with every call that stopped short for our own reasons.
+  uint64_t arrivals() const {
+    return slot_.received.load(std::memory_order_relaxed) + stream_.divertedUnread();
+  }
+  uint64_t stalls() const { return stalls_; }
 
   // A forked child is waiting on `reply` to hear that the stream has left.
   void answerWhenLeft(Descriptor reply) { children_.push_back(std::move(reply)); }
-  // The program is closing the descriptor. This deletes the entry.
-  void close();
 
  private:
-  TrackedSocket(sockets::Process& process, int fd, Tracking tracking);
+  struct Blocking {
+    bool blocks;
+    timeval readTimeout;
+    timeval writeTimeout;
+  };
+
+  TrackedSocket(sockets::Process& process, int fd, Slot& slot);
   ~TrackedSocket() = default;
 
   void onEvent(sockets::Event event, join::Transport transport, const Failure& why) override;
@@ -53,34 +64,23 @@ class TrackedSocket final : private sockets::Stream::Owner {
   void onFinished() override;
 
   sockets::Process& process_;
-  Tracking tracking_;
+  Slot& slot_;
   sockets::Stream& stream_;
+  EventLoop* loop_ = nullptr;
   EventLoop::Entry loopEntry_;
+  std::vector<EpollSet::Member*> memberships_;
   std::vector<Descriptor> children_;
-  uint64_t inode_;
+  std::optional<Blocking> blocking_;
+  uint64_t stalls_ = 0;
+  bool mayJoinLater_ = false;
+  bool isLeavingForGood_ = false;
+  bool isClosing_ = false;
   bool substituted_ = false;
 };
 
-// Finds a descriptor's entry, and holds the process's lock if there is one.
-class Access {
- public:
-  explicit Access(int fd) {
-    if (table.find(fd) != nullptr) lock(fd);
-  }
-
-  explicit operator bool() const { return socket_ != nullptr; }
-  TrackedSocket* operator->() const { return socket_; }
-  // Returns once the descriptor may go where the hooks can't follow. The entry may have gone by then.
-  // False, with errno set, for a stream that was dialled directly, and so has no connection to return to.
-  [[nodiscard]] bool leave(sockets::Stream::Sharing sharing = sockets::Stream::Sharing::kOther);
-
- private:
-  void lock(int fd);
-
-  std::optional<sockets::Lock> lock_;
-  TrackedSocket* socket_ = nullptr;
-  bool refusedByParent_ = false;
-};
+// For a socket of Node's, which lib/ announces with `begin`. It takes the lock.
+sockets::Stream::Start track(int fd, Tracking tracking,
+                             const std::function<sockets::Stream::Start(sockets::Stream&)>& begin);
 
 // Makes `fd` refer to the socket of `substitute`, with the flags that it had.
 bool replaceDescriptor(int fd, const Descriptor& substitute);

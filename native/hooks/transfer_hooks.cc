@@ -1,138 +1,125 @@
-// Reading and writing.
+// The calls that read and write.
 #include <climits>
-#include <csignal>
 #include <cstring>
 
-#include "hooks/libc.h"
-#include "hooks/tracked_socket.h"
+#include "hooks/transfer.h"
 
 namespace sdp::hooks {
 namespace {
 
-using Pieces = std::span<const iovec>;
-
-// Each gives nothing if the descriptor is not tracked.
-std::optional<int64_t> readTracked(int fd, Pieces pieces) {
-  const Access socket(fd);
-  if (!socket) return std::nullopt;
-  // The next bytes may lie on the other path.
-  socket->onReadinessChanged();
-  int64_t total = 0;
-  for (const iovec& piece : pieces) {
-    if (piece.iov_len == 0) continue;
-    if (total > 0 && socket->stream().unread() == 0) break;
-    const int64_t count = socket->stream().read({static_cast<std::byte*>(piece.iov_base), piece.iov_len});
-    if (count < 0) return total > 0 ? total : count;
-    total += count;
-    if (static_cast<size_t>(count) < piece.iov_len) break;
-  }
-  return total;
+template <typename Libc>
+ssize_t transferOne(int fd, const void* bytes, size_t size, int flags, bool writes, Libc libc) {
+  const iovec piece{const_cast<void*>(bytes), size};
+  return transfer(fd, {{&piece, 1}, flags, writes}, libc);
 }
 
-std::optional<int64_t> writeTracked(int fd, Pieces pieces) {
-  const Access socket(fd);
-  if (!socket) return std::nullopt;
-  if (EventLoop* loop = EventLoop::ofThread()) loop->onWrite();
-  Gather bytes(pieces);
-  const size_t size = bytes.size();
-  const int64_t count = socket->stream().write(bytes);
-  if (count != static_cast<int64_t>(size) || socket->loopEntry().masked != 0) socket->onReadinessChanged();
-  return count;
+// The kernel refuses any other count of pieces.
+template <typename Libc>
+ssize_t transferMany(int fd, const iovec* pieces, size_t count, int flags, bool writes, Libc libc) {
+  return count <= IOV_MAX && (pieces != nullptr || count == 0)
+             ? transfer(fd, {{pieces, count}, flags, writes}, libc)
+             : libc();
 }
 
-// The signal is raised with the lock released, since its handler may write.
-ssize_t finishWrite(int64_t result) {
-  if (result == -EPIPE) raise(SIGPIPE);
-  return toLibc(result);
-}
-
-// The kernel refuses any other count.
-bool isPieceCount(int count) { return count >= 0 && count <= IOV_MAX; }
-
-ssize_t readHook(int fd, void* into, size_t size) {
-  const iovec piece{into, size};
-  const std::optional<int64_t> result = readTracked(fd, {&piece, 1});
-  return result ? toLibc(*result) : next.read(fd, into, size);
-}
-
-ssize_t readCheckedHook(int fd, void* into, size_t size, size_t room) {
-  return size <= room && table.find(fd) != nullptr ? readHook(fd, into, size)
-                                                   : next.readChecked(fd, into, size, room);
-}
-
-ssize_t readvHook(int fd, const iovec* pieces, int count) {
-  const std::optional<int64_t> result =
-      isPieceCount(count) ? readTracked(fd, Pieces(pieces, count)) : std::nullopt;
-  return result ? toLibc(*result) : next.readv(fd, pieces, count);
-}
-
-ssize_t writeHook(int fd, const void* from, size_t size) {
-  const iovec piece{const_cast<void*>(from), size};
-  const std::optional<int64_t> result = writeTracked(fd, {&piece, 1});
-  return result ? finishWrite(*result) : next.write(fd, from, size);
-}
-
-ssize_t writevHook(int fd, const iovec* pieces, int count) {
-  const std::optional<int64_t> result =
-      isPieceCount(count) ? writeTracked(fd, Pieces(pieces, count)) : std::nullopt;
-  return result ? finishWrite(*result) : next.writev(fd, pieces, count);
-}
-
-template <typename Visit>
-void forEachPassed(const msghdr& message, Visit visit) {
-  auto& header = const_cast<msghdr&>(message);
-  for (cmsghdr* part = CMSG_FIRSTHDR(&header); part != nullptr; part = CMSG_NXTHDR(&header, part)) {
-    if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
-    const size_t length = std::min<size_t>(part->cmsg_len, message.msg_controllen);
-    for (size_t i = 0; CMSG_LEN((i + 1) * sizeof(int)) <= length; i++) {
-      int fd = -1;
-      std::memcpy(&fd, CMSG_DATA(part) + i * sizeof fd, sizeof fd);
-      visit(fd);
-    }
-  }
-}
-
-// libuv uses these two on a stream only to pass descriptors, which only the kernel's connection can carry.
-ssize_t sendmsgHook(int fd, const msghdr* message, int flags) {
-  if (!Access(fd).leave()) return -1;
-  if (message == nullptr || message->msg_controllen == 0) return next.sendmsg(fd, message, flags);
-  bool mayPass = true;
-  forEachPassed(*message, [&](int passed) {
-    mayPass = mayPass && Access(passed).leave(sockets::Stream::Sharing::kPassed);
-  });
-  if (!mayPass) return -1;
-  const ssize_t result = next.sendmsg(fd, message, flags);
-  if (result < 0) return result;
-  forEachPassed(*message, [](int passed) {
-    if (const Access socket{passed}) socket->stream().onPassed();
-  });
+ssize_t sendWithControl(int fd, const msghdr& message, int flags) {
+  const ssize_t result = leave(fd) && leavePassed(message) ? next.sendmsg(fd, &message, flags) : -1;
+  if (result >= 0) onPassed(message);
   return result;
-}
-
-ssize_t recvmsgHook(int fd, msghdr* message, int flags) {
-  return Access(fd).leave() ? next.recvmsg(fd, message, flags) : -1;
-}
-
-int shutdownHook(int fd, int how) {
-  std::optional<int> result;
-  if (Access socket{fd}) {
-    if (how == SHUT_WR) result = socket->stream().shutDown();
-    if (how != SHUT_WR && !socket.leave()) return -1;
-  }
-  return result ? static_cast<int>(toLibc(*result)) : next.shutdown(fd, how);
 }
 
 }  // namespace
 
-std::vector<Hook> transferHooks() {
-  return {{"read", readHook, next.read, true},
-          {"__read_chk", readCheckedHook, next.readChecked},
-          {"readv", readvHook, next.readv},
-          {"write", writeHook, next.write, true},
-          {"writev", writevHook, next.writev, true},
-          {"sendmsg", sendmsgHook, next.sendmsg, true},
-          {"recvmsg", recvmsgHook, next.recvmsg, true},
-          {"shutdown", shutdownHook, next.shutdown, true}};
+ssize_t sdp_read(int fd, void* into, size_t size) {
+  const auto libc = [&] { return next.read(fd, into, size); };
+  return size > 0 ? transferOne(fd, into, size, 0, false, libc) : libc();
+}
+
+ssize_t sdp___read_chk(int fd, void* into, size_t size, size_t room) {
+  return size <= room ? sdp_read(fd, into, size) : next.__read_chk(fd, into, size, room);
+}
+
+ssize_t sdp_readv(int fd, const iovec* pieces, int count) {
+  return transferMany(fd, pieces, count, 0, false, [&] { return next.readv(fd, pieces, count); });
+}
+
+ssize_t sdp_recv(int fd, void* into, size_t size, int flags) {
+  return transferOne(fd, into, size, flags, false, [&] { return next.recv(fd, into, size, flags); });
+}
+
+ssize_t sdp___recv_chk(int fd, void* into, size_t size, size_t room, int flags) {
+  return size <= room ? sdp_recv(fd, into, size, flags) : next.__recv_chk(fd, into, size, room, flags);
+}
+
+ssize_t sdp_recvfrom(int fd, void* into, size_t size, int flags, sockaddr* from, socklen_t* fromSize) {
+  bool wasLibc = false;
+  const ssize_t result = transferOne(fd, into, size, flags, false, [&] {
+    wasLibc = true;
+    return next.recvfrom(fd, into, size, flags, from, fromSize);
+  });
+  // TCP names no sender.
+  if (result >= 0 && !wasLibc && from != nullptr && fromSize != nullptr) *fromSize = 0;
+  return result;
+}
+
+ssize_t sdp___recvfrom_chk(int fd, void* into, size_t size, size_t room, int flags, sockaddr* from,
+                           socklen_t* fromSize) {
+  return size <= room ? sdp_recvfrom(fd, into, size, flags, from, fromSize)
+                      : next.__recvfrom_chk(fd, into, size, room, flags, from, fromSize);
+}
+
+ssize_t sdp_recvmsg(int fd, msghdr* message, int flags) {
+  if (message == nullptr) return next.recvmsg(fd, message, flags);
+  // libuv reads this way only where descriptors may come, which only the kernel's connection can carry.
+  if (const Slot* slot = slotOf(fd); slot != nullptr && slot->tracking.loop && !leave(fd)) return -1;
+  bool wasLibc = false;
+  const ssize_t result = transferMany(fd, message->msg_iov, message->msg_iovlen, flags, false, [&] {
+    wasLibc = true;
+    return next.recvmsg(fd, message, flags);
+  });
+  if (result < 0 || wasLibc) return result;
+  if (message->msg_name != nullptr) message->msg_namelen = 0;
+  message->msg_controllen = 0;
+  message->msg_flags = flags & MSG_CMSG_CLOEXEC;
+  return result;
+}
+
+ssize_t sdp_write(int fd, const void* from, size_t size) {
+  return transferOne(fd, from, size, 0, true, [&] { return next.write(fd, from, size); });
+}
+
+ssize_t sdp_writev(int fd, const iovec* pieces, int count) {
+  return transferMany(fd, pieces, count, 0, true, [&] { return next.writev(fd, pieces, count); });
+}
+
+ssize_t sdp_send(int fd, const void* from, size_t size, int flags) {
+  return transferOne(fd, from, size, flags, true, [&] { return next.send(fd, from, size, flags); });
+}
+
+// TCP ignores the address once it is connected.
+ssize_t sdp_sendto(int fd, const void* from, size_t size, int flags, const sockaddr* to, socklen_t toSize) {
+  return transferOne(fd, from, size, flags, true,
+                     [&] { return next.sendto(fd, from, size, flags, to, toSize); });
+}
+
+ssize_t sdp_sendmsg(int fd, const msghdr* message, int flags) {
+  const auto libc = [&] { return next.sendmsg(fd, message, flags); };
+  if (message == nullptr) return libc();
+  if (message->msg_controllen > 0) return sendWithControl(fd, *message, flags);
+  return transferMany(fd, message->msg_iov, message->msg_iovlen, flags, true, libc);
+}
+
+int sdp_shutdown(int fd, int how) {
+  if (how != SHUT_WR) return leave(fd) ? next.shutdown(fd, how) : -1;
+  while (Slot* slot = useSlot(fd)) {
+    if (const LibcCall call{*slot}) return next.shutdown(fd, how);
+    std::optional<int> result;
+    if (const Access socket{slot}) {
+      result = socket->stream().shutDown();
+      socket->onReadinessChanged();
+    }
+    if (result) return static_cast<int>(toLibc(*result));
+  }
+  return next.shutdown(fd, how);
 }
 
 }  // namespace sdp::hooks

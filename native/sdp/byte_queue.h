@@ -28,6 +28,13 @@ class ByteQueue {
   void drop(size_t count);
   // Moves all of `older` to the front, with no copy.
   void prepend(ByteQueue& older);
+  // Only the heap can refuse them.
+  [[nodiscard]] bool prepend(Bytes bytes) {
+    ByteQueue older(account_.budget());
+    if (!older.append(bytes, UINT64_MAX)) return false;
+    prepend(older);
+    return true;
+  }
   void clear() { drop(size_); }
 
  private:

@@ -41,7 +41,7 @@ Connection::Info Connection::info() const {
 // The handshake.
 
 Hello Connection::hello() const {
-  Hello own{kSmallBufferCount, kSmallPayload + kHeaderSize, settings_.features};
+  Hello own{static_cast<uint16_t>(channel_.posted()), recv_.payloadLimit() + kHeaderSize, settings_.features};
   if (wantsTicket_ || resumable_) own.features |= kResumption;
   if (resumable_) own.ticket = resumable_->ticket();
   owner_->amendHello(*this, own);

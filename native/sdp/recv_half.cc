@@ -2,6 +2,13 @@
 
 namespace sdp {
 
+Failure RecvHalf::open() {
+  if (!settings_.startsLarge || !channel_.pair().sharesMemory() || !size_.grow(settings_.maxRecvSize))
+    return ring_.open();
+  ring_.refill(inbox_);
+  return {};
+}
+
 bool RecvHalf::close() {
   const bool whole = inbox_.packAll();
   ring_.close();

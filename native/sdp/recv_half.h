@@ -30,7 +30,7 @@ class RecvHalf {
         inbox_(budget) {}
 
   // Posts the first buffers.
-  Failure open() { return ring_.open(); }
+  Failure open();
   // Gives every buffer back to the queue pair, before that is destroyed. Unread bytes stay, unless
   // the heap has run out, and then it returns false.
   bool close();

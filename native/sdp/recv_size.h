@@ -22,6 +22,8 @@ class RecvSize {
   bool mayOfferLess() const;
   void sendAnswers();
   void onPathLost() { state_ = State::kSteady; }
+  // False if the buffers stay as they are.
+  bool grow(uint32_t size);
 
  private:
   enum class State : uint8_t { kSteady, kOfferDue, kOffered, kAckDue };
@@ -30,7 +32,6 @@ class RecvSize {
     return channel_.has(kResizeOffer) && channel_.has(kShrink) && channel_.has(kSafeCredits);
   }
   uint32_t sizeClassFor(uint32_t wanted) const;
-  bool grow(uint32_t size);
 
   Channel& channel_;
   ReceiveRing& ring_;

@@ -16,6 +16,11 @@ constexpr int kMostShrinkDoublings = 16;
 
 }  // namespace
 
+void SendHalf::start(uint32_t peerBufferSize) {
+  size_.start(peerBufferSize, channel_.pair().sharesMemory());
+  if (size_.large() && channel_.has(kShrink)) idle_.start(settings_.shrinkAfter);
+}
+
 // Sends up to `size` bytes, which `fill` copies to where it is told. Returns how many.
 template <typename Fill>
 size_t SendHalf::sendData(size_t size, Fill fill) {

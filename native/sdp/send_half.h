@@ -31,7 +31,7 @@ class SendHalf {
   SendHalf(Channel& channel, Budget& budget, const Settings& settings)
       : channel_(channel), settings_(settings), budget_(budget), queue_(budget), unconfirmed_(budget) {}
 
-  void start(uint32_t peerBufferSize) { size_.start(peerBufferSize, channel_.pair().sharesMemory()); }
+  void start(uint32_t peerBufferSize);
 
   State state() const { return state_; }
   // Whether write() has left some bytes, which the program must offer again.

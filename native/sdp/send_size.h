@@ -14,6 +14,7 @@ class SendSize {
   // Where large buffers cost the peer nothing, there is no need to prove the need for them first.
   void start(uint32_t peerBufferSize, bool growthIsFree) {
     limit_ = first_ = usable(peerBufferSize - kHeaderSize);
+    if (growthIsFree) first_ = std::min(first_, kSmallPayload);
     growthIsFree_ = growthIsFree;
     sinceRequest_ = growthIsFree ? kShortestInterval : 0;
   }

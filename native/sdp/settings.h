@@ -34,6 +34,8 @@ struct Settings {
   Time resumeTimeout = std::chrono::seconds(60);  // 0: a stream ends with its first path
   // It carries part of a joined stream, whose kernel connection decides when that is over.
   bool joined = false;
+  // Its stream has already carried bulk data, so on shared memory it skips slow start.
+  bool startsLarge = false;
 
   // What SDP has no room for takes the kernel's connection, so there is no queue.
   Settings forJoining() const {

@@ -21,9 +21,10 @@ std::array<std::string, 2> withSpare(const std::string& name) { return {name, na
 
 // The kernel looks for the listener before it notices that this socket is connected already. So the answer
 // tells whether there is one, with no connection made, and nothing for the listener to do.
-bool isAnnounced(Process& process, const std::string& name) {
+bool isAnnounced(const Descriptor& probe, const std::string& name) {
   return std::ranges::any_of(withSpare(name), [&](const std::string& each) {
-    const int error = connectTo(process.probe(), each);
+    if (each.ends_with("~+")) return false;  // the library holds no spare
+    const int error = connectTo(probe, each);
     return error == EISCONN || error == EAGAIN;
   });
 }
@@ -46,21 +47,21 @@ bool isThroughDirectory(const Profile& profile, const Place& place) {
   return place.path.empty() && !profile.directory.empty() && !isLocalAddress(reached(place.address));
 }
 
-Failure findAnnouncement(Process& process, const Profile& profile, const Place& place) {
+Failure findAnnouncement(const Descriptor& probe, const Profile& profile, const Place& place) {
   const Failure none{Cause::kNoListener, ECONNREFUSED};
   if (!place.path.empty()) {
     const std::string name = announcedName(place);
-    return !name.empty() && isAnnounced(process, name) ? Failure{} : none;
+    return !name.empty() && isAnnounced(probe, name) ? Failure{} : none;
   }
   if (isThroughDirectory(profile, place)) {
-    if (isAnnounced(process, announcedName(place, profile.directory))) return {};
+    if (isAnnounced(probe, announcedName(place, profile.directory))) return {};
     if (access(profile.directory.c_str(), W_OK | X_OK) == 0) return {Cause::kNotInDirectory, ECONNREFUSED};
     return {Cause::kBadDirectory, errno, systemFailure(profile.directory.c_str()).detail};
   }
   const Address address = reached(place.address);
   if (!isLocalAddress(address)) return {Cause::kNoRoute, EHOSTUNREACH};
-  const bool found = isAnnounced(process, announcedName({address})) ||
-                     isAnnounced(process, announcedName({{.port = address.port}}));
+  const bool found = isAnnounced(probe, announcedName({address, {}, place.joinsLate})) ||
+                     isAnnounced(probe, announcedName({{.port = address.port}, {}, place.joinsLate}));
   return found ? Failure{} : none;
 }
 
@@ -106,7 +107,8 @@ void Announcement::listNames() {
     for (Address address : place_.address.isWildcard() ? interfaceAddresses() : std::vector{place_.address}) {
       address.port = place_.address.port;
       const bool covered = address.family == place_.address.family || address.family == Family::kIpv4;
-      if (covered && isRoutable(address)) wanted.insert(announcedName({address}, directory_));
+      if (covered && isRoutable(address))
+        wanted.insert(announcedName({address, {}, place_.joinsLate}, directory_));
     }
   }
   for (auto& [text, name] : names_) {

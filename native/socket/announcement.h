@@ -8,8 +8,8 @@ namespace sdp::sockets {
 
 // Whether clients of `place` go through the shared directory, since it is not in this network namespace.
 bool isThroughDirectory(const Profile& profile, const Place& place);
-// Nothing if a listener has announced itself there. It needs no lock.
-Failure findAnnouncement(Process& process, const Profile& profile, const Place& place);
+// Nothing if a listener has announced itself there. `probe` is a connected Unix socket.
+Failure findAnnouncement(const Descriptor& probe, const Profile& profile, const Place& place);
 
 // Tells clients that a listener has sdp-net, so that an offer is worth making. It is only a hint.
 //

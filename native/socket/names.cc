@@ -46,7 +46,7 @@ void removeIfAbandoned(const std::string& file) {
 }  // namespace
 
 std::string announcedName(const Place& place, const std::string& directory) {
-  if (place.path.empty()) return named(directory, textOf(place.address));
+  if (place.path.empty()) return named(directory, textOf(place.address) + (place.joinsLate ? "~" : ""));
   struct stat status{};
   if (stat(place.path.c_str(), &status) != 0) return {};
   return named({}, "path/" + std::to_string(status.st_dev) + ":" + std::to_string(status.st_ino));

@@ -13,6 +13,8 @@ namespace sdp::sockets {
 struct Place {
   Address address{};
   std::string path{};
+  // The listener is not Node's, and looks for an offer only once a connection has been busy.
+  bool joinsLate = false;
 };
 
 // With no `directory`, each is abstract. Empty for a socket file that is not there.

@@ -95,7 +95,9 @@ void Offer::consider(Visitor& visitor, const shm::ControlSocket::Received& recei
   if (failure) return refuse(failure);
 
   if (!counterpart.mayBeHeldBy(user.uid) || !holder_->isSoleHolder()) return;
-  if (!user.isAllowed(holder_->profile().allowUsers)) return refuse(user.refusal());
+  // A claiming end that can't tell users apart may have sent its proof to a stranger, who could show it here.
+  const bool mayBeStranger = user.ambiguous && !counterpart.trusted;
+  if (mayBeStranger || !user.isAllowed(holder_->profile().allowUsers)) return refuse(user.refusal());
   if (message.type == Type::kRefusal) return fail(shm::refusalOf(message.cause));
   if (message.type != Type::kClaim || !counterpart.isProvedBy(descriptors[0])) return;
 

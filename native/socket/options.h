@@ -16,7 +16,11 @@ struct Transports {
 };
 
 struct Options {
-  using Users = std::vector<uint32_t>;
+  struct User {
+    uint32_t id;
+    std::string name;  // empty if it was given by number
+  };
+  using Users = std::vector<User>;
   using Flag = bool;
   // An empty path stands for none.
   struct File {

@@ -124,9 +124,13 @@ int64_t OsSocket::receive(MutableBytes out) {
   return result;
 }
 
+int64_t OsSocket::peek(MutableBytes out) {
+  return resultOf(recv(fd_, out.data(), out.size(), MSG_DONTWAIT | MSG_PEEK));
+}
+
 int64_t OsSocket::peek() {
-  char first = 0;
-  return resultOf(recv(fd_, &first, 1, MSG_DONTWAIT | MSG_PEEK));
+  std::byte first{};
+  return peek({&first, 1});
 }
 
 size_t OsSocket::unread() { return queued(fd_, FIONREAD); }
@@ -168,8 +172,12 @@ void OsSocket::insistOnReset(bool on) {
   setResetOnClose(on);
 }
 
+linger OsSocket::programsLinger() const {
+  return programsLinger_ ? *programsLinger_ : getOption<linger>(fd_, SOL_SOCKET, SO_LINGER);
+}
+
 bool OsSocket::programResets() const {
-  const linger value = programsLinger_ ? *programsLinger_ : getOption<linger>(fd_, SOL_SOCKET, SO_LINGER);
+  const linger value = programsLinger();
   return value.l_onoff != 0 && value.l_linger == 0;
 }
 

@@ -29,6 +29,8 @@ class OsSocket final : public framed::TcpSocket {
   bool isShutDown() const override { return shutDown_; }
   // The program sets SO_LINGER. False if the kernel must not hear of that yet.
   bool onProgramLinger(linger value);
+  linger programsLinger() const;
+  int64_t peek(MutableBytes out);
   // While this is on, setResetOnClose(false) has no effect.
   void insistOnReset(bool on);
   // Resets the connection now, for all of its holders.

@@ -24,6 +24,7 @@ Process::Process() : engine_(limits().budget) {
 
 Process* Process::open(Failure& failure) {
   if (Process* process = get()) return process;
+  const OwnCalls own;
   std::unique_ptr<Process> made(new Process);
   if (!made->probe_) {
     failure = isOutOfDescriptors(errno) ? Failure{Cause::kDescriptors, EMFILE} : systemFailure("socketpair");
@@ -32,6 +33,13 @@ Process* Process::open(Failure& failure) {
   // Another thread may have been first.
   Process* first = nullptr;
   return instance_.compare_exchange_strong(first, made.get()) ? made.release() : first;
+}
+
+void Process::abandon() {
+  instance_ = nullptr;
+  engine::ProcessEngine::onFork();
+  Budget& budget = limits().budget;
+  budget.bytes = budget.largeSockets = budget.claimants = budget.slotWaiters = 0;
 }
 
 Failure Process::checkDescriptors(int newest) {

@@ -9,13 +9,16 @@
 namespace sdp::sockets {
 
 // What all of a process's streams and announcements share. It is made at the first need and never destroyed,
-// since other threads may still be using it while the process exits. All but the first two need its lock.
+// since other threads may still be using it while the process exits. All but the first three need its lock.
 class Process {
  public:
   // Null, with `failure` set, if it can't be made now.
   static Process* open(Failure& failure);
   // Null until it has been made.
   static Process* get() { return instance_.load(std::memory_order_acquire); }
+
+  // In a forked child, which has neither its parent's memory nor its thread. It may then make one of its own.
+  static void abandon();
 
   engine::ProcessEngine& engine() { return engine_; }
   RdmaRegistry& rdma() { return rdma_; }

@@ -13,13 +13,15 @@ Profile makeProfile(const Options& options) {
   // Each option's range fits the type that it gets here.
   const auto word = [](uint64_t value) { return static_cast<uint32_t>(value); };
   const auto byte = [](uint64_t value) { return static_cast<uint8_t>(value); };
+  std::vector<uint32_t> users;
+  for (const Options::User& user : options.allowUsers) users.push_back(user.id);
   return {.transports = options.transports,
           .fallbackDelay = std::chrono::milliseconds(options.fallbackDelay),
           .fallbackDelayRaised = options.fallbackDelay > Options().fallbackDelay,
           .directDial = options.directDial,
           .unixPaths = options.unixPaths,
           .directory = options.directory.path,
-          .allowUsers = options.allowUsers,
+          .allowUsers = std::move(users),
           .settings = {.recvWindow = word(options.recvWindow),
                        .rcvbufScale = word(options.rcvbufScale),
                        .maxRecvSize = word(options.maxRecvSize),

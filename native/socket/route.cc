@@ -21,12 +21,16 @@ Failure findRoute(Process& process, const Profile& profile, Transports allowed, 
   Failure ofShm;
   if (allowed.shm) {
     route = Route::kShm;
-    ofShm = findAnnouncement(process, profile, place);
+    ofShm = findAnnouncement(process.probe(), profile, place);
+    if (ofShm && !isAbsence(ofShm) && place.path.empty() &&
+        !findAnnouncement(process.probe(), profile, {place.address, {}, true})) {
+      route = Route::kLateShm;
+      return {};
+    }
     const bool isLoopback = place.address.isLoopback() || place.address.isWildcard();
     if (!ofShm || !allowed.rdma || !place.path.empty() || isLoopback) return ofShm;
   }
   route = profile.directDial ? Route::kDirect : Route::kRdma;
-  const Lock lock(process.engine());
   Failure ofRdma;
   // A client without TCP has nothing to gain from what it remembers.
   if (process.engine().openRdma(ofRdma) != nullptr && allowed.tcp)

@@ -7,8 +7,9 @@ namespace sdp::sockets {
 
 enum class Route : uint8_t {
   kShm,
-  kRdma,    // which joins on the TCP connection
-  kDirect,  // RDMA with no TCP connection
+  kLateShm,  // to a listener that is not worth waiting for
+  kRdma,     // which joins on the TCP connection
+  kDirect,   // RDMA with no TCP connection
 };
 
 struct Dial {
@@ -18,7 +19,7 @@ struct Dial {
   bool mapsIpv4 = false;  // its socket is an IPv6 one
 };
 
-// Gives why SDP is not worth trying. `allowed` has shm or RDMA. It takes the process's lock.
+// Gives why SDP is not worth trying. `allowed` has shm or RDMA. It needs the process's lock.
 Failure findRoute(Process& process, const Profile& profile, Transports allowed, const Place& place,
                   Route& route);
 

@@ -21,6 +21,14 @@ Server::~Server() {
   if (port_ != nullptr) port_->close();
 }
 
+bool Server::grantKey(int socket) {
+  const std::optional<Endpoints> endpoints = endpointsOf(socket);
+  if (!endpoints || rdmaPort() == nullptr || !process_.rdma().expectsKeyFetch(endpoints->remote))
+    return false;
+  sockets::grantKey(socket, port_->secret());
+  return true;
+}
+
 Server::Status Server::open() {
   Status status;
   if (allowed_.shm && announcement_ == nullptr) {

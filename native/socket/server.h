@@ -35,6 +35,8 @@ class Server {
   bool isAnnounced() const { return announcement_ != nullptr; }
   // Null unless it listens.
   RdmaPort* rdmaPort() { return port_ != nullptr && !port_->open() ? port_ : nullptr; }
+  // For an accepted socket that has come for a key. False if no client there has reason to.
+  bool grantKey(int socket);
   bool allowsTcp() const { return allowed_.tcp; }
   bool mapsIpv4() const { return place_.address.family == Family::kIpv6; }
 

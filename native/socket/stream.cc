@@ -1,7 +1,5 @@
 #include "socket/stream.h"
 
-#include <poll.h>
-
 #include <cstring>
 
 #include "socket/hand_over_mark.h"
@@ -18,8 +16,31 @@ bool Stream::onSetOption(int level, int name, Bytes value) {
   return direct_ == nullptr || direct_->onSetOption(level, name, value);
 }
 
+void Stream::onGetOption(int name, MutableBytes value) {
+  const auto set = [&](const auto& answer) {
+    std::memcpy(value.data(), &answer, std::min(value.size(), sizeof answer));
+  };
+  if (name == SO_LINGER) return set(kernel_.programsLinger());
+  if (keptError_ == 0 && diverts()) keptError_ = diversion_->takeError();
+  if (keptError_ != 0) set(std::exchange(keptError_, 0));
+}
+
+int64_t Stream::peek(MutableBytes out) {
+  if (keptError_ != 0) return -std::exchange(keptError_, 0);
+  if (!diverts() || !diversion_->holdsBytes()) return kernel_.peek(out);
+  const int64_t count = diversion_->read(out);
+  if (count > 0) diversion_->putBack(out.first(count));
+  return count;
+}
+
+join::Diversion::Condition Stream::condition() {
+  join::Diversion::Condition now = diverts() ? diversion_->condition() : join::Diversion::Condition{};
+  now.hasError = now.hasError || keptError_ != 0;
+  return now;
+}
+
 void Stream::close() {
-  if (gaveAway_ && otherHolders_ == 1 && state_ == State::kLeft) markReleased(socket());
+  if (gaveAway_ && otherHolders_ == 1 && state_ == State::kLeft) setMark(socket(), HandOverMark::kReleased);
   if (diversion_) diversion_->close();
   unwatchKernel();
   if (!diversion_ || !diversion_->mustLinger() || !kernel_.keep() || !watchKernel()) return finish();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <poll.h>
+
 #include "socket/event.h"
 #include "socket/offer.h"
 #include "socket/os_socket.h"
@@ -47,8 +49,17 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   };
 
   struct Start {
-    Failure failure{};  // with which the stream has finished
+    Failure failure{};  // after which the caller finishes the stream
     Outcome outcome = Outcome::kOffered;
+  };
+
+  struct LateStart {
+    bool accepted;
+    Transports allowed;
+    bool wasAnnounced;
+    bool isBulk;
+    uint64_t sent;  // these two through the hooks
+    uint64_t received;
   };
 
   Stream(Stack& stack, Process& process, int fd, std::shared_ptr<const Profile> profile, Owner& owner)
@@ -63,13 +74,34 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   Start acceptDirect(Server& server);
   // For a connected socket that has come straight from the process `sender`:
   Start adopt(pid_t sender);
+  // For a connection that has been busy on TCP:
+  Failure joinLate(LateStart start);
+  void finish();
 
   // The program's calls, with the results of recv(2), send(2) and shutdown(2).
-  int64_t read(MutableBytes out) { return diverts() ? diversion_->read(out) : kernel_.receive(out); }
-  int64_t write(Gather& bytes) { return diverts() ? diversion_->write(bytes) : kernel_.send(bytes); }
+  int64_t read(MutableBytes out) {
+    if (keptError_ != 0) return -std::exchange(keptError_, 0);
+    return diverts() ? diversion_->read(out) : kernel_.receive(out);
+  }
+  int64_t peek(MutableBytes out);
+  int64_t write(Gather& bytes) {
+    if (keptError_ != 0) return -std::exchange(keptError_, 0);
+    return diverts() ? diversion_->write(bytes) : kernel_.send(bytes);
+  }
+  // For the next of those calls.
+  void keepError(int error) { keptError_ = error != EPIPE ? error : 0; }
   int shutDown() { return diverts() ? diversion_->shutDown() : kernel_.shutDown(); }
   Readiness readiness() { return diverts() ? diversion_->readiness() : Readiness{}; }
-  size_t unread() { return kernel_.unread() + (diversion_ ? diversion_->divertedUnread() : 0); }
+  join::Diversion::Condition condition();
+  // Leaves those of the kernel's poll(2) events that are for the program.
+  uint32_t confirm(uint32_t events) {
+    return diverts() && (events & POLLIN) != 0 && !diversion_->hasInput() ? events & ~(POLLIN | POLLRDNORM)
+                                                                          : events;
+  }
+  size_t divertedUnread() const { return diversion_ ? diversion_->divertedUnread() : 0; }
+  size_t unread() { return diverts() ? diversion_->unread() : kernel_.unread(); }
+  // Corrects the kernel's answer to getsockopt(2) of SO_LINGER or SO_ERROR.
+  void onGetOption(int name, MutableBytes value);
   // False if the kernel must not hear of this setsockopt(2).
   bool onSetOption(int level, int name, Bytes value);
   // Comes right before the descriptor is closed.
@@ -82,6 +114,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
 
   // Null unless it is on SDP.
   join::Diversion* joined() const { return state_ == State::kJoined ? diversion_.get() : nullptr; }
+  bool isOnRdma() const { return isOnRdma_; }
   // Null unless it was dialled directly.
   const DirectStream* direct() const { return direct_; }
 
@@ -97,12 +130,11 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
 
   bool diverts() const { return diversion_ && !(state_ == State::kLeft && diversion_->allInKernel()); }
 
-  Start started(Failure failure, Outcome outcome = Outcome::kOffered);
   Time lifetimeOfOffer(const Dial& dial) const;
   Start offerOnShm(const Dial& dial);
   Start dialDirectly(const Dial& dial);
   Failure claimOnShm();
-  Start answerOnRdma(const RdmaPort& port, const Endpoints& endpoints, bool allowsTcp);
+  Start answerOnRdma(Server& server, const Endpoints& endpoints);
   RdmaStream* startOnRdma(const Endpoints& endpoints, Time lifetime, Failure& failure);
   Failure findCounterpart(std::optional<Endpoints>& endpoints, Counterpart& counterpart);
   Failure startOffer(Offer::Terms terms);
@@ -146,7 +178,6 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   void unwatchKernel();
   void tell(Event event, const Failure& why = {});
   void dismissOwner();
-  void finish();
 
   Process& process_;
   std::shared_ptr<const Profile> profile_;
@@ -159,9 +190,11 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   std::optional<LeaveTimer> leave_;
   join::Diversion::Status seen_;  // as the program has been told
   uint32_t otherHolders_ = 0;     // to whom this process has given the socket, counted up to two
+  int keptError_ = 0;
   State state_ = State::kMeeting;
   bool accepted_ = false;
   bool isOnRdma_ = false;
+  bool isBulk_ = false;
   bool peerWaits_ = false;
   bool needsSdp_ = false;       // its client does
   bool awaitsRelease_ = false;  // see HandOverMark

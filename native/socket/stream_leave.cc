@@ -53,7 +53,9 @@ void Stream::finishLeaving() {
     markLeft(socket(), diversion_->rejoinTicket());
     return owner_->onLeft();
   } else {
-    clearMark(socket());
+    // The kernel never saw the bytes that the peer left unread, and so would take another write.
+    if (diversion_ && diversion_->peerClosed() && diversion_->refusesWrites()) kernel_.shutDown();
+    setMark(socket(), HandOverMark::kPlainAgain);
   }
   if (state_ == State::kRelaying) runRelay(engine::steadyNow());
   if (state_ == State::kRelaying) return dismissOwner();
@@ -65,6 +67,7 @@ bool Stream::startRelay() {
   auto relay = std::make_unique<Relay>(process_.engine().control(), *diversion_);
   const Descriptor substitute = relay->open(socket(), *this);
   if (!substitute || !kernel_.keep() || !watchKernel() || !owner_->substitute(substitute)) return false;
+  if (diversion_->refusesWrites() || kernel_.isOver()) OsSocket(substitute.get()).shutDown();
   relay_ = std::move(relay);
   state_ = State::kRelaying;
   return true;

@@ -38,15 +38,10 @@ Failure chooseSource(int socket, const Address& destination, Address& source) {
 
 }  // namespace
 
-Stream::Start Stream::started(Failure failure, Outcome outcome) {
-  if (failure) finish();
-  return {std::move(failure), outcome};
-}
-
 // A client.
 
 Stream::Start Stream::beforeConnect(const Dial& dial) {
-  if (dial.route == Route::kShm) return offerOnShm(dial);
+  if (dial.route == Route::kShm || dial.route == Route::kLateShm) return offerOnShm(dial);
   if (dial.route == Route::kDirect) return dialDirectly(dial);
   // Only a server that has given a key is known to have sdp-net.
   const bool isKnown =
@@ -55,7 +50,7 @@ Stream::Start Stream::beforeConnect(const Dial& dial) {
   const Purpose waiting =
       profile_->fallbackDelay >= std::chrono::seconds(1) ? Purpose::kAwaitsLong : Purpose::kAwaitsSdp;
   if (waits) statePurpose(socket(), dial.needsSdp ? Purpose::kNeedsSdp : waiting);
-  return started({}, waits ? Outcome::kWaiting : Outcome::kOffered);
+  return Start{{}, waits ? Outcome::kWaiting : Outcome::kOffered};
 }
 
 Failure Stream::afterConnect(const Dial& dial) {
@@ -65,7 +60,7 @@ Failure Stream::afterConnect(const Dial& dial) {
   if (RdmaStream* stream = startOnRdma(endpoints, lifetimeOfOffer(dial), failure))
     stream->offer(dial.needsSdp);
   peerWaits_ = needsSdp_ = dial.needsSdp;
-  return started(failure).failure;
+  return failure;
 }
 
 Time Stream::lifetimeOfOffer(const Dial& dial) const {
@@ -83,23 +78,26 @@ Stream::Start Stream::offerOnShm(const Dial& dial) {
                      .endsAtReset = dial.needsSdp};
   if (isThroughDirectory(options, dial.place)) {
     Endpoints endpoints{.local = {}, .remote = dial.place.address};
-    if (Failure failure = chooseSource(socket(), endpoints.remote, endpoints.local)) return started(failure);
+    if (Failure failure = chooseSource(socket(), endpoints.remote, endpoints.local)) return Start{failure};
     terms.name = meetingName(endpoints, options.directory);
   }
-  const bool worthWaiting =
-      dial.needsSdp || options.fallbackDelayRaised || !process_.isUnresponsive(terms.destination);
-  return started(startOffer(std::move(terms)), worthWaiting ? Outcome::kWaiting : Outcome::kOffered);
+  const bool insists = dial.needsSdp || options.fallbackDelayRaised;
+  const bool isLate = dial.route == Route::kLateShm;
+  if (isLate) terms.promptWithin = kNever;
+  if (isLate && insists) statePurpose(socket(), Purpose::kAwaitsShm);
+  const bool worthWaiting = insists || (!isLate && !process_.isUnresponsive(terms.destination));
+  return Start{startOffer(std::move(terms)), worthWaiting ? Outcome::kWaiting : Outcome::kOffered};
 }
 
 Stream::Start Stream::dialDirectly(const Dial& dial) {
   const Profile& options = *profile_;
   Failure failure;
   Fabric* fabric = process_.engine().openRdma(failure);
-  if (fabric == nullptr) return started(failure);
+  if (fabric == nullptr) return Start{failure};
   // The TCP socket keeps its port, and is given back if the dial fails.
   Descriptor tcp(fcntl(socket(), F_DUPFD_CLOEXEC, 3));
   const Descriptor placeholder = openPlaceholder();
-  if (!tcp || !placeholder) return started({Cause::kDescriptors, errno});
+  if (!tcp || !placeholder) return Start{{Cause::kDescriptors, errno}};
   auto& stream =
       divert<DirectStream>(*fabric, kernel_, static_cast<join::Diversion::Owner&>(*this), dial.mapsIpv4);
   failure =
@@ -115,7 +113,7 @@ Stream::Start Stream::dialDirectly(const Dial& dial) {
                   dial.needsSdp ? Descriptor() : std::move(tcp));
   if (!failure && !owner_->substitute(placeholder)) failure = systemFailure("dup3");
   direct_ = &stream;
-  return started(failure, Outcome::kWaiting);
+  return Start{failure, Outcome::kWaiting};
 }
 
 // A server.
@@ -125,11 +123,11 @@ Stream::Start Stream::answer(Server& server) {
   const Failure failure = server.isAnnounced() ? claimOnShm() : Failure{Cause::kClientUsedTcp, ECONNREFUSED};
   const RdmaPort* port = failure ? server.rdmaPort() : nullptr;
   const std::optional<Endpoints> endpoints = port != nullptr ? endpointsOf(socket()) : std::nullopt;
-  if (!endpoints) return started(failure, Outcome::kWaiting);
+  if (!endpoints) return Start{failure, Outcome::kWaiting};
   // A client on loopback that could use shared memory never offers RDMA.
   const bool mayOffer =
       !server.isAnnounced() || !endpoints->remote.isLoopback() || purposeOf(socket()) != Purpose::kOrdinary;
-  return mayOffer ? answerOnRdma(*port, *endpoints, server.allowsTcp()) : started(failure);
+  return mayOffer ? answerOnRdma(server, *endpoints) : Start{failure};
 }
 
 Failure Stream::claimOnShm() {
@@ -140,13 +138,9 @@ Failure Stream::claimOnShm() {
                                                      : offerName(counterpart.socket.inode));
 }
 
-Stream::Start Stream::answerOnRdma(const RdmaPort& port, const Endpoints& endpoints, bool allowsTcp) {
+Stream::Start Stream::answerOnRdma(Server& server, const Endpoints& endpoints) {
   const Purpose purpose = purposeOf(socket());
-  if (purpose == Purpose::kFetchesKey && process_.rdma().expectsKeyFetch(endpoints.remote)) {
-    grantKey(socket(), port.secret());
-    finish();
-    return {.outcome = Outcome::kKeyFetch};
-  }
+  if (purpose == Purpose::kFetchesKey && server.grantKey(socket())) return {.outcome = Outcome::kKeyFetch};
   Failure failure;
   RdmaStream* stream = startOnRdma(endpoints, std::max(kOfferAwaited, profile_->acceptTimeout), failure);
   if (stream != nullptr) stream->awaitOffer();
@@ -156,8 +150,8 @@ Stream::Start Stream::answerOnRdma(const RdmaPort& port, const Endpoints& endpoi
                           : purpose == Purpose::kAwaitsSdp  ? Outcome::kWaiting
                                                             : Outcome::kOffered;
   needsSdp_ = outcome == Outcome::kRequired;
-  peerWaits_ = allowsTcp ? outcome != Outcome::kOffered : needsSdp_;
-  return started(failure, outcome);
+  peerWaits_ = server.allowsTcp() ? outcome != Outcome::kOffered : needsSdp_;
+  return Start{failure, outcome};
 }
 
 Stream::Start Stream::acceptDirect(Server& server) {
@@ -166,11 +160,11 @@ Stream::Start Stream::acceptDirect(Server& server) {
   RdmaPort* port = server.rdmaPort();
   Fabric* fabric = process_.engine().openRdma(failure);
   Connection* connection = port != nullptr && fabric != nullptr ? port->accept() : nullptr;
-  if (connection == nullptr) return started(failure);
+  if (connection == nullptr) return Start{failure};
   direct_ =
       &divert<DirectStream>(*fabric, kernel_, static_cast<join::Diversion::Owner&>(*this), server.mapsIpv4());
   direct_->adopt(*connection);
-  return started({}, Outcome::kWaiting);
+  return Start{{}, Outcome::kWaiting};
 }
 
 RdmaStream* Stream::startOnRdma(const Endpoints& endpoints, Time lifetime, Failure& failure) {
@@ -181,15 +175,51 @@ RdmaStream* Stream::startOnRdma(const Endpoints& endpoints, Time lifetime, Failu
                              lifetime);
 }
 
+// A connection that has been busy on TCP.
+
+Failure Stream::joinLate(LateStart start) {
+  auto& [accepted, allowed, wasAnnounced, isBulk, sent, received] = start;
+  isBulk_ = isBulk;
+  accepted_ = accepted;
+  kernel_.onShared();
+  const std::optional<Endpoints> endpoints = endpointsOf(socket());
+  if (!endpoints) return {Cause::kBroken, ENOTCONN};
+  if (!kernel_.loadCounts()) return {Cause::kUnverified, ECONNREFUSED};
+  if (kernel_.sent() != sent || kernel_.received() != received)
+    return {Cause::kNotHooked, ENOTSUP, "bytes have passed the hooks by"};
+  if (!accepted) {
+    Dial dial{.place = {endpoints->remote}};
+    allowed.tcp = true;
+    if (wasAnnounced) dial.route = Route::kLateShm;
+    if (Failure failure =
+            wasAnnounced ? Failure{} : findRoute(process_, *profile_, allowed, dial.place, dial.route))
+      return failure;
+    if (dial.route == Route::kDirect) return {Cause::kBroken, ENOTSUP};
+    if (dial.route == Route::kRdma) return afterConnect(dial);
+    dial.route = Route::kLateShm;
+    return offerOnShm(dial).failure;
+  }
+  Failure failure = allowed.shm ? claimOnShm() : Failure{Cause::kClientUsedTcp, ECONNREFUSED};
+  // A client that waits may have made its offer so lately that it is still on its way.
+  const bool isOffered = process_.rdma().hasOffer(*endpoints) ||
+                         (sent + received == 0 && purposeOf(socket()) != Purpose::kOrdinary);
+  if (!failure || !allowed.rdma || !isOffered) return failure;
+  failure = {};
+  if (RdmaStream* stream = startOnRdma(*endpoints, kOfferAwaited, failure)) stream->awaitOffer();
+  return failure;
+}
+
 // After a leave.
 
 Stream::Start Stream::adopt(pid_t sender) {
   // What a Unix socket has carried before it came here can't be known. A sender without sdp-net may have kept
   // a descriptor, and would write past the hooks.
-  if (!endpointsOf(socket()) || markOf(socket()) == HandOverMark::kNone || !isMarkedBy(socket(), sender))
-    return started({Cause::kPassedOn, ECONNREFUSED});
+  const HandOverMark mark = markOf(socket());
+  if (!endpointsOf(socket()) || (mark != HandOverMark::kLeftSdp && mark != HandOverMark::kReleased) ||
+      !isMarkedBy(socket(), sender))
+    return Start{{Cause::kPassedOn, ECONNREFUSED}};
   awaitsRelease_ = true;
-  return started(rejoin(ticketOf(socket())));
+  return Start{rejoin(ticketOf(socket()))};
 }
 
 Failure Stream::rejoin(const std::optional<join::RejoinTicket>& ticket) {
@@ -259,7 +289,9 @@ void Stream::onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& 
     pair->reject(Cause::kUnverified);
     return onMeetingFailed({Cause::kUnverified, ECONNREFUSED, "the kernel can't say what it has carried"});
   }
-  divert<join::JoinedStream>(stack_, profile_->settings, kernel_, static_cast<join::Diversion::Owner&>(*this),
+  Settings settings = profile_->settings;
+  settings.startsLarge = isBulk_;
+  divert<join::JoinedStream>(stack_, settings, kernel_, static_cast<join::Diversion::Owner&>(*this),
                              std::move(pair), hello);
 }
 

@@ -1,11 +1,13 @@
 #include "socket/variables.h"
 
+#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <climits>
 
+#include "fabric/os/peer_user.h"
 #include "socket/memory_allowance.h"
 #include "socket/text.h"
 
@@ -50,11 +52,20 @@ Complaint parseValue(const OptionSpec& spec, const std::string& text, Transports
   return {};
 }
 
+std::optional<uint64_t> idOfUser(const std::string& name) {
+  if (name == "*") return kAnyUser;
+  std::vector<char> room(16 << 10);
+  passwd entry{};
+  passwd* found = nullptr;
+  getpwnam_r(name.c_str(), &entry, room.data(), room.size(), &found);
+  return found != nullptr ? std::optional(found->pw_uid) : std::nullopt;
+}
+
 Complaint parseValue(const OptionSpec& spec, const std::string& text, Options::Users& value) {
   for (const std::string& user : splitList(text)) {
-    const std::optional<uint64_t> id = parseInteger(user, 0, UINT32_MAX - 1);
-    if (!id) return complain(spec, text, false);
-    value.push_back(static_cast<uint32_t>(*id));
+    const std::optional<uint64_t> id = isDigits(user) ? parseInteger(user, 0, kAnyUser - 1) : idOfUser(user);
+    if (!id) return complain(spec, user, false);
+    value.push_back({static_cast<uint32_t>(*id), isDigits(user) ? "" : user});
   }
   return {};
 }
@@ -78,7 +89,8 @@ Complaint parseOptions(Options& options, const std::function<std::string(const O
   Complaint first;
   forEachOption(options, [&](const OptionSpec& spec, auto& value) {
     const std::string text = textOf(spec);
-    if (!first && !text.empty()) first = parseValue(spec, text, value);
+    const Complaint complaint = text.empty() ? Complaint{} : parseValue(spec, text, value);
+    if (!first) first = complaint;
   });
   return first;
 }

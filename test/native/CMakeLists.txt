@@ -25,9 +25,9 @@ get_filename_component(root ../.. ABSOLUTE)
 
 # The glob only makes a build notice that the list has changed.
 file(GLOB_RECURSE watched CONFIGURE_DEPENDS ${root}/native/*.cc)
-execute_process(COMMAND node ${root}/native/sources.cjs OUTPUT_VARIABLE sources COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND node ${root}/native/sources.cjs core OUTPUT_VARIABLE sources COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "[^\n]+" sources "${sources}")
-list(FILTER sources EXCLUDE REGEX "^native/(addon|hooks)/")
+list(FILTER sources EXCLUDE REGEX "^native/hooks/")
 list(TRANSFORM sources PREPEND ${root}/)
 
 # Most of the compiler's time goes on the standard headers, so a directory's files are compiled as one.

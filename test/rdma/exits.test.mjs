@@ -85,7 +85,10 @@ test.for(['RoCE is blocked', 'the link is down'])(
   },
 );
 
-test('a kill resets a stream that has unread bytes, and ends one that has none, as on TCP', async ({ b, A }) => {
+test('a kill resets a stream that has unread bytes, and ends one that has none, as on TCP', async ({
+  b,
+  A,
+}) => {
   const reader = startProgram(b);
   const paused = { client: { behaviour: { paused: true } } };
   const [behind, caughtUp] = [await linkByDefault(A, reader, paused), await linkByDefault(A, reader, paused)];

@@ -139,10 +139,13 @@ describe('with default options', { timeout: 240_000 }, () => {
     const fleet = await startFleet(A, B);
     const blocked = await dropRdma(a);
     await expectOnTcp(fleet);
-    await dropTcp(a);
+    const silenced = await dropTcp(a);
     await blocked.stop();
     await expectMoved(fleet, 'rdma');
     await expectWhole(fleet);
+    // A closed socket stays until TCP has delivered its last bytes, or has been silent for a minute.
+    await silenced.stop();
+    for (const end of [A, B]) await eventually(end.stats, 90_000).toMatchObject({ connections: 0 });
   });
 
   test("streams go on when a host's only device is deleted", async ({ a, b, network }) => {

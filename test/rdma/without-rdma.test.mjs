@@ -41,7 +41,7 @@ test('built without RDMA', async ({ shared }) => {
   fs.mkdirSync(`${root}/build/Release`, { recursive: true });
   // Only the verbs fabric depends on the headers, so the other objects are those of the real build.
   const objects = filesBelow(`${project}/build`, '.o').filter((file) =>
-    /\/units\/(?!fabric-verbs)/.test(file),
+    /\/units\/(?!fabric-verbs|library)/.test(file),
   );
   const sources = filesBelow(`${project}/native/fabric/verbs`, '.cc');
   const flags = ['-std=c++20', '-shared', '-fPIC', '-DSDP_NO_RDMA', `-I${project}/native`, '-Wl,-z,nodelete'];

@@ -45,8 +45,9 @@ describe.for(TARGETS)('$name', (target) => {
   });
 });
 
-describe.for(TARGETS.filter(({ libc }) => libc === 'glibc'))('$name', (target) => {
-  test('needs only Node and glibc 2.28', async () => {
+describe.for(TARGETS.filter(({ libc }) => libc === 'glibc'))('$name', (machine) => {
+  test.for([machine.binary, machine.library])('%s needs only Node and glibc 2.28', async (binary) => {
+    const target = { binary };
     const libraries = (await readelf(target, '-d')).match(/(?<=Shared library: \[)[^\]]+/g);
     expect(libraries.filter((name) => !/^(lib(c|m|dl|pthread)\.so|ld-linux)/.test(name))).toEqual([]);
     const suits = (name) => FROM_NODE.test(name) || Number(/@GLIBC_2\.(\d+)/.exec(name)?.[1]) <= 28;

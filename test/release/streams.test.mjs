@@ -4,21 +4,11 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { compilerFor, fromConda, runtimeFor, TARGETS } from '../../scripts/targets.mjs';
+import { compilerFor, fromConda, TARGETS } from '../../scripts/targets.mjs';
 import { install, installed, NO_COMPILER, remove, tarball } from '../install/consumer.mjs';
-import {
-  connect,
-  local,
-  pattern,
-  project,
-  readAll,
-  readPattern,
-  serve,
-  writePattern,
-} from '../support/index.mjs';
+import { connect, local, pattern, readAll, readPattern, serve, writePattern } from '../support/index.mjs';
 
-const [x64Glibc, x64Musl, arm64Glibc, arm64Musl] = TARGETS;
-const source = (file) => path.join(import.meta.dirname, 'echo', file);
+const [x64Glibc, x64Musl, arm64Glibc] = TARGETS;
 let app;
 let arm64;
 
@@ -31,7 +21,7 @@ afterAll(() => app && remove(app));
 const emulated = (program) => ['qemu-aarch64', '-L', arm64, program];
 
 const inNode = (target, node) => ({
-  command: [...node, '--require', 'sdp-net/register', source('echo.cjs')],
+  command: [...node, '--require', 'sdp-net/register', `${import.meta.dirname}/echo.cjs`],
   addon: installed(app, target.binary),
 });
 
@@ -42,31 +32,14 @@ function withOldestGlibc() {
   return inNode(x64Glibc, [loader, '--library-path', path.dirname(loader), node]);
 }
 
-/** Neither Debian nor conda-forge has a Node for musl. So echo.c uses all of the binary's objects but N-API's. */
-async function withoutNode(target) {
-  const [zig] = compilerFor(target);
-  const [module, program] = ['module.so', 'echo'].map((file) => `${app}/${target.name}-${file}`);
-  const objects = fs
-    .readdirSync(path.join(project, target.objects))
-    .filter((file) => file.endsWith('.o') && !file.startsWith('addon'))
-    .map((file) => `${target.objects}/${file}`);
-  const sources = [source('module.cc'), 'native/addon/rebind.cc', 'native/addon/loaded_object.cc'];
-  const flags = ['-shared', '-fPIC', '-fvisibility=hidden'];
-  await local.run([
-    ...compilerFor(target),
-    ...flags,
-    ...sources,
-    ...objects,
-    ...runtimeFor(target),
-    '-o',
-    module,
-  ]);
-  const cc = [zig, 'cc', '-target', target.triple, '-O2', '-dynamic', '-rdynamic'];
-  await local.run([...cc, source('echo.c'), module, '-o', program]);
-  return { command: target.arch === 'arm64' ? emulated(program) : [program] };
+/** A program that knows nothing of sdp-net, built for that machine. */
+async function buildEcho(target) {
+  const program = `${app}/echo-${target.name}`;
+  await local.run([...compilerFor(target), '-dynamic', 'test/library/programs/echo.cc', '-o', program]);
+  return program;
 }
 
-/** The musl binary itself, N-API included. On arm64, the two libraries' pthread types differ in size. */
+/** Neither Debian nor conda-forge has a Node for musl. This can't be done on arm64, where pthread types differ in size. */
 async function withGlibcStandingIn() {
   const folder = fs.mkdtempSync(`${app}/lib-`);
   // Node has loaded all the rest, but glibc has these only in a static library.
@@ -87,7 +60,7 @@ async function withGlibcStandingIn() {
     `${folder}/libc.so`,
   ]);
   // The binary is chosen by the loader that Node's executable names.
-  const [muslProgram] = (await withoutNode(x64Musl)).command;
+  const muslProgram = await buildEcho(x64Musl);
   fs.writeFileSync(`${folder}/pretend.cjs`, `process.execPath = ${JSON.stringify(muslProgram)};`);
   const node = ['env', `LD_LIBRARY_PATH=${folder}`, process.execPath, '--require', `${folder}/pretend.cjs`];
   return inNode(x64Musl, node);
@@ -128,8 +101,6 @@ describe.for([
   ['x64-glibc in Node, with glibc 2.28', withOldestGlibc],
   ['arm64-glibc in Node, emulated', () => inNode(arm64Glibc, emulated(`${arm64}/usr/bin/node`))],
   ['x64-musl in Node, with glibc standing in', withGlibcStandingIn],
-  ['x64-musl on musl, without Node', () => withoutNode(x64Musl)],
-  ['arm64-musl on musl, without Node, emulated', () => withoutNode(arm64Musl)],
 ])('%s', ([, prepare]) => {
   let echo;
   beforeAll(async () => {
@@ -171,4 +142,18 @@ describe.for([
     expect(await readAll(socket)).toEqual(pattern(2000));
     await child.result();
   });
+});
+
+test.for(TARGETS)("$name's library joins its programs to each other", async (target) => {
+  const program = await buildEcho(target);
+  const preload = `LD_PRELOAD=${installed(app, target.library)}`;
+  const command =
+    target.arch === 'arm64'
+      ? ['qemu-aarch64', '-L', arm64, '-E', preload, program]
+      : ['env', preload, program];
+  const server = local.spawn([...command, 'serve']);
+  const client = local.spawn([...command, await server.next(), 20_000], { input: '' });
+  for (const end of [client, server]) {
+    expect(await end.next()).toEqual({ received: 20e6, byKernel: expect.toSatisfy((bytes) => bytes < 10e6) });
+  }
 });

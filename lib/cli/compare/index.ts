@@ -27,7 +27,7 @@ async function countTraffic(command: string[], env: NodeJS.ProcessEnv): Promise<
 
 export async function main(args: string[]): Promise<number> {
   const [own, command] = splitAtProgram(args);
-  const { values } = parseCommand(own, ['transports', 'rules', 'runs', 'json']);
+  const { values } = parseCommand(own, ['transports', 'rules', 'node-only', 'runs', 'json']);
   const runs = Math.floor(parseNumber('--runs', values.runs ?? '5', 2, 1000));
   const preloaded = preloadEnvironment(values);
   if (!command[0]) throw new UsageError('Expected a command to run');

@@ -185,14 +185,17 @@ export class Listener implements JoinListener {
     const mayUseTcp = this.mayUseTcp && begin === joins.answer;
     trackHandle(client, undefined);
     client[kListener] = this;
-    if (typeof outcome !== 'number') {
-      this.answerFailure = outcome;
+    if (typeof outcome !== 'number' || (outcome === JoinOutcome.Later && (!mayUseTcp || this.isOnPath))) {
+      this.answerFailure = typeof outcome === 'number' ? NO_OFFER : outcome;
       if (mayUseTcp) deliver(0, client);
       else turnAway(client);
       return;
     }
-    const isWorthWaiting = outcome !== JoinOutcome.Offered || !mayUseTcp;
+    this.answerFailure = undefined;
+    const isWorthWaiting = (outcome !== JoinOutcome.Offered && outcome !== JoinOutcome.Later) || !mayUseTcp;
     const join = new Join(token, client, settings, isWorthWaiting ? undefined : NO_OFFER);
+    // Most such clients lack sdp-net, so it counts as a connection on TCP.
+    if (outcome === JoinOutcome.Later) join.mayStillJoin = false;
     setJoin(client, join);
     watchForTls(client);
     if (!isWorthWaiting) {
@@ -220,7 +223,7 @@ export class Listener implements JoinListener {
     trackHandle(client, socket);
     const join = joinOf(client);
     if (join) join.socket = socket;
-    const why = join ? join.reason : this.whyNoJoin();
+    const why = join && join.failure !== NO_OFFER ? join.reason : this.whyNoJoin();
     onEstablished(socket, join?.transport ?? (this.isOnPath ? 'ipc' : 'tcp'), join, why);
     // An offer from another host may come after the accept, and its outcome is then warned of.
     const isKnown = !join?.mayStillJoin || join.isUnanswered;

@@ -26,7 +26,8 @@ bool everyUidIsMapped() {
 }  // namespace
 
 bool PeerUser::isAllowed(const std::vector<uint32_t>& allowUsers) const {
-  return !ambiguous && (uid == geteuid() || std::ranges::find(allowUsers, uid) != allowUsers.end());
+  const auto lists = [&](uint32_t id) { return std::ranges::find(allowUsers, id) != allowUsers.end(); };
+  return lists(kAnyUser) || (!ambiguous && (uid == geteuid() || lists(uid)));
 }
 
 Failure PeerUser::refusal() const {

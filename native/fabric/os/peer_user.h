@@ -10,6 +10,9 @@
 
 namespace sdp {
 
+// In `allowUsers`, whoever the kernel let connect. No user has this id.
+inline constexpr uint32_t kAnyUser = UINT32_MAX;
+
 struct PeerUser {
   uint32_t uid = 0;
   int32_t pid = 0;  // 0 if it is in another PID namespace

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <bit>
+#include <cerrno>
 #include <csignal>
 #include <memory>
 #include <tuple>
@@ -27,11 +29,22 @@ struct ThreadStart {
 void* runThread(void* argument) {
   const std::unique_ptr<ThreadStart> start(static_cast<ThreadStart*>(argument));
   pthread_setname_np(pthread_self(), start->name);
+  const OwnCalls own;
   start->body();
   return nullptr;
 }
 
 }  // namespace
+
+void ThreadState::deliverSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (uint64_t rest = deferredSignals.exchange(0) & ~blockedAnyway.exchange(0); rest != 0; rest &= rest - 1)
+    sigaddset(&signals, std::countr_zero(rest) + 1);
+  const int error = errno;
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  errno = error;
+}
 
 bool startDetachedThread(const char* name, std::function<void()> body) {
   auto start = std::make_unique<ThreadStart>(ThreadStart{name, std::move(body)});

@@ -114,6 +114,20 @@ std::optional<Block> Link::allocateBlock(End& end, uint32_t size) {
   return block;
 }
 
+bool Link::requestMemory(uint32_t id, size_t size) {
+  BlockPool& pool = memory_.pool();
+  // Blocks are rounded up, and free ones may have other sizes.
+  const auto suffices = [&] {
+    return pool.capacity() - pool.used() >= size + std::min<size_t>(size, 128 << 10);
+  };
+  reclaim(ends_[slotOf(id)]);
+  if (!suffices()) reclaimAll();
+  if (suffices()) return false;
+  memory_.grow(*control_, std::min<size_t>(size, kMaxSegmentSize));
+  links_.requestTrim();
+  return memory_.beginWaiting();
+}
+
 void Link::reclaim(End& end) {
   if (end.blocks.empty()) return;
   const uint32_t released = peerSlot(end.id).released.load(std::memory_order_acquire);

@@ -55,6 +55,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   const Slot& peerSlot(uint32_t id) const { return memory_.peer().slots[slotOf(peerId(id))]; }
   // Room for a message of exactly `size` bytes, or none.
   MutableBytes beginMessage(uint32_t id, uint32_t size);
+  bool requestMemory(uint32_t id, size_t size);
   void commitEntry() { ring_.commit(); }
   void flush();
   void signal(uint32_t id, Entry::Kind kind);

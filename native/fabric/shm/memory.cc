@@ -32,7 +32,7 @@ void LinkMemory::grow(ControlSocket& control, uint32_t size) {
   Segment segment;
   Descriptor file;
   if (segment.create(wanted, file)) return account_.refund(wanted);
-  refused_ = false;
+  refused_ = hasWaited_ = false;
   offered_ = pool_.add(std::move(segment));
   control.send({.type = Type::kAddSegment, .to = *offered_, .value = wanted}, std::move(file));
 }

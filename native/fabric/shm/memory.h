@@ -24,6 +24,9 @@ class LinkMemory {
   BlockPool& pool() { return pool_; }
   // Offers the peer another segment, with room for a message of `size` bytes, if the budget allows one.
   void grow(ControlSocket& control, uint32_t size);
+  bool awaitsAnswer() const { return offered_.has_value(); }
+  // True once for each offer, so that a peer which is stopped costs a single wait.
+  bool beginWaiting() { return offered_ && !std::exchange(hasWaited_, true); }
   bool needsTrim() const { return pool_.segmentCount() > 1 || refused_; }
   void trim(ControlSocket& control);
 
@@ -47,6 +50,7 @@ class LinkMemory {
   Shared* own_ = nullptr;
   std::array<PeerSegment, kMaxSegments> peers_;
   std::optional<uint32_t> offered_;
+  bool hasWaited_ = false;
   bool refused_ = false;  // until the next trim, so that each write doesn't ask again
 };
 

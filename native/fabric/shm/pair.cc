@@ -149,6 +149,9 @@ void Pair::onRoom() {
   if (std::exchange(starved_, false) && connected()) events_->onSendProgress();
 }
 
+bool Pair::requestMemory(size_t size) { return connected() && link_->requestMemory(id_, size); }
+bool Pair::awaitsMemory() const { return connected() && link_->memory().awaitsAnswer(); }
+
 void Pair::refresh() {
   link_->poll();
   onRoom();

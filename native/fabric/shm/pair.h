@@ -42,6 +42,8 @@ class Pair final : public QueuePair, public SideChannel {
   void setEvents(SideChannelEvents* events) override { sideEvents_ = events; }
   Position& own() override { return slot_.position; }
   const Position& peer() const override { return *peer_; }
+  bool requestMemory(size_t size) override;
+  bool awaitsMemory() const override;
   void refresh() override;
   void nudge() override;
   void alert() override;

@@ -6,6 +6,7 @@ namespace {
 
 // Each raises a bounded batch. So many empty any completion queue of what it held at first.
 constexpr int kMostPolls = 1024;
+constexpr size_t kMostCounted = 256 << 10;
 // How long a close or an exit waits while nothing moves, once the kernel has everything.
 constexpr Time kQuietClose = std::chrono::seconds(60);
 constexpr Time kQuietExit = std::chrono::milliseconds(200);
@@ -83,6 +84,16 @@ int64_t FramedStream::read(MutableBytes out) {
   return result;
 }
 
+// The kernel's count has frames and repeats in it, so the bytes are put in order first.
+size_t FramedStream::unread() {
+  if (leave_.frozen()) return 0;
+  if (receiver_.mode() != Receiver::Mode::kFramed) return receiver_.held().size() + context_.tcp.unread();
+  fabric_.poll();
+  receiver_.hold(kMostCounted);
+  owner_.onWorkDue();
+  return receiver_.held().size();
+}
+
 int64_t FramedStream::write(Gather& bytes) {
   if (context_.failed) {
     endLoan();
@@ -135,6 +146,24 @@ FramedStream::Readiness FramedStream::readiness() {
     readiness.write = Ready::kNo;
   }
   return readiness;
+}
+
+FramedStream::Condition FramedStream::condition() {
+  if (proof_.step() == Proof::Step::kIdle || leave_.frozen()) return {};
+  const bool peerEnded = receiver_.mode() == Receiver::Mode::kFramed && receiver_.atEnd();
+  return {sendsFrames() && !context_.failed && sender_.hasRoom(), peerEnded, sender_.ended(),
+          context_.error != 0};
+}
+
+// The kernel's bytes may be only frames of our own.
+bool FramedStream::hasInput() {
+  if (receiver_.mode() == Receiver::Mode::kWatching && proof_.markArrived()) owner_.onWorkDue();
+  if (receiver_.mode() != Receiver::Mode::kFramed)
+    return receiver_.mode() == Receiver::Mode::kPlain || !proof_.markArrived();
+  receiver_.pump();
+  const FrameReader& frames = receiver_.frames();
+  return receiver_.readable() || frames.state() != FrameReader::State::kFramed ||
+         frames.nextOffset() == receiver_.offset();
 }
 
 // The program is about to reuse the memory of a write that it has given up.

@@ -23,6 +23,14 @@ class FramedStream : public join::Diversion, private Path::Events, private Frame
   int64_t write(Gather& bytes) override;
   int shutDown() override;
   Readiness readiness() override;
+  Condition condition() override;
+  int takeError() override { return context_.takeError(); }
+  bool hasInput() override;
+  bool holdsBytes() override {
+    return proof_.committed() || (proof_.step() != Proof::Step::kIdle && proof_.markArrived());
+  }
+  void putBack(Bytes bytes) override { context_.onResult(receiver_.held().prepend(bytes) ? 0 : -ENOMEM); }
+  size_t unread() override;
   size_t divertedUnread() const override { return receiver_.diverted(); }
   void lend(Bytes bytes) override { sender_.lend(bytes); }
 
@@ -31,6 +39,7 @@ class FramedStream : public join::Diversion, private Path::Events, private Frame
   void onExit() override;
 
   void leave() override;
+  bool refusesWrites() const override { return context_.failed || sender_.ended(); }
   bool allInKernel() const override;
   bool peerClosed() const override;
   Rejoin rejoin() const override { return isPlainAgain() ? Rejoin::kPossible : Rejoin::kImpossible; }

@@ -32,6 +32,7 @@ class Sender {
   bool ended() const { return ended_; }
   // Whether a write that had to wait can go on, or must go on waiting, whatever the kernel says.
   bool writable() const;
+  bool hasRoom() const { return !waiting_ && !ended_ && path_ != nullptr && path_->connection().room() > 0; }
   bool withholding() const { return waiting_ && !mayOverflow(1); }
 
   bool isMidWrite() const { return waiting_; }

@@ -48,6 +48,14 @@ class Diversion {
     bool hidesHangUp = false;
   };
 
+  // What poll(2) would tell besides, if the kernel knew it.
+  struct Condition {
+    bool hasRoom = false;    // a write would take some bytes
+    bool peerEnded = false;  // and all its bytes can be read
+    bool ended = false;
+    bool hasError = false;
+  };
+
   struct Status {
     bool wasJoined = false;
     Transport transport{};
@@ -78,8 +86,22 @@ class Diversion {
   virtual int64_t write(Gather& bytes) = 0;
   virtual int shutDown() = 0;
   virtual Readiness readiness() = 0;
+  // The next six are for programs other than Node, which never has a direct stream peek or poll.
+  virtual Condition condition() { return {}; }
+  virtual int takeError() { return 0; }
+  // Asked when the kernel's connection is readable: whether read() would then have something to say.
+  virtual bool hasInput() { return true; }
+  // If the first says yes, bytes that have just been read can be made unread again. Otherwise the kernel has
+  // all.
+  virtual bool holdsBytes() { return false; }
+  virtual void putBack(Bytes /*bytes*/) {}
+  // As FIONREAD. It may be less than could be read, but is 0 only if nothing could.
+  virtual size_t unread() { return divertedUnread(); }
   // Unread bytes that the kernel doesn't have.
   virtual size_t divertedUnread() const = 0;
+  // As SideChannel's, ahead of a long write.
+  virtual bool requestMemory(size_t /*size*/) { return false; }
+  virtual bool awaitsMemory() const { return false; }
   // The program will write these bytes next, and keeps them unchanged until all have been taken.
   virtual void lend(Bytes /*bytes*/) {}
 
@@ -93,6 +115,7 @@ class Diversion {
   // The descriptor is going where the hooks can't follow. Wait while state() is kLeaving. Unless
   // allInKernel(), the new holder then needs a substitute, fed by read().
   virtual void leave() = 0;
+  virtual bool refusesWrites() const { return false; }
   // Whether the kernel's connection alone now behaves as this would, so that anyone may use it.
   virtual bool allInKernel() const = 0;
   // Whether nobody holds the other end of the kernel's connection any more.

@@ -98,10 +98,26 @@ JoinedStream::Readiness JoinedStream::readiness() {
   return {reader_.readable() ? Ready::kYes : Ready::kAsKernel, writer_.writable() ? Ready::kYes : write};
 }
 
+JoinedStream::Condition JoinedStream::condition() {
+  if (leave_.underWay()) return {};
+  return {writer_.hasRoom(), reader_.atAnnouncedEnd(), writer_.ended(), paths_.error != 0};
+}
+
+bool JoinedStream::holdsBytes() {
+  paths_.refresh();
+  return paths_.connection.wasOpen() || paths_.error != 0;
+}
+
+size_t JoinedStream::unread() {
+  paths_.refresh();
+  return paths_.kernel.unread() + reader_.diverted();
+}
+
 void JoinedStream::close() {
   paths_.refresh();
   const bool unread = reader_.diverted() > 0;
   closed_ = true;
+  writer_.noticeOthersWrites();
   if (unread || reader_.broken() || writer_.owed() > 0) paths_.kernel.setResetOnClose(true);
   // As on TCP, a close with bytes unread resets at once, and does not wait for those still to be sent.
   if (writer_.owed() > 0 && (unread || paths_.kernel.unread() > 0)) writer_.dropOwed();

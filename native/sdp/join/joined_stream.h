@@ -32,14 +32,23 @@ class JoinedStream final : public Diversion, private Connection::Owner, private 
   int64_t write(Gather& bytes) override;
   int shutDown() override;
   Readiness readiness() override;
+  Condition condition() override;
+  int takeError() override { return paths_.takeError(); }
+  bool holdsBytes() override;
+  void putBack(Bytes bytes) override { reader_.putBack(bytes); }
+  bool requestMemory(size_t size) override { return writer_.requestMemory(size); }
+  bool awaitsMemory() const override { return !peerGone() && paths_.side()->awaitsMemory(); }
+  size_t unread() override;
   size_t divertedUnread() const override { return reader_.diverted(); }
 
   void close() override;
   // It has bytes to resend. They are lost if it is destroyed, and the peer then gets a reset.
   // As with TCP, bytes that come for a closed socket reset it: their writer might never read otherwise.
   bool mustLinger() const override { return writer_.owed() > 0 && !(closed_ && paths_.kernel.unread() > 0); }
+  void onExit() override { writer_.noticeOthersWrites(); }
 
   void leave() override;
+  bool refusesWrites() const override { return writer_.refusesWrites(); }
   bool allInKernel() const override;
   bool peerClosed() const override { return peerGone() && !paths_.peer().has(Position::kLeaving); }
   Rejoin rejoin() const override;

@@ -53,6 +53,7 @@ int64_t Reader::readHeld(MutableBytes out) {
 int64_t Reader::readPaths(MutableBytes out, bool mayEnd) {
   KernelSocket& kernel = paths_.kernel;
   if (paths_.connection.unread() > 0) return readRun(out);
+  if (isAtStrayBytes()) return fail(ECONNRESET), -EAGAIN;
   // A reset that follows a held FIN is not seen by reads, as it would not be after a real one.
   if (paths_.side() == nullptr) return atAnnouncedEnd() ? 0 : kernel.receive(out);
 
@@ -61,8 +62,8 @@ int64_t Reader::readPaths(MutableBytes out, bool mayEnd) {
   const bool ended = atAnnouncedEnd();
   const int64_t next = ended ? -EAGAIN : mayEnd ? kernel.peek() : 1;
   const size_t waiting = next > 0 ? kernel.unread() : 0;
-  const bool stray =
-      waiting > 0 && peer.has(Position::kDiverting) && kernel.received() + waiting > peer.runStart;
+  const bool stray = waiting > 0 && peer.has(Position::kDiverting | Position::kMixed) &&
+                     kernel.received() + waiting > peer.runStart;
   paths_.keepError(next);
   paths_.refresh();
   if (stray) {
@@ -76,6 +77,10 @@ int64_t Reader::readPaths(MutableBytes out, bool mayEnd) {
   if (next != -EAGAIN || !ended) return next;
   paths_.nudge();  // the peer is holding its FIN until now
   return 0;
+}
+
+bool Reader::isAtStrayBytes() const {
+  return paths_.peer().has(Position::kMixed) && paths_.kernel.received() >= paths_.peer().runStart;
 }
 
 int64_t Reader::readRun(MutableBytes out) {
@@ -112,6 +117,11 @@ bool Reader::readable() const {
   return paths_.error != 0 || atAnnouncedEnd();
 }
 
+void Reader::putBack(Bytes bytes) {
+  if (held_.empty()) heldAt_ = paths_.kernel.received();
+  if (!held_.prepend(bytes)) fail(ENOMEM);
+}
+
 void Reader::publish() {
   Position& own = paths_.own();
   own.sdpRead.store(sdpRead_, std::memory_order_release);
@@ -129,7 +139,8 @@ void Reader::fail(int error) {
 
 bool Reader::collect(uint64_t kernelSent) {
   paths_.refresh();
-  if (diverted() == 0) return true;
+  if (paths_.peer().has(Position::kMixed)) fail(ECONNRESET);
+  if (diverted() == 0) return !broken_;
   std::vector<std::byte> chunk(kCollectChunk);
   while (!broken_ && (paths_.connection.unread() > 0 || paths_.kernel.received() < kernelSent)) {
     const int64_t count = paths_.connection.unread() > 0

@@ -18,6 +18,9 @@ class Reader {
   int64_t read(MutableBytes out);
   // Whether read() has something to say although the kernel's connection may not be readable.
   bool readable() const;
+  // Whether the peer has ended, and all that is left of its bytes is on SDP.
+  bool atAnnouncedEnd() const;
+  void putBack(Bytes bytes);
   // Unread bytes that the kernel doesn't have.
   size_t diverted() const { return held_.size() + paths_.connection.unread(); }
   // Whether the kernel's connection holds exactly what is left to read.
@@ -38,9 +41,9 @@ class Reader {
  private:
   int64_t readHeld(MutableBytes out);
   int64_t readPaths(MutableBytes out, bool mayEnd);
+  bool isAtStrayBytes() const;
   int64_t readRun(MutableBytes out);
   int64_t readBefore(uint64_t offset, MutableBytes out);
-  bool atAnnouncedEnd() const;
   void publish();
 
   Paths& paths_;

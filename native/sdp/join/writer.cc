@@ -36,8 +36,14 @@ int64_t Writer::write(Gather& bytes) {
   return static_cast<int64_t>(total);
 }
 
+bool Writer::requestMemory(size_t size) {
+  if (paths_.side() == nullptr || !mayDivert()) return false;
+  size = std::min(size, paths_.connection.room());
+  return size > kSmallPayload && paths_.side()->requestMemory(size);
+}
+
 bool Writer::mayDivert() const {
-  if (stopped_ || mixed_ || paths_.peer().has(Position::kClosed)) return false;
+  if (stopped_ || paths_.own().has(Position::kMixed) || paths_.peer().has(Position::kClosed)) return false;
   return diverting_ || unreadByPeer() == 0;
 }
 
@@ -55,11 +61,15 @@ size_t Writer::divert(Gather& bytes) {
   return count;
 }
 
+void Writer::noticeOthersWrites() {
+  if (paths_.kernel.countOthersWrites() && diverting_) paths_.own().set(Position::kMixed);
+}
+
 int64_t Writer::overflow(const Gather& bytes) {
-  if (std::exchange(diverting_, false)) {
-    // Left open, the run makes the reader refuse the kernel's bytes, as their place in it is unknown.
-    mixed_ = paths_.kernel.countOthersWrites();
-    paths_.own().set(Position::kDiverting, mixed_);
+  if (diverting_) {
+    noticeOthersWrites();
+    diverting_ = false;
+    paths_.own().set(Position::kDiverting, false);
   }
   const int64_t count = paths_.kernel.send(bytes);
   if (count > 0 && !stopped_) paths_.counters.overflowBytes += count;
@@ -125,7 +135,7 @@ void Writer::onAlreadyShutDown() {
 // Also during a leave, since a peer that has not heard of that yet takes an unannounced FIN for a death.
 void Writer::announceEnd() {
   Position& own = paths_.own();
-  paths_.kernel.countOthersWrites();
+  noticeOthersWrites();
   if (!own.has(Position::kStopped)) own.kernelSent.store(paths_.kernel.sent(), std::memory_order_relaxed);
   own.set(Position::kEnded);
   if (!stopped_ && paths_.connection.state() == Connection::State::kOpen) paths_.connection.end();
@@ -169,10 +179,10 @@ void Writer::onPeerGone() {
 }
 
 void Writer::stop() {
+  noticeOthersWrites();
   stopped_ = true;
   paced_ = diverting_ = false;
   stall_.stop();
-  paths_.kernel.countOthersWrites();
   paths_.own().kernelSent.store(paths_.kernel.sent(), std::memory_order_relaxed);
   paths_.own().set(Position::kDiverting, false);
   paths_.own().set(Position::kStopped);

@@ -14,6 +14,7 @@ class Writer {
 
   // As send(2).
   int64_t write(Gather& bytes);
+  bool requestMemory(size_t size);
   // As shutdown(2) of the writes. The FIN waits until the peer has read the SDP bytes, since after it those
   // could not be sent again.
   int shutDown();
@@ -21,8 +22,12 @@ class Writer {
   void onAlreadyShutDown();
 
   bool ended() const { return fin_ != Fin::kNone; }
+  bool refusesWrites() const { return broken_ || ended(); }
   // Whether a write that had to wait can go on, although the kernel's connection may not be writable.
   bool writable();
+  bool hasRoom() const {
+    return !waiting_ && !broken_ && !ended() && mayDivert() && paths_.connection.room() > 0;
+  }
   // Whether it must go on waiting, although the kernel's connection may be writable.
   bool withholding() const { return waiting_ && (paced_ || !owed_.empty()); }
   uint64_t unreadByPeer() const;
@@ -31,6 +36,8 @@ class Writer {
   // Sends what is due, and returns when it next wants to run.
   Time run(Time now);
   bool wantsRun() const { return paced_ && stall_.deadline() == kNever; }
+  // It takes system calls, so it is only done where a run ends.
+  void noticeOthersWrites();
   void onPeerGone();
   // A reset must not overtake the FIN, and nothing will be sent again now.
   void onClose();
@@ -65,7 +72,6 @@ class Writer {
   bool stopped_ = false;
   bool resent_ = false;
   bool broken_ = false;
-  bool mixed_ = false;         // somebody wrote past the hooks during the last run
   bool waiting_ = false;       // the last write was short
   bool paced_ = false;         // it waits for SDP in place of overflowing: see write()
   bool waitedLately_ = false;  // since stall_ last ran out

@@ -13,6 +13,7 @@ namespace sdp::sockets {
 enum class Purpose : uint16_t {
   kOrdinary = 0,
   kFetchesKey = 619,
+  kAwaitsShm = 31237,  // its client waits for a server that would otherwise join late
   kAwaitsSdp = 1239,   // its client waits for the join, so the server should too
   kAwaitsLong = 1235,  // the same, for a second or more
   kNeedsSdp = 1237,    // the same, but it does not allow TCP

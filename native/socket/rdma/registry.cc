@@ -65,7 +65,7 @@ void RdmaRegistry::onOffer(const Endpoints& endpoints, const framed::Request& re
                            const Secret& listeners) {
   const Offer offer{request.contactPort, PortKey::derive(listeners, request.id),
                     engine::steadyNow() + kOfferKept};
-  bounded(keyFetchesUntil_)[endpoints.remote.withPort(0)] = offer.expiresAt;
+  bounded(offeringHosts_).insert(endpoints.remote.withPort(0));
   const auto found = byEndpoints.find(endpoints);
   found != byEndpoints.end() ? found->second->onOffer(offer) : void(bounded(offers_)[endpoints] = offer);
 }
@@ -77,8 +77,7 @@ std::optional<RdmaRegistry::Offer> RdmaRegistry::takeOffer(const Endpoints& endp
 }
 
 bool RdmaRegistry::expectsKeyFetch(const Address& client) const {
-  const auto found = keyFetchesUntil_.find(client.withPort(0));
-  return found != keyFetchesUntil_.end() && engine::steadyNow() < found->second;
+  return offeringHosts_.contains(client.withPort(0));
 }
 
 void RdmaRegistry::onRequest(std::unique_ptr<QueuePair> pair, Bytes bytes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "sdp/framed/messages.h"
 #include "socket/rdma/keys.h"
@@ -38,8 +39,10 @@ class RdmaRegistry final : private ListenerEvents {
     Time expiresAt{};
   };
   void onOffer(const Endpoints& endpoints, const framed::Request& request, const Secret& listeners);
+  bool hasOffer(const Endpoints& endpoints) const { return offers_.contains(endpoints); }
   std::optional<Offer> takeOffer(const Endpoints& endpoints);
-  // Whether a client at that address has made an offer lately, and so may come for a key.
+  // Whether a client at that address has made an offer, and so may come for a key. A server that serves one
+  // connection at a time may accept that much later.
   bool expectsKeyFetch(const Address& client) const;
 
  private:
@@ -54,7 +57,7 @@ class RdmaRegistry final : private ListenerEvents {
   size_t users_ = 0;
   std::map<Address, std::shared_ptr<Destination>> destinations_;
   std::map<Endpoints, Offer> offers_;
-  std::map<Address, Time> keyFetchesUntil_;
+  std::set<Address> offeringHosts_;
 };
 
 }  // namespace sdp::sockets

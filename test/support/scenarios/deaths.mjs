@@ -17,9 +17,9 @@ export async function killedWhenIdle(setting, victim) {
   await expectNothingLeft(survivor);
 }
 
-/** For shm, where the victim is stopped first, or its background thread would finish the resize. */
+/** The victim is stopped first, or its background thread would finish the resize. */
 export async function killedWhileResizing(setting, victim) {
-  const both = await connectedEnds(setting);
+  const both = await connectedEnds({ ...setting, env: { SDP_ZERO_COPY_THRESHOLD: '0' } });
   const survivor = both[victim === 'server' ? 'client' : 'server'];
   await both[victim].freeze();
   await survivor.run(({ net, kept, closed, until }) => {
@@ -33,7 +33,7 @@ export async function killedWhileResizing(setting, victim) {
   await expectNothingLeft(survivor);
 }
 
-/** `stage` is 'write' or, on RDMA, 'resize' or 'read'. The victim is the reader, and kills itself at that moment. */
+/** `stage` is 'write' or, on RDMA, 'read'. The victim is the reader, and kills itself at that moment. */
 export async function killedWhileReceiving(setting, victim, stage) {
   const env = { SDP_ZERO_COPY_THRESHOLD: stage === 'read' ? '65536' : '0' };
   const both = await connectedEnds({ ...setting, env });
@@ -41,7 +41,6 @@ export async function killedWhileReceiving(setting, victim, stage) {
   await both[victim].run(({ net, kept }, stage) => {
     const reached = {
       write: ({ bytesReceived }) => bytesReceived > 500_000,
-      resize: ({ received }) => received.chRcvBuf > 0,
       read: ({ received, sent }) => received.srcAvail > sent.rdmaRdCompl,
     }[stage];
     kept.socket.on('data', () => reached(net.stats()) && process.kill(process.pid, 'SIGKILL'));
@@ -53,11 +52,9 @@ export async function killedWhileReceiving(setting, victim, stage) {
     for (let i = 0; i < 16; i++) socket.write(chunk, () => seen.callbacks++);
     seen.error = await closed(socket.on('close', () => seen.closes++).resume());
     await sleep(20);
-    const { sent, received } = net.stats();
-    return { ...seen, resizing: sent.chRcvBuf > received.chRcvBufAck, adverts: sent.srcAvail };
+    return { ...seen, adverts: net.stats().sent.srcAvail };
   });
   expect(seen).toMatchObject({ closes: 1, callbacks: 16, error: expect.stringMatching(/ECONNRESET|EPIPE/) });
-  if (stage === 'resize') expect(seen.resizing).toBe(true);
   if (stage === 'read') expect(seen.adverts).toBeGreaterThan(0);
   expect((await both[victim].exit()).signal).toBe('SIGKILL');
   await expectNothingLeft(survivor);

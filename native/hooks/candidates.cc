@@ -1,0 +1,112 @@
+#include "hooks/candidates.h"
+
+#include "hooks/access.h"
+#include "hooks/epoll_set.h"
+#include "hooks/host.h"
+
+namespace sdp::hooks {
+namespace {
+
+using Kind = Slot::Kind;
+
+// A join takes about as long as this many calls save.
+constexpr uint64_t kFirstTry = 32;
+// A server's try is a few system calls, or a millisecond without netlink. A client's offer stands for a
+// minute, so it can wait for longer.
+constexpr uint64_t kLongestServerPause = 8 << 10;
+constexpr uint64_t kLongestClientPause = 32 << 10;
+
+constinit std::atomic<int64_t> connectionCount{0};
+
+// A transfer of a megabyte or two is over before a late join could help. So each megabyte of a connection
+// that has ended lets a later one join at its start. It has then paid for that, even if it turns out to be
+// short.
+constexpr uint64_t kBytesPerEarlyJoin = 1'000'000;
+constexpr uint64_t kMostEarlyJoins = 128;
+constinit std::atomic<uint64_t> earlyJoins{0};
+
+bool takeEarlyJoin() {
+  uint64_t left = earlyJoins;
+  return left > 0 && earlyJoins.compare_exchange_strong(left, left - 1);
+}
+
+// Nothing tells whether the kernel has disarmed a one-shot event, except at the moment when it is armed.
+bool knowsItsEvents(const Slot& slot, bool rearmed) {
+  int oneShots = 0;
+  for (const Slot::Registration& each : slot.registrations)
+    oneShots += each.epoll >= 0 && (each.event.events & EPOLLONESHOT) != 0 ? 1 : 0;
+  return oneShots <= (rearmed ? 1 : 0);
+}
+
+Failure whyItMustStay(int fd, const Slot& slot) {
+  const bool isInUnseenSet = std::ranges::any_of(slot.registrations, [](const Slot::Registration& each) {
+    return each.epoll >= 0 && table.find(each.epoll, Kind::kEpoll) == nullptr;
+  });
+  if (isInUnseenSet || (host.seesAllCalls != nullptr && !host.seesAllCalls()))
+    return {Cause::kNotHooked, ENOTSUP};
+  return reserveAgainstChildren(fd, slot) ? Failure{} : Failure{Cause::kPassedOn, ECONNREFUSED};
+}
+
+}  // namespace
+
+void makeCandidate(Slot& slot, bool eager) {
+  slot.expectsBulk = !slot.tracking.loop && takeEarlyJoin();
+  slot.nextTry = eager ? 0 : slot.expectsBulk ? 1 : kFirstTry;
+  connectionCount++;
+  watchForks();
+  slot.kind = Kind::kCandidate;
+}
+
+void onCandidateEnded(Slot& slot, Cause reason) {
+  slot.reason = reason;
+  connectionCount--;
+  if (const uint64_t earned = (slot.sent + slot.received) / kBytesPerEarlyJoin)
+    earlyJoins = std::min(earlyJoins + earned, kMostEarlyJoins);
+  if (host.onConnectionEnded != nullptr) host.onConnectionEnded(slot);
+}
+
+bool hasConnections() { return connectionCount > 0; }
+
+bool mayJoinLater(const Failure& failure) {
+  const Cause cause = failure.cause;
+  return cause == Cause::kClientUsedTcp || cause == Cause::kNoListener || cause == Cause::kNotInDirectory ||
+         cause == Cause::kTimeout || cause == Cause::kDescriptors || cause == Cause::kMemoryLimit ||
+         cause == Cause::kUnverified;
+}
+
+void postponeJoin(Slot& slot) {
+  const uint64_t traffic = trafficOf(slot);
+  const uint64_t pause = slot.tracking.label.accepted ? std::min(traffic / 4, kLongestServerPause)
+                                                      : std::min(traffic * 4, kLongestClientPause);
+  slot.nextTry = traffic + pause + 1;
+}
+
+void tryJoining(int fd, Slot& slot, Occasion occasion) {
+  // Starting a thread is not safe in a signal handler.
+  if (slot.callers > 0 || thisThread.handlers > 0 || !knowsItsEvents(slot, occasion.rearmed)) return;
+  if (slot.tracking.loop && slot.tracking.loop.get() != EventLoop::ofThread()) return;
+  const int error = errno;
+  if (host.beforeJoin != nullptr) host.beforeJoin();
+  const OwnCalls own;
+  Failure failure;
+  sockets::Process* process =
+      isInherited(slot) && !adoptIfReleased(fd, slot) ? nullptr : sockets::Process::open(failure);
+  if (process == nullptr) {
+    postponeJoin(slot);
+  } else if (const sockets::Lock lock(process->engine()); TrackedSocket::take(slot)) {
+    TrackedSocket& socket = TrackedSocket::create(*process, fd, slot);
+    failure = whyItMustStay(fd, slot);
+    if (!failure) failure = socket.attach();
+    const bool isBulk =
+        slot.expectsBulk || slot.sent + slot.received + occasion.coming > slot.calls * kSmallPayload;
+    if (!failure) {
+      failure = socket.stream().joinLate({slot.tracking.label.accepted, slot.tracking.allowed,
+                                          std::exchange(slot.tracking.wasAnnounced, false), isBulk, slot.sent,
+                                          slot.received});
+    }
+    failure ? socket.onRefused(failure) : socket.onBegun();
+  }
+  errno = error;
+}
+
+}  // namespace sdp::hooks

@@ -1,0 +1,115 @@
+// epoll. A loop of Node's has an EventLoop, and any other set an EpollSet.
+#include "hooks/access.h"
+#include "hooks/candidates.h"
+#include "hooks/host.h"
+#include "hooks/libc.h"
+#include "hooks/wait.h"
+
+namespace sdp::hooks {
+namespace {
+
+using Kind = Slot::Kind;
+
+int beginSet(int epoll) {
+  if (Slot* slot = host.standDown != nullptr ? renew(epoll) : nullptr) slot->kind = Kind::kEpoll;
+  return epoll;
+}
+
+// `libc` makes the program's call, as it is the first time and otherwise until the deadline that it is given.
+template <typename Libc>
+int waitOnSet(int epoll, epoll_event* events, int most, Time deadline, const sigset_t* signals, Libc libc) {
+  const std::span<epoll_event> room(events, std::max(most, 0));
+  for (bool first = true;; first = false) {
+    Slot* slot = events != nullptr && most > 0 ? useSlot(epoll) : nullptr;
+    if (slot == nullptr || slot->kind != Kind::kEpoll) return libc(first);
+    int count = 0;
+    bool fromKernel = false;
+    if (Awaited awaited; awaited.add(epoll), !awaited.needsHooks()) {
+      count = libc(first);
+      if (count <= 0 || slot->set == nullptr) return count;
+    } else {
+      pollfd set{epoll, POLLIN, 0};
+      const int result =
+          sleepOn({&set, 1}, {deadline, signals, deadline != Time::zero()}, nullptr, &fromKernel);
+      if (result < 0) return static_cast<int>(toLibc(result));
+    }
+    {
+      const sockets::Lock lock(sockets::Process::get()->engine());
+      const int share = slot->set.load()->shareOfKernel(most);
+      if (fromKernel && share > 0) count = std::max(next.epoll_pwait(epoll, events, share, 0, nullptr), 0);
+      count = slot->set.load()->collect(room, count);
+    }
+    if (count > 0 || engine::steadyNow() >= deadline) return count;
+  }
+}
+
+int waitOnSet(int epoll, epoll_event* events, int most, int timeout, const sigset_t* signals) {
+  if (table.find(epoll, Kind::kEpoll) == nullptr)
+    return next.epoll_pwait(epoll, events, most, timeout, signals);
+  const Time deadline = deadlineAfter(timeout);
+  return waitOnSet(epoll, events, most, deadline, signals, [&](bool first) {
+    return next.epoll_pwait(epoll, events, most,
+                            first ? timeout : engine::millisecondsUntil(deadline, engine::steadyNow()),
+                            signals);
+  });
+}
+
+// Whether the hooks can stand in for the kernel in such a call.
+bool isFollowable(int epoll, int operation, const epoll_event* event) {
+  const Slot* set = useSlot(epoll);
+  if (set == nullptr || set->kind != Kind::kEpoll) return false;
+  const bool sets = operation == EPOLL_CTL_ADD || operation == EPOLL_CTL_MOD;
+  return operation == EPOLL_CTL_DEL || (sets && event != nullptr && (event->events & EPOLLEXCLUSIVE) == 0);
+}
+
+}  // namespace
+
+int sdp_epoll_create(int size) { return beginSet(next.epoll_create(size)); }
+int sdp_epoll_create1(int flags) { return beginSet(next.epoll_create1(flags)); }
+
+int sdp_epoll_ctl(int epoll, int operation, int fd, epoll_event* event) {
+  const auto libc = [&] { return next.epoll_ctl(epoll, operation, fd, event); };
+  if (EventLoop* loop = EventLoop::ofThread()) loop->onInterestsChanged();
+  for (Slot* slot = nullptr; (slot = useSlot(fd)) != nullptr && !slot->tracking.loop;) {
+    if (slot->kind == Kind::kListener && operation == EPOLL_CTL_ADD) host.onServing(fd);
+    if (slot->kind == Kind::kListener || slot->kind == Kind::kExcluded) break;
+    // A set inside another is ready only when the kernel knows of a reason.
+    if (slot->kind == Kind::kEpoll || !isFollowable(epoll, operation, event)) return leaveAnyway(fd), libc();
+    std::optional<int> result;
+    bool isRecorded = true;
+    if (const LibcCall call{*slot}) {
+      result = fromLibc(libc());
+      isRecorded = result != 0 || recordRegistration(*slot, epoll, operation, event);
+    } else if (const Access socket{slot}) {
+      result = EpollSet::control(epoll, operation, *socket, event);
+    }
+    if (!isRecorded) leaveAnyway(fd);
+    if (result == 0 && operation != EPOLL_CTL_DEL)
+      joinIfDue(fd, *slot, {.rearmed = (event->events & EPOLLONESHOT) != 0});
+    if (result) return static_cast<int>(toLibc(*result));
+  }
+  return libc();
+}
+
+int sdp_epoll_wait(int epoll, epoll_event* events, int most, int timeout) {
+  return waitOnSet(epoll, events, most, timeout, nullptr);
+}
+
+int sdp_epoll_pwait(int epoll, epoll_event* events, int most, int timeout, const sigset_t* signals) {
+  EventLoop* loop = EventLoop::ofThread();
+  if (loop == nullptr || loop->epoll() != epoll || most <= 0)
+    return waitOnSet(epoll, events, most, timeout, signals);
+  return loop->wait({events, static_cast<size_t>(most)}, timeout, signals);
+}
+
+int sdp_epoll_pwait2(int epoll, epoll_event* events, int most, const timespec* timeout,
+                     const sigset_t* signals) {
+  if (!isValid(timeout) || next.epoll_pwait2.find() == nullptr)
+    return next.epoll_pwait2(epoll, events, most, timeout, signals);
+  const Time deadline = deadlineAfter(timeout);
+  return waitOnSet(epoll, events, most, deadline, signals, [&](bool first) {
+    return next.epoll_pwait2(epoll, events, most, first ? timeout : TimeLeft(deadline).get(), signals);
+  });
+}
+
+}  // namespace sdp::hooks
