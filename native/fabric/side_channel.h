@@ -22,6 +22,7 @@ struct Position {
     kMayRejoin = 1 << 6,     // once this end has gone, its socket has a single holder
     kClosedUnread = 1 << 7,  // it closed with bytes unread, and so has reset the kernel's connection
     kMixed = 1 << 8,         // somebody wrote past its hooks during its latest run, so the order is unknown
+    kHoldsPeeked = 1 << 9,   // some of the bytes that it counts as read have only been peeked at
   };
 
   // The peer looks at these for each read, so they lie apart from those that change with each read.

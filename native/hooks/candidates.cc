@@ -40,7 +40,8 @@ bool knowsItsEvents(const Slot& slot, bool rearmed) {
 
 Failure whyItMustStay(int fd, const Slot& slot) {
   const bool isInUnseenSet = std::ranges::any_of(slot.registrations, [](const Slot::Registration& each) {
-    return each.epoll >= 0 && table.find(each.epoll, Kind::kEpoll) == nullptr;
+    const Slot* set = table.find(each.epoll, Kind::kEpoll);
+    return each.epoll >= 0 && (set == nullptr || isInherited(*set));
   });
   if (isInUnseenSet || (host.seesAllCalls != nullptr && !host.seesAllCalls()))
     return {Cause::kNotHooked, ENOTSUP};

@@ -6,6 +6,7 @@
 #include "fabric/os/unix_socket.h"
 #include "hooks/access.h"
 #include "hooks/candidates.h"
+#include "hooks/epoll_set.h"
 #include "hooks/host.h"
 #include "hooks/inheritance.h"
 #include "hooks/sleeper.h"
@@ -88,6 +89,10 @@ uint32_t forksSince(const Slot& slot) { return family->forks - slot.forksBefore;
 
 void beginOwnership(Slot& slot) {
   watchForks();
+  if (isInherited(slot)) {
+    slot.set = nullptr;
+    slot.callers = 0;
+  }
   slot.generation = ownGeneration;
   slot.forksBefore = family->forks;
   slot.hasToldParent = false;
@@ -102,6 +107,7 @@ void watchForks() {
 
 void beforeFork() {
   if (family == nullptr) return;
+  if (!OwnCalls::areUnderWay()) EpollSet::beforeFork();
   forking = new std::optional<OwnCalls>(std::in_place);
   family->mutex.lock();
   const uint32_t number = ++family->forks;

@@ -68,7 +68,11 @@ int sdp_epoll_create(int size) { return beginSet(next.epoll_create(size)); }
 int sdp_epoll_create1(int flags) { return beginSet(next.epoll_create1(flags)); }
 
 int sdp_epoll_ctl(int epoll, int operation, int fd, epoll_event* event) {
-  const auto libc = [&] { return next.epoll_ctl(epoll, operation, fd, event); };
+  const auto libc = [&] {
+    if (Slot* set = slotOf(epoll); set != nullptr && set->kind == Kind::kEpoll && !isInherited(*set))
+      EpollSet::beforeControl(*set, fd);
+    return next.epoll_ctl(epoll, operation, fd, event);
+  };
   if (EventLoop* loop = EventLoop::ofThread()) loop->onInterestsChanged();
   for (Slot* slot = nullptr; (slot = useSlot(fd)) != nullptr && !slot->tracking.loop;) {
     if (slot->kind == Kind::kListener && operation == EPOLL_CTL_ADD) host.onServing(fd);

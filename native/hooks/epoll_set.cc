@@ -1,5 +1,8 @@
 #include "hooks/epoll_set.h"
 
+#include "fabric/os/peer_socket.h"
+#include "hooks/children.h"
+
 #include <sys/eventfd.h>
 
 #include "hooks/access.h"
@@ -56,7 +59,33 @@ void EpollSet::close(Slot& slot) {
   const sockets::Lock lock(sockets::Process::get()->engine());
   EpollSet& set = *slot.set;
   while (!set.members_.empty()) set.release(set.members_.begin()->second, true);
+  set.restoreAllDisarmed();
   set.wakeUp_ = {};
+}
+
+void EpollSet::beforeFork() {
+  table.forEach([](int, const Slot& slot) {
+    if (slot.kind != Slot::Kind::kEpoll || isInherited(slot) || slot.set == nullptr) return;
+    const sockets::Lock lock(sockets::Process::get()->engine());
+    slot.set.load()->restoreAllDisarmed();
+  });
+}
+
+void EpollSet::restoreAllDisarmed() {
+  while (!disarmed_.empty()) restoreDisarmed(disarmed_.begin()->first);
+}
+
+void EpollSet::beforeControl(Slot& slot, int fd) {
+  EpollSet* set = slot.set;
+  if (set == nullptr || !set->hasDisarmed_) return;
+  const sockets::Lock lock(sockets::Process::get()->engine());
+  set->restoreDisarmed(fd);
+}
+
+void EpollSet::restoreDisarmed(int fd) {
+  if (auto entry = disarmed_.extract(fd); entry && entry.mapped().inode == inodeOf(fd))
+    epoll_ctl(epoll_, EPOLL_CTL_ADD, fd, &entry.mapped().event);
+  hasDisarmed_ = !disarmed_.empty();
 }
 
 void EpollSet::onLibcCallsEnded(Slot& slot) {
@@ -86,6 +115,7 @@ EpollSet::Member& EpollSet::add(TrackedSocket& socket) {
 
 void EpollSet::adopt(int epoll, TrackedSocket& socket, const epoll_event& event) {
   EpollSet& set = of(epoll);
+  set.restoreDisarmed(socket.descriptor());
   // It fails if that set has been closed since, and another has its number.
   if (!set.tellKernel(EPOLL_CTL_MOD, socket.descriptor(), event.events & ~EPOLLONESHOT)) return;
   Member& member = set.add(socket);
@@ -120,13 +150,17 @@ void EpollSet::takeOutOfKernel(Member& member) {
 
 void EpollSet::release(Member& member, bool isClosing) {
   const int fd = member.socket->descriptor();
-  if (member.isAdded && !isClosing) {
-    epoll_event event = member.event;
-    if (!member.isArmed) event.events &= kFlags;
-    epoll_ctl(epoll_, member.inKernel ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event);
-    recordRegistration(*table.find(fd), epoll_, EPOLL_CTL_ADD, &member.event);
+  const bool stays = member.isAdded && !isClosing;
+  if (stays && member.isArmed) {
+    epoll_ctl(epoll_, member.inKernel ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &member.event);
   } else {
     takeOutOfKernel(member);
+  }
+  if (stays) recordRegistration(*table.find(fd), epoll_, EPOLL_CTL_ADD, &member.event);
+  if (stays && !member.isArmed) {
+    disarmed_[fd] = {{member.event.events & kFlags, member.event.data}, inodeOf(fd)};
+    hasDisarmed_ = true;
+    if (isHeldByChild(*table.find(fd))) restoreDisarmed(fd);
   }
   std::erase(member.socket->memberships(), &member);
   if (member.isListed) std::erase(listed_, &member);
@@ -158,11 +192,14 @@ uint32_t EpollSet::look(Member& member) {
   uint32_t needed = wanted & ~events.withheld & ~kAlways;
   if (isEdgeTriggered(member)) {
     const uint64_t arrivals = member.socket->arrivals();
-    const bool hasArrival = std::exchange(member.arrivals, arrivals) != arrivals && (ready & kInput) != 0;
+    const bool isNew = std::exchange(member.arrivals, arrivals) != arrivals;
+    const bool hasArrival = isNew && (ready & kInput) != 0;
+    // Bytes that wait behind some of the kernel's are an edge too, which only the kernel can report.
+    const bool isBehindKernel = member.socket->stream().divertedUnread() > 0 && (events.ready & kInput) == 0;
     // The kernel may not have seen the call that stalled, and then owes no edge.
     const bool hasStalled = std::exchange(member.stalls, member.socket->stalls()) != member.socket->stalls();
     if (hasStalled) member.wasReady = 0;
-    member.mustRearm = member.mustRearm || hasStalled;
+    member.mustRearm = member.mustRearm || hasStalled || (isNew && isBehindKernel);
     member.hasEdge = ready != 0 && (member.hasEdge || hasArrival || (ready & ~member.wasReady) != 0);
     member.wasReady = ready;
   } else {

@@ -37,6 +37,8 @@ class EpollSet final : public Pollable {
   // These take the lock themselves.
   static std::vector<int> membersOf(Slot& slot);
   static void close(Slot& slot);
+  static void beforeControl(Slot& slot, int fd);
+  static void beforeFork();
   static void onLibcCallsEnded(Slot& slot);
   // This needs none.
   static bool hasMembers(const Slot& slot) {
@@ -64,6 +66,11 @@ class EpollSet final : public Pollable {
   Events events() override;
 
  private:
+  struct Disarmed {
+    epoll_event event;
+    uint64_t inode;
+  };
+
   explicit EpollSet(int epoll) : epoll_(epoll) {}
 
   static EpollSet& of(int epoll);
@@ -72,12 +79,18 @@ class EpollSet final : public Pollable {
   void setInKernel(Member& member, uint32_t events);
   uint32_t look(Member& member);
   void onReported(Member& member);
+  void restoreDisarmed(int fd);
+  void restoreAllDisarmed();
 
   int epoll_;
   std::map<int, Member> members_;
   std::atomic<size_t> memberCount_{0};
   std::vector<Member*> listed_;  // those that may be ready
   Descriptor wakeUp_;            // always readable, for the threads that were in libc's own wait
+  // Former members whose one-shot event has fired. The kernel would report their hang-ups, so they stay out
+  // of its set until the program next changes them, or shares the set with a child.
+  std::map<int, Disarmed> disarmed_;
+  std::atomic<bool> hasDisarmed_{false};
   uint64_t pass_ = 0;
 };
 

@@ -80,8 +80,6 @@ bool returnToKernel(int fd, Ancestor* owner) {
 
 // The parent may have tags of its own in the set, for any of the sockets that the two share.
 void takeEpollSet(Slot& slot) {
-  slot.set = nullptr;
-  slot.callers = 0;
   beginOwnership(slot);
   table.forEach([](int fd, const Slot& other) {
     if (other.isConnection() && isInherited(other)) leaveAnyway(fd);

@@ -25,6 +25,14 @@ void Stream::onGetOption(int name, MutableBytes value) {
   if (keptError_ != 0) set(std::exchange(keptError_, 0));
 }
 
+// The kernel doesn't hear of a FIN that is held back, and so can't say that the connection is over.
+int Stream::shutDown() {
+  if (!diverts()) return kernel_.shutDown();
+  const bool wasOver = direct_ == nullptr && !isOnRdma_ && kernel_.isOver();
+  const int result = diversion_->shutDown();
+  return wasOver ? -ENOTCONN : result;
+}
+
 int64_t Stream::peek(MutableBytes out) {
   if (keptError_ != 0) return -std::exchange(keptError_, 0);
   if (!diverts() || !diversion_->holdsBytes()) return kernel_.peek(out);

@@ -90,7 +90,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   }
   // For the next of those calls.
   void keepError(int error) { keptError_ = error != EPIPE ? error : 0; }
-  int shutDown() { return diverts() ? diversion_->shutDown() : kernel_.shutDown(); }
+  int shutDown();
   Readiness readiness() { return diverts() ? diversion_->readiness() : Readiness{}; }
   join::Diversion::Condition condition();
   // Leaves those of the kernel's poll(2) events that are for the program.

@@ -15,6 +15,7 @@ constexpr Time kLongestRemoteLeave = std::chrono::seconds(60);
 void Stream::leave(Sharing sharing) {
   gaveAway_ = true;
   if (sharing == Sharing::kOther) otherHolders_ = 2;
+  if (keptError_ != 0 && diversion_ && diversion_->putBackError(keptError_)) keptError_ = 0;
   if (diversion_) diversion_->leave();
   if (meeting_ != nullptr) std::exchange(meeting_, nullptr)->cancel();
   const Time now = engine::steadyNow();

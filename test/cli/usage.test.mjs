@@ -11,7 +11,7 @@ test('--version', async () => {
 test('--help lists the commands, and each has its own, whatever the settings', async () => {
   const env = { SDP_TOS: 'nonsense' };
   const names = (await cli(['--help'], { env })).stdout.match(/(?<=^ {2})[a-z]+/gm);
-  expect(names).toEqual(['doctor', 'bench', 'cat', 'stat', 'run', 'compare', 'explain']);
+  expect(names).toEqual(['doctor', 'bench', 'cat', 'stat', 'run', 'library', 'compare', 'explain']);
   for (const name of names) {
     const { status, stdout } = await cli([name, '--help'], { env });
     expect([status, stdout]).toEqual([0, expect.stringContaining(`Usage: sdp-net ${name}`)]);

@@ -55,9 +55,12 @@ test('pg joins, and has a query cancelled', async () => {
     const request = Buffer.alloc(16);
     [16, 80_877_102, db.processID, db.secretKey].forEach((word, i) => void request.writeInt32BE(word, 4 * i));
     // One that comes ahead of the query does nothing.
-    const cancelling = setInterval(() => require('node:net').connect(options).end(request), 300);
-    const cancelled = await sleeping;
-    clearInterval(cancelling);
+    let cancelled;
+    while (!cancelled) {
+      // The server signals twice, and has done so once it closes. Otherwise the next query could be cancelled too.
+      await require('node:net').connect(options).end(request).toArray();
+      cancelled = await Promise.race([sleeping, require('node:timers/promises').setTimeout(300)]);
+    }
 
     const { rows } = await db.query('select generate_series(1, 20000) as n');
     const { transport } = db.connection.stream;

@@ -21,7 +21,7 @@ test.each([
   [{ transports: 'shm' }, 'ERR_INVALID_ARG_TYPE', 'shm, rdma, tcp'],
   [{ transports: [] }, 'ERR_OUT_OF_RANGE', 'one or more'],
   [{ transports: ['udp'] }, 'ERR_OUT_OF_RANGE', 'udp'],
-  [{ allowUsers: ['root'] }, 'ERR_OUT_OF_RANGE', 'numeric user ids'],
+  [{ allowUsers: ['no-such-user'] }, 'ERR_OUT_OF_RANGE', 'users of this host'],
   [null, 'ERR_INVALID_ARG_TYPE', 'an object'],
 ])('%o is refused wherever options go', (sdp, code, text) => {
   for (const attempt of [

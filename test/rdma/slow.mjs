@@ -10,7 +10,8 @@ const on = (a, b, env) => ({ transport: 'rdma', a, b, env, slow: true });
 
 describe.for(['server', 'client'])('the %s is killed', (victim) => {
   test('when idle', ({ a, b }) => deaths.killedWhenIdle(on(a, b), victim));
-  test.for(['write', 'resize', 'read'])('in mid-%s', (stage, { a, b }) =>
+  test('in mid-resize', ({ a, b }) => deaths.killedWhileResizing(on(a, b), victim));
+  test.for(['write', 'read'])('in mid-%s', (stage, { a, b }) =>
     deaths.killedWhileReceiving(on(a, b), victim, stage),
   );
 });

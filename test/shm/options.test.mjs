@@ -42,7 +42,7 @@ test.each([
   [{ maxCmRetries: '3' }, 'ERR_INVALID_ARG_TYPE', "Received '3'"],
   [{ transports: [] }, 'ERR_OUT_OF_RANGE', 'one or more of shm, rdma, tcp'],
   [{ transports: 'shm' }, 'ERR_INVALID_ARG_TYPE', 'a list'],
-  [{ allowUsers: ['root'] }, 'ERR_OUT_OF_RANGE', 'numeric user ids'],
+  [{ allowUsers: ['no-such-user'] }, 'ERR_OUT_OF_RANGE', 'users of this host'],
   [{ maxCMRetries: 1 }, 'ERR_INVALID_ARG_VALUE', 'maxCmRetries'],
   [{ constructor: 1 }, 'ERR_INVALID_ARG_VALUE', 'Unknown'],
   [null, 'ERR_INVALID_ARG_TYPE', 'an object'],

@@ -86,9 +86,10 @@ class Diversion {
   virtual int64_t write(Gather& bytes) = 0;
   virtual int shutDown() = 0;
   virtual Readiness readiness() = 0;
-  // The next six are for programs other than Node, which never has a direct stream peek or poll.
+  // The next seven are for programs other than Node, which never has a direct stream peek or poll.
   virtual Condition condition() { return {}; }
   virtual int takeError() { return 0; }
+  virtual bool putBackError(int /*error*/) { return false; }
   // Asked when the kernel's connection is readable: whether read() would then have something to say.
   virtual bool hasInput() { return true; }
   // If the first says yes, bytes that have just been read can be made unread again. Otherwise the kernel has

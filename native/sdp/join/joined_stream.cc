@@ -62,16 +62,39 @@ bool JoinedStream::allInKernel() const {
   return over && reader_.allInKernel() && writer_.owed() == 0 && paths_.error == 0;
 }
 
+// The peer may have finished already, and its program may have gone on, before the alert of that is taken in.
+bool JoinedStream::isLeaving() {
+  if (leave_.state() == Leave::State::kHandedBack && paths_.peer().has(Position::kResent)) {
+    leave_.run();
+    if (!leave_.underWay()) owner_.onWorkDue();
+  }
+  return leave_.underWay();
+}
+
 int64_t JoinedStream::read(MutableBytes out) {
   // Nothing is collected until the peer has stopped too, so a relay can pass on a frozen peer's bytes.
-  if (leave_.underWay() && leave_.state() != Leave::State::kStopped && !reader_.broken()) return -EAGAIN;
+  if (isLeaving() && leave_.state() != Leave::State::kStopped && !reader_.broken()) return -EAGAIN;
   int64_t result = reader_.read(out);
   if (result == 0 && !out.empty()) {
     noticePeersDeath();
     if (paths_.error != 0) result = -paths_.takeError();
   }
   if (reader_.broken() || leave_.state() == Leave::State::kDone || isError(result)) owner_.onWorkDue();
-  return result;
+  return isRepeatedReset(result) ? 0 : result;
+}
+
+// A peer that dies with bytes unread on both paths causes a reset on each, and TCP reports only one.
+bool JoinedStream::isRepeatedReset(int64_t result) {
+  if (result != -ECONNRESET || reader_.broken()) return false;
+  // This takes the kernel's, if that has come.
+  if (writer_.broken()) paths_.kernel.send(Gather({}));
+  return std::exchange(paths_.hasReportedReset, true);
+}
+
+bool JoinedStream::putBackError(int error) {
+  paths_.error = error;
+  paths_.hasReportedReset = false;
+  return true;
 }
 
 // A FIN that the peer did not announce means that it has died, and can come before the link's own news of
@@ -83,24 +106,25 @@ void JoinedStream::noticePeersDeath() {
 
 int64_t JoinedStream::write(Gather& bytes) {
   if (reader_.broken()) return -(paths_.error != 0 ? paths_.takeError() : EPIPE);
-  if (leave_.underWay()) return -EAGAIN;
+  if (isLeaving()) return -EAGAIN;
   const int64_t result = writer_.write(bytes);
   if (writer_.wantsRun() || isError(result)) owner_.onWorkDue();
-  return result;
+  return isRepeatedReset(result) ? -EPIPE : result;
 }
 
 int JoinedStream::shutDown() { return writer_.shutDown(); }
 
 JoinedStream::Readiness JoinedStream::readiness() {
   if (reader_.broken()) return {Ready::kYes, Ready::kYes};
-  if (leave_.underWay()) return {Ready::kNo, Ready::kNo};
+  if (isLeaving()) return {Ready::kNo, Ready::kNo};
   const Ready write = writer_.withholding() ? Ready::kNo : Ready::kAsKernel;
   return {reader_.readable() ? Ready::kYes : Ready::kAsKernel, writer_.writable() ? Ready::kYes : write};
 }
 
 JoinedStream::Condition JoinedStream::condition() {
   if (leave_.underWay()) return {};
-  return {writer_.hasRoom(), reader_.atAnnouncedEnd(), writer_.ended(), paths_.error != 0};
+  return {writer_.hasRoom(), reader_.hasAllUpToEnd() || writer_.broken(), writer_.refusesWrites(),
+          paths_.error != 0 || writer_.hasPipeError()};
 }
 
 bool JoinedStream::holdsBytes() {
@@ -110,6 +134,8 @@ bool JoinedStream::holdsBytes() {
 
 size_t JoinedStream::unread() {
   paths_.refresh();
+  // The bytes that are being sent again must not count twice.
+  if (isLeaving() && leave_.state() == Leave::State::kHandedBack) return reader_.diverted();
   return paths_.kernel.unread() + reader_.diverted();
 }
 

@@ -33,7 +33,8 @@ class JoinedStream final : public Diversion, private Connection::Owner, private 
   int shutDown() override;
   Readiness readiness() override;
   Condition condition() override;
-  int takeError() override { return paths_.takeError(); }
+  int takeError() override { return paths_.error != 0 ? paths_.takeError() : writer_.takePipeError(); }
+  bool putBackError(int error) override;
   bool holdsBytes() override;
   void putBack(Bytes bytes) override { reader_.putBack(bytes); }
   bool requestMemory(size_t size) override { return writer_.requestMemory(size); }
@@ -64,7 +65,9 @@ class JoinedStream final : public Diversion, private Connection::Owner, private 
   void onHandedBack(Bytes bytes) override;
   void onDetached() override;
   bool peerEnded() const { return paths_.peer().has(Position::kEnded | Position::kClosed); }
+  bool isLeaving();
   void noticePeersDeath();
+  bool isRepeatedReset(int64_t result);
 
   Owner& owner_;
   Paths paths_;

@@ -44,6 +44,7 @@ class Paths {
   Connection& connection;
   Counters& counters;
   int error = 0;
+  bool hasReportedReset = false;
 
  private:
   SideChannel* side_;

@@ -110,6 +110,12 @@ bool Reader::atAnnouncedEnd() const {
          paths_.kernel.received() >= peer.kernelSent;
 }
 
+bool Reader::hasAllUpToEnd() const {
+  const Position& peer = paths_.peer();
+  return peer.has(Position::kEnded) && !peer.has(Position::kStopped) &&
+         paths_.kernel.received() + paths_.kernel.unread() >= peer.kernelSent;
+}
+
 bool Reader::readable() const {
   if (broken_) return true;
   if (!held_.empty()) return paths_.kernel.received() >= heldAt_;
@@ -120,10 +126,12 @@ bool Reader::readable() const {
 void Reader::putBack(Bytes bytes) {
   if (held_.empty()) heldAt_ = paths_.kernel.received();
   if (!held_.prepend(bytes)) fail(ENOMEM);
+  paths_.own().set(Position::kHoldsPeeked);
 }
 
 void Reader::publish() {
   Position& own = paths_.own();
+  if (held_.empty() && own.has(Position::kHoldsPeeked)) own.set(Position::kHoldsPeeked, false);
   own.sdpRead.store(sdpRead_, std::memory_order_release);
   own.kernelRead.store(paths_.kernel.received(), std::memory_order_relaxed);
   const uint32_t requests = paths_.peer().nudgeRequests.load(std::memory_order_relaxed);

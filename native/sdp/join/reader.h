@@ -20,6 +20,8 @@ class Reader {
   bool readable() const;
   // Whether the peer has ended, and all that is left of its bytes is on SDP.
   bool atAnnouncedEnd() const;
+  // The same, but some may wait in the kernel.
+  bool hasAllUpToEnd() const;
   void putBack(Bytes bytes);
   // Unread bytes that the kernel doesn't have.
   size_t diverted() const { return held_.size() + paths_.connection.unread(); }

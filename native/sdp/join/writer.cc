@@ -17,11 +17,18 @@ int64_t Writer::write(Gather& bytes) {
   const size_t size = bytes.size();
   if (paths_.connection.room() < size || !diverting_) paths_.refresh();
   if (paths_.error != 0) return -paths_.takeError();
-  if (broken_ || ended()) return -EPIPE;
-  sendOwed();
+  if (broken_) return takePipeError(), -EPIPE;
   // Even an empty write reports a reset.
+  if (ended()) {
+    const int64_t result = paths_.kernel.send(Gather({}));
+    return result < 0 && result != -EAGAIN ? result : -EPIPE;
+  }
+  sendOwed();
   if (size == 0) return paths_.kernel.send(bytes);
 
+  // TCP would take such a write whole, now that its reader has caught up.
+  if (paced_ && size <= kLargestWholeWrite && size > paths_.connection.room() && !isPeerBehind())
+    paced_ = false;
   const size_t done = divert(bytes);
   int64_t rest = bytes.size() > 0 ? -EAGAIN : 0;
   if (bytes.size() > 0) {
@@ -98,6 +105,10 @@ uint64_t Writer::unreadByPeer() const {
   return sdpSent_ - std::min(sdpSent_, paths_.peer().sdpRead.load(std::memory_order_acquire));
 }
 
+bool Writer::isPeerBehind() const {
+  return unreadByPeer() > 0 || paths_.peer().kernelRead < paths_.kernel.sent();
+}
+
 uint64_t Writer::peerProgress() const { return paths_.peer().sdpRead + paths_.peer().kernelRead; }
 
 Time Writer::run(Time now) {
@@ -106,8 +117,7 @@ Time Writer::run(Time now) {
   if (stall_.expired(now)) {
     const bool moved = std::exchange(progressSeen_, peerProgress()) != peerProgress();
     // If the reader has read all that SDP carried, then it is SDP that lacks room, and waiting won't help.
-    const bool behind = unreadByPeer() > 0 || paths_.peer().kernelRead < paths_.kernel.sent();
-    paced_ = moved && (std::exchange(waitedLately_, false) || waiting_) && (behind || !waiting_);
+    paced_ = moved && (std::exchange(waitedLately_, false) || waiting_) && (isPeerBehind() || !waiting_);
     paced_ ? stall_.restart() : stall_.stop();
     stall_.expired(now);
   }
@@ -115,16 +125,19 @@ Time Writer::run(Time now) {
 }
 
 int Writer::shutDown() {
-  if (ended()) return 0;
+  paths_.refresh();
+  // The kernel would have had a reset, if it had known of the bytes that the peer left unread.
+  const int result = broken_ ? -ENOTCONN : 0;
+  if (ended()) return result;
   fin_ = Fin::kHeld;
   waiting_ = false;
   announceEnd();
   if (owed_.empty() && (broken_ || unreadByPeer() == 0)) {
     fin_ = Fin::kSent;
-    return paths_.kernel.shutDown();
+    return std::min(paths_.kernel.shutDown(), result);
   }
   paths_.nudge();
-  return 0;
+  return result;
 }
 
 void Writer::onAlreadyShutDown() {
@@ -163,7 +176,8 @@ void Writer::onClose() {
 void Writer::onPeerGone() {
   if (broken_) return;
   const Position& peer = paths_.peer();
-  const bool lost = unreadByPeer() > 0 && !peer.has(Position::kClosedUnread);
+  const bool leftUnread = unreadByPeer() > 0 || (!resent_ && peer.has(Position::kHoldsPeeked));
+  const bool lost = leftUnread && !peer.has(Position::kClosedUnread);
   stopped_ = true;
   paced_ = false;
   stall_.stop();
@@ -173,7 +187,8 @@ void Writer::onPeerGone() {
   }
   broken_ = true;
   // After a FIN, a reset shows only as EPIPE.
-  if (!peer.has(Position::kClosed | Position::kEnded)) paths_.error = ECONNRESET;
+  hasPipeError_ = peer.has(Position::kClosed | Position::kEnded);
+  if (!hasPipeError_ && !paths_.hasReportedReset) paths_.error = ECONNRESET;
   // If it is only the link that has failed, the peer must not take the stream for whole.
   paths_.kernel.setResetOnClose(true);
 }

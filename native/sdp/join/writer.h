@@ -22,6 +22,11 @@ class Writer {
   void onAlreadyShutDown();
 
   bool ended() const { return fin_ != Fin::kNone; }
+  // The peer has gone with bytes unread.
+  bool broken() const { return broken_; }
+  // Like any error it is reported once, but never to a read.
+  bool hasPipeError() const { return hasPipeError_; }
+  int takePipeError() { return std::exchange(hasPipeError_, false) ? EPIPE : 0; }
   bool refusesWrites() const { return broken_ || ended(); }
   // Whether a write that had to wait can go on, although the kernel's connection may not be writable.
   bool writable();
@@ -60,6 +65,7 @@ class Writer {
   void announceEnd();
   void sendOwed();
   void sendFinIfDue();
+  bool isPeerBehind() const;
   uint64_t peerProgress() const;
 
   Paths& paths_;
@@ -72,6 +78,7 @@ class Writer {
   bool stopped_ = false;
   bool resent_ = false;
   bool broken_ = false;
+  bool hasPipeError_ = false;
   bool waiting_ = false;       // the last write was short
   bool paced_ = false;         // it waits for SDP in place of overflowing: see write()
   bool waitedLately_ = false;  // since stall_ last ran out

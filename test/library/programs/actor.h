@@ -228,9 +228,11 @@ class Actor {
   // It ends when the peer writes or goes.
   int64_t block(uint32_t choice) {
     pollfd watched{socket_, POLLIN, 0};
-    const auto wait = [&](int set) { return waitOn(set, -1) & EPOLLIN; };
+    // The kernel raises a reset's error a moment before its input.
+    const auto isInput = [](int64_t events) { return (events & (POLLIN | POLLERR)) != 0 ? 1 : 0; };
+    const auto wait = [&](int set) { return isInput(waitOn(set, -1)); };
     switch (choice % 5) {
-      case 0: return poll(&watched, 1, -1) == 1 ? watched.revents & POLLIN : -errno;
+      case 0: return poll(&watched, 1, -1) == 1 ? isInput(watched.revents) : -errno;
       case 1: return inNewSet(EPOLLIN, wait);
       case 2: return inNewSet(EPOLLIN | EPOLLET, wait);
       case 3: return withoutLimit([&] { return readSome(1); });

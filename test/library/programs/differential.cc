@@ -5,6 +5,9 @@
 // which TCP had brought fewer bytes than had been read.
 #include <sys/prctl.h>
 
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
 #include <random>
 #include <utility>
 
@@ -16,6 +19,22 @@ namespace {
 constexpr uint32_t kMostUnread = 24'000;
 constexpr int kSteps = 50;
 constexpr int kLongestCallMilliseconds = 20'000;
+
+// On loopback the news of a death arrives at once. Under the library a thread takes it in.
+void awaitRest(pid_t process) {
+  const auto isRunning = [](const std::filesystem::directory_entry& thread) {
+    std::string status;
+    std::getline(std::ifstream(thread.path() / "stat"), status);
+    return status.find(") R ") != std::string::npos;
+  };
+  const std::string threads = "/proc/" + std::to_string(process) + "/task";
+  std::error_code gone;
+  for (int waited = 0; std::ranges::any_of(std::filesystem::directory_iterator(threads, gone), isRunning);
+       waited++) {
+    REQUIRE(waited < kLongestCallMilliseconds);
+    pauseFor(1);
+  }
+}
 
 // What the script knows of an actor.
 struct End {
@@ -122,6 +141,7 @@ class Script {
     REQUIRE(end.isAlive != (call == Call::kExit || call == Call::kKill));
     if (!end.isAlive || call == Call::kChildGoesOn) statusOf(pid);
     if (!end.isAlive) end.last.result = 0;
+    if (!end.isAlive) awaitRest(peerOf(end).last.pid);
     if (end.isAlive && end.last.readOffTcp) readsOffTcp_++;
     if (call >= Call::kClose && call <= Call::kKill) end.isOpen = false;
     if (call == Call::kExec) end.sets = {};
