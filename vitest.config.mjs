@@ -65,10 +65,16 @@ const install = {
   testTimeout: 600_000,
 };
 const slow = { ...rdma, name: 'slow', include: ['test/rdma/slow*.mjs'], testTimeout: 1_800_000 };
+const slowLocal = {
+  name: 'slow-local',
+  include: ['test/slow/*.mjs'],
+  fileParallelism: false,
+  testTimeout: 900_000,
+};
 const release = { ...install, name: 'release', include: ['test/release/*.test.mjs'] };
 const modes = {
   full: [...projects, { test: install }],
-  slow: [{ test: slow }],
+  slow: [{ test: slow }, { test: slowLocal }],
   release: [{ test: release }],
 };
 

@@ -56,6 +56,13 @@ export class Join implements JoinListener, SdpConnection {
     joinListeners.set(token, this);
   }
 
+  /** For a connection that may join once it has been busy. Most never do, so it counts as one on TCP. */
+  static later(token: number, handle: TcpHandle, settings: Settings, failure: Failure): Join {
+    const join = new Join(token, handle, settings, failure);
+    join.mayStillJoin = false;
+    return join;
+  }
+
   get transport(): Transport {
     if (!this.failure) return this.carrier;
     return this.isOnPath ? 'ipc' : 'tcp';

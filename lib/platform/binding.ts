@@ -10,6 +10,8 @@ export interface Failure {
   /** Negative, as Node's are. */
   errno: number;
   detail: string;
+  /** The addon goes on following the socket, and tries again once that has been busy. */
+  mayJoinLater?: true;
 }
 
 export interface Endpoint {

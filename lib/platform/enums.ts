@@ -31,6 +31,7 @@ export enum Cause {
   Redirected,
   PortHandOver,
   NotBusy,
+  GaveWay,
 }
 
 /** Transport of native/sdp/join/diversion.h. */

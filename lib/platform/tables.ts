@@ -47,6 +47,7 @@ export const REASONS = {
   SDP_UNVERIFIED: {"cause":"Unverified","what":"The kernel cannot show which process holds the other end","remedy":"Dial the server's own address, without NAT or a proxy, and allow both ends netlink sockets or /proc/net"},
   SDP_PASSED_ON: {"cause":"PassedOn","what":"The connection returned to TCP, because one end passed its socket on","remedy":"Run the process that receives the socket with sdp-net, and close the socket in the sender"},
   SDP_MEMORY_LIMIT: {"cause":"MemoryLimit","what":"SDP's buffers have reached memoryLimit","remedy":"Raise memoryLimit, or hold fewer connections"},
+  SDP_GAVE_WAY: {"cause":"GaveWay","what":"The connection returned to TCP, because one end needed its memory or descriptors","remedy":"It joins again once it is busy and there is room. Raise that end's `ulimit -n` or its memory"},
   SDP_OUT_OF_FILES: {"cause":"Descriptors","what":"sdp-net has used up its share of the file descriptors of this process","remedy":"Raise `ulimit -n` (LimitNOFILE)"},
   SDP_SERVER_OUT_OF_FILES: {"cause":"ServerDescriptors","what":"The server has run out of file descriptors","remedy":"Raise the server's `ulimit -n` (LimitNOFILE)"},
   SDP_SHARED_PORT: {"cause":"None","what":"The socket was bound beforehand in a way that SDP cannot follow","remedy":"Let a client bind its own socket, and tie a listener to an address in place of a device"},

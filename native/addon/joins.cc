@@ -210,8 +210,10 @@ class Joins {
   using Transports = sockets::Transports;
 
   static Napi::Value outcome(Call call, const Stream::Start& start) {
-    if (start.failure) return toValue(call.Env(), start.failure);
-    return Napi::Number::New(call.Env(), static_cast<int>(start.outcome));
+    if (!start.failure) return Napi::Number::New(call.Env(), static_cast<int>(start.outcome));
+    auto failure = toValue(call.Env(), start.failure).As<Napi::Object>();
+    if (start.outcome == sockets::Outcome::kLater) failure.Set("mayJoinLater", true);
+    return failure;
   }
 
   // The arguments are a profile, an address or an absolute path, a port, and the bits of the transports.

@@ -77,7 +77,7 @@ void setLimits(Call call) {
 
 Napi::Value getLimits(Call call) {
   Napi::Object object = Napi::Object::New(call.Env());
-  object.Set("memoryLimit", static_cast<double>(limits().budget.memoryLimit));
+  object.Set("memoryLimit", static_cast<double>(limits().memoryLimit));
   object.Set("maxLargeSockets", static_cast<double>(limits().budget.maxLargeSockets));
   object.Set("maxBacklog", limits().maxBacklog.load());
   return object;

@@ -31,6 +31,11 @@ struct Budget {
   bool slotsContended() const { return largeSockets + std::min<uint64_t>(slotWaiters, 1) > maxLargeSockets; }
 };
 
+// Beyond what it is assured, one peer may hold only as much of anything as that leaves free for the others.
+inline bool isWithinShare(uint64_t held, uint64_t used, uint64_t limit, uint64_t assured) {
+  return held <= assured || held + used <= limit;
+}
+
 // Adds `amount` unless that would pass `limit`.
 inline bool tryAdd(std::atomic<uint64_t>& total, uint64_t amount, uint64_t limit) {
   uint64_t seen = total.load(std::memory_order_relaxed);

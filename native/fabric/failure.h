@@ -37,6 +37,7 @@ enum class Cause : uint8_t {
   kRedirected,         // another listener that shares the port would take the request: see `redirectPort`
   kPortHandOver,       // a shared port has no listener just now, since one of its holders has left
   kNotBusy,            // the connection has carried too little to try
+  kGaveWay,            // it has returned to TCP, to free memory or descriptors
 };
 
 struct Failure {

@@ -23,6 +23,8 @@ struct Position {
     kClosedUnread = 1 << 7,  // it closed with bytes unread, and so has reset the kernel's connection
     kMixed = 1 << 8,         // somebody wrote past its hooks during its latest run, so the order is unknown
     kHoldsPeeked = 1 << 9,   // some of the bytes that it counts as read have only been peeked at
+    kDraining = 1 << 10,     // it writes no more through SDP, and asks the same of the peer
+    kDrained = 1 << 11,      // it has let go of the queue pair after that, and goes on over the kernel
   };
 
   // The peer looks at these for each read, so they lie apart from those that change with each read.

@@ -72,6 +72,7 @@ void leaveAll() {
 }
 
 void forget(int fd) {
+  sockets::Process::onProgramDescriptor(fd);
   while (Slot* slot = slotOf(fd)) {
     const Kind kind = slot->kind;
     if (kind == Kind::kListener) host.onListenerClosing(fd);
@@ -97,6 +98,7 @@ Slot* renew(int fd) {
   if (slot == nullptr) return nullptr;
   beginOwnership(*slot);
   slot->sent = slot->received = slot->calls = 0;
+  slot->diverted = {};
   slot->reason = Cause::kNone;
   slot->transport = join::Transport::kKernel;
   slot->isPolled = slot->hasJoined = slot->tracking.wasAnnounced = false;

@@ -45,6 +45,7 @@ Failure whyItMustStay(int fd, const Slot& slot) {
   });
   if (isInUnseenSet || (host.seesAllCalls != nullptr && !host.seesAllCalls()))
     return {Cause::kNotHooked, ENOTSUP};
+  if (host.isShortOfMemory != nullptr && host.isShortOfMemory()) return {Cause::kMemoryLimit, ENOMEM};
   return reserveAgainstChildren(fd, slot) ? Failure{} : Failure{Cause::kPassedOn, ECONNREFUSED};
 }
 
@@ -68,18 +69,23 @@ void onCandidateEnded(Slot& slot, Cause reason) {
 
 bool hasConnections() { return connectionCount > 0; }
 
+bool isShortage(Cause cause) {
+  return cause == Cause::kDescriptors || cause == Cause::kServerDescriptors || cause == Cause::kMemoryLimit ||
+         cause == Cause::kGaveWay;
+}
+
 bool mayJoinLater(const Failure& failure) {
   const Cause cause = failure.cause;
   return cause == Cause::kClientUsedTcp || cause == Cause::kNoListener || cause == Cause::kNotInDirectory ||
-         cause == Cause::kTimeout || cause == Cause::kDescriptors || cause == Cause::kMemoryLimit ||
-         cause == Cause::kUnverified;
+         cause == Cause::kTimeout || cause == Cause::kUnverified || isShortage(cause);
 }
 
 void postponeJoin(Slot& slot) {
   const uint64_t traffic = trafficOf(slot);
-  const uint64_t pause = slot.tracking.label.accepted ? std::min(traffic / 4, kLongestServerPause)
-                                                      : std::min(traffic * 4, kLongestClientPause);
-  slot.nextTry = traffic + pause + 1;
+  const uint64_t recent = traffic - slot.diverted.traffic;
+  const uint64_t pause = slot.tracking.label.accepted ? std::min(recent / 4, kLongestServerPause)
+                                                      : std::min(recent * 4, kLongestClientPause);
+  slot.nextTry = traffic + std::max(pause, isShortage(slot.reason) ? kFirstTry : 0) + 1;
 }
 
 void tryJoining(int fd, Slot& slot, Occasion occasion) {
@@ -101,9 +107,10 @@ void tryJoining(int fd, Slot& slot, Occasion occasion) {
     const bool isBulk =
         slot.expectsBulk || slot.sent + slot.received + occasion.coming > slot.calls * kSmallPayload;
     if (!failure) {
-      failure = socket.stream().joinLate({slot.tracking.label.accepted, slot.tracking.allowed,
-                                          std::exchange(slot.tracking.wasAnnounced, false), isBulk, slot.sent,
-                                          slot.received});
+      failure =
+          socket.stream().joinLate({slot.tracking.label.accepted, slot.tracking.allowed,
+                                    std::exchange(slot.tracking.wasAnnounced, false), isBulk,
+                                    slot.sent - slot.diverted.sent, slot.received - slot.diverted.received});
     }
     failure ? socket.onRefused(failure) : socket.onBegun();
   }

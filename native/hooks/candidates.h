@@ -14,6 +14,7 @@ void onCandidateEnded(Slot& slot, Cause reason);
 // Whether any connection is a candidate or tracked. After a fork it may say yes wrongly.
 bool hasConnections();
 
+bool isShortage(Cause cause);
 // Whether this failure leaves a later try worth making.
 bool mayJoinLater(const Failure& failure);
 void postponeJoin(Slot& slot);

@@ -49,6 +49,7 @@ int connectWithOffer(int fd, const sockaddr* address, socklen_t size, ExpectedCo
 
 int sdp_connect(int fd, const sockaddr* address, socklen_t size) {
   if (OwnCalls::areUnderWay() || address == nullptr) return next.connect(fd, address, size);
+  sockets::Process::onProgramDescriptor(fd);
   if (ExpectedConnect* expected = std::exchange(expectedConnect, nullptr))
     return connectWithOffer(fd, address, size, *expected);
   const Slot* slot = useSlot(fd);

@@ -75,6 +75,10 @@ struct Slot {
   std::atomic<uint64_t> received{0};
   std::atomic<uint64_t> calls{0};
   std::atomic<uint64_t> nextTry{0};
+  // As of when it last gave way: its traffic, and the bytes that had not taken TCP.
+  struct {
+    uint64_t traffic, sent, received;
+  } diverted{};
   std::atomic<Cause> reason{Cause::kNone};  // why it is on TCP
   std::atomic<join::Transport> transport{join::Transport::kKernel};
   uint64_t inode = 0;  // only of a socket of Node's

@@ -33,6 +33,7 @@ struct Host {
   void (*onConnectionEnded)(const Slot& slot);
   // Whether the program is known to use its sockets only through libc.
   bool (*seesAllCalls)();
+  bool (*isShortOfMemory)();
   void (*standDown)();
 };
 // Each build defines it.

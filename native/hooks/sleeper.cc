@@ -1,5 +1,7 @@
 #include "hooks/sleeper.h"
 
+#include "socket/descriptor_share.h"
+
 #include <sys/eventfd.h>
 
 #include "hooks/access.h"
@@ -47,7 +49,7 @@ Pollable* pollableOf(int fd) {
   return slot->kind == Slot::Kind::kEpoll ? slot->set.load() : nullptr;
 }
 
-Sleeper::Sleeper(sockets::Process& process) : engine_(process.engine()), counted_(process.descriptorCount()) {
+Sleeper::Sleeper(sockets::Process& process) : engine_(process.engine()) {
   spinner_.setLimit(spinLimit_);
   spinner_.expectAnswer();
 }
@@ -117,10 +119,9 @@ int Sleeper::look(std::span<pollfd> descriptors, bool watches) {
 }
 
 bool Sleeper::beginSleep() {
-  if (!wakeUps_ && !sockets::Process::get()->checkDescriptors()) {
+  if (!wakeUps_ && sockets::DescriptorShare::now().hasRoomFor(1)) {
     wakeUps_ = Descriptor(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
     thisThread.wakeUps = wakeUps_.get();
-    if (wakeUps_) counted_.join();
   }
   if (!engine_.beginSleep()) return false;
   asleep_ = true;

@@ -59,7 +59,6 @@ class Sleeper {
   engine::ProcessEngine& engine_;
   engine::Spinner spinner_;
   Descriptor wakeUps_;
-  Membership counted_;
   std::vector<pollfd> kernel_;  // the program's descriptors, and then the doorbells and wakeUps_
   std::vector<Pollable*> watched_;
   Time glanceAt_{};

@@ -76,10 +76,12 @@ Stream::Start track(int fd, Tracking tracking, const std::function<Stream::Start
   start.failure = socket.attach();
   if (!start.failure) start = begin(socket.stream());
   if (start.failure || start.outcome == sockets::Outcome::kKeyFetch) {
-    // lib/ follows only an accepted socket whose client may yet make an offer.
-    const bool isFollowed = slot->tracking.label.accepted && start.failure.cause == Cause::kClientUsedTcp;
+    // lib/ follows only a socket that may yet find room, or whose client may yet make an offer.
+    const Cause cause = start.failure.cause;
+    const bool isFollowed =
+        (slot->tracking.label.accepted && cause == Cause::kClientUsedTcp) || isShortage(cause);
     socket.onRefused(isFollowed || !slot->tracking.loop ? start.failure : Failure{});
-    if (isFollowed) start = {.outcome = sockets::Outcome::kLater};
+    if (isFollowed) start.outcome = sockets::Outcome::kLater;
   } else {
     socket.onBegun();
   }
@@ -184,6 +186,11 @@ void TrackedSocket::onEvent(sockets::Event event, join::Transport transport, con
   if (event == sockets::Event::kJoined) slot_.hasJoined = true;
   if (event == sockets::Event::kJoined || why) slot_.reason = why.cause;
   if (event != sockets::Event::kNotAwaited) slot_.transport = transport;
+  if (event == sockets::Event::kLeft && why.cause == Cause::kGaveWay) {
+    slot_.hasJoined = false;
+    slot_.diverted = {trafficOf(slot_), slot_.sent - stream_.sentOnTcp(),
+                      slot_.received - stream_.receivedOnTcp()};
+  }
   if (why) mayJoinLater_ = !slot_.hasJoined && stream_.direct() == nullptr && mayJoinLater(why);
   stalls_++;
   if (const auto& observer = slot_.tracking.observer)

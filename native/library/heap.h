@@ -4,6 +4,8 @@
 
 namespace sdp::library {
 
+// Whether the kernel is refusing it memory, so that no stream should join.
+bool isHeapShort();
 // In a forked child, where another thread may have been in the middle of a change.
 void resetHeap();
 

@@ -6,6 +6,7 @@
 #include "fabric/os/socket_option.h"
 #include "hooks/access.h"
 #include "library/settings.h"
+#include "socket/descriptor_share.h"
 
 namespace sdp::library {
 namespace {
@@ -19,7 +20,8 @@ constexpr uint32_t kAcceptsPerRetry = 64;
 
 struct Listening {
   void announce() {
-    if (allowed.shm && !name.take(sockets::announcedName(place), SOCK_STREAM, 1))
+    if (allowed.shm && sockets::DescriptorShare::now().hasRoomForName() &&
+        !name.take(sockets::announcedName(place), SOCK_STREAM, 1))
       name.socket().keepInChildren();
   }
 

@@ -68,4 +68,5 @@ constinit const sdp::hooks::Host sdp::hooks::host{.connect = library::connectSoc
                                                   .beforeJoin = library::beforeJoin,
                                                   .onConnectionEnded = library::countEnded,
                                                   .seesAllCalls = library::seesAllCalls,
+                                                  .isShortOfMemory = library::isHeapShort,
                                                   .standDown = library::standDown};

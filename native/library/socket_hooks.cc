@@ -73,7 +73,7 @@ bool isAnnounced(const Address& address) {
 }
 
 template <typename Libc>
-int acceptOn(int listener, Libc libc) {
+int acceptConnection(int listener, Libc libc) {
   if (!isWatching()) return libc();
   // It may have come through an exec, or be a duplicate.
   if (const int error = errno; hooks::slotOf(listener) == nullptr) {
@@ -164,7 +164,7 @@ int sdp_listen(int fd, int backlog) {
 
 int sdp_accept(int listener, sockaddr* address, socklen_t* size) {
   const socklen_t room = size != nullptr ? *size : 0;
-  return library::acceptOn(listener, [&] {
+  return library::acceptConnection(listener, [&] {
     if (size != nullptr) *size = room;
     return next.accept(listener, address, size);
   });
@@ -172,7 +172,7 @@ int sdp_accept(int listener, sockaddr* address, socklen_t* size) {
 
 int sdp_accept4(int listener, sockaddr* address, socklen_t* size, int flags) {
   const socklen_t room = size != nullptr ? *size : 0;
-  return library::acceptOn(listener, [&] {
+  return library::acceptConnection(listener, [&] {
     if (size != nullptr) *size = room;
     return next.accept4(listener, address, size, flags);
   });

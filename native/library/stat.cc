@@ -5,8 +5,10 @@
 
 #include "fabric/os/random_id.h"
 #include "fabric/os/unix_socket.h"
+#include "fabric/os/untrusted.h"
 #include "library/settings.h"
 #include "library/snapshot.h"
+#include "socket/descriptor_share.h"
 #include "socket/process.h"
 
 namespace sdp::library {
@@ -51,7 +53,8 @@ class StatServer final : public Task, private Poller::Watcher {
   // busy.
   bool admit(Time now) {
     poller_.forget(listener_.get());
-    Descriptor asker(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (isClosingTooMany()) return true;
+    Descriptor asker = acceptOn(listener_);
     if (!asker) return errno != EAGAIN || !poller_.watch(listener_.get(), *this);
     asker_ = std::move(asker);
     snapshot_.reset();
@@ -62,7 +65,8 @@ class StatServer final : public Task, private Poller::Watcher {
 
   bool checkPassword(Time now) {
     std::array<char, 32> text{};
-    const ssize_t count = recv(asker_.get(), text.data(), text.size() - 1, 0);
+    const ssize_t count =
+        receiveUntrusted(asker_, std::as_writable_bytes(std::span(text).first(text.size() - 1))).size;
     if (count < 0) return errno == EAGAIN && now < progressedAt_ + kLongestWaitForPassword;
     if (text.data() == password_) snapshot_.emplace(ended);
     return snapshot_.has_value();
@@ -97,7 +101,7 @@ void becomeVisible() {
   sockets::Process* process = variable("SDP_STAT_DIR") != "off" ? sockets::Process::open(failure) : nullptr;
   if (process == nullptr) return;
   const sockets::Lock lock(process->engine());
-  if (process->checkDescriptors()) return;
+  if (!sockets::DescriptorShare::now().hasRoomFor(2)) return;
   Descriptor listener = openUnixSocket();
   std::string name = "sdp-net/2/stat/" + std::to_string(randomId());
   // Some versions of libuv pad an abstract name to this length, and others don't.

@@ -1,5 +1,7 @@
 #include "socket/announcement.h"
 
+#include "socket/descriptor_share.h"
+
 #include <linux/rtnetlink.h>
 #include <poll.h>
 
@@ -74,7 +76,7 @@ Announcement::Announcement(Stack& stack, Process& process, std::string directory
 
 Failure Announcement::start() {
   if (localName_.empty()) return systemFailure("stat");
-  if (Failure failure = process_.checkDescriptors()) return failure;
+  if (const auto share = DescriptorShare::now(); !share.hasRoomForName()) return share.shortage();
   if (!directory_.empty()) {
     if (access(directory_.c_str(), W_OK | X_OK) != 0)
       return {Cause::kBadDirectory, errno, systemFailure(directory_.c_str()).detail};
@@ -115,7 +117,7 @@ void Announcement::listNames() {
     if (!wanted.contains(text)) stopWaiting(name);
   }
   std::erase_if(names_, [&](const auto& entry) { return !wanted.contains(entry.first); });
-  for (const std::string& text : wanted) names_.try_emplace(text, process_);
+  for (const std::string& text : wanted) names_.try_emplace(text);
 }
 
 // Takes the name or its spare, or waits for a holder to go. EADDRINUSE if it can do neither just now.

@@ -27,11 +27,8 @@ class Announcement final : public Task, private Poller::Watcher {
 
  private:
   struct Name {
-    explicit Name(Process& process) : counted(process.descriptorCount()) { counted.join(); }
-
     HeldName held;
     std::vector<Descriptor> waiting;
-    Membership counted;
   };
 
   void onReadable() override { wake(); }

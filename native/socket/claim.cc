@@ -1,5 +1,7 @@
 #include "socket/claim.h"
 
+#include <unistd.h>
+
 #include "fabric/os/random_id.h"
 #include "fabric/os/system_failure.h"
 #include "fabric/os/unix_socket.h"
@@ -24,8 +26,10 @@ Failure Claim::start(const std::string& name) {
 
   auto offerer = std::make_unique<shm::ControlSocket>(engine.control(), std::move(socket));
   Descriptor proof;
-  Failure failure = user_.isAllowed(holder_->profile().allowUsers) ? Failure{} : user_.refusal();
-  if (!failure) failure = process_.checkDescriptors(holder_->socket());
+  Failure failure = checkUser(user_);
+  const std::string peer =
+      std::to_string(user_.uid) + (user_.uid == geteuid() ? "/" + std::to_string(user_.pid) : "");
+  if (!failure) failure = takeRoom(peer, engine.links().descriptorsOf({user_.uid, user_.pid}));
   if (!failure) failure = counterpart_.makeProof(holder_->socket(), proof);
   if (!failure) failure = engine.startThread();
   if (!failure && !offerer->setWatcher(*this)) failure = systemFailure("epoll_ctl");
@@ -47,7 +51,9 @@ Failure Claim::start(const std::string& name) {
 void Claim::cancel() {
   process_.engine().links().forget(ticket_);
   holder_ = nullptr;
-  if (!offerer_) retire();
+  if (offerer_) return;
+  returnRoom();
+  retire();
 }
 
 void Claim::fail(const Failure& failure) {
@@ -65,7 +71,7 @@ void Claim::run(Time now) {
       return fail(noOffer());
     }
   }
-  if (!offerer_ && holder_ == nullptr) return retire();
+  if (!offerer_ && holder_ == nullptr) return cancel();
   now >= expiresAt_ ? fail({Cause::kTimeout, ETIMEDOUT}) : wakeAt(expiresAt_);
 }
 
@@ -99,7 +105,7 @@ void Claim::onRequest(shm::Links::Request request) {
   }
   Holder& holder = *holder_;
   cancel();
-  holder.onMet(std::move(request.pair), hello);
+  holder.onMet(std::move(request.pair), hello, user_.uid);
 }
 
 }  // namespace sdp::sockets

@@ -4,11 +4,11 @@
 
 namespace sdp::sockets {
 
-// How a stream has begun, unless it has failed.
+// How a stream has begun.
 enum class Outcome : uint8_t {
   kWaiting,   // an event is expected soon
   kOffered,   // an event may come, and is not worth waiting for
-  kLater,     // its client has made no offer, but may make one once it has been busy
+  kLater,     // it has failed for now, and tries again once it has been busy
   kAwaited,   // its client will wait for a second or more
   kRequired,  // its client has no use for the connection unless it joins
   kKeyFetch,  // the connection has had what it came for, and is not for the program

@@ -12,12 +12,13 @@ namespace sdp::sockets {
 
 // The limits of the whole process, which its main thread sets.
 struct Limits {
-  Budget budget;
+  Budget budget;  // whose limit on memory is lower than the option while the program is short of it
+  std::atomic<uint64_t> memoryLimit{uint64_t{1} << 30};
   std::atomic<uint32_t> maxBacklog{0};
   std::atomic<Time> exitLinger{};
 
   void set(const Options& options) {
-    budget.memoryLimit = options.memoryLimit;
+    budget.memoryLimit = memoryLimit = options.memoryLimit;
     budget.maxLargeSockets = options.maxLargeSockets;
     maxBacklog = static_cast<uint32_t>(options.maxBacklog);
     exitLinger = std::chrono::milliseconds(options.exitLinger);

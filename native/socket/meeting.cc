@@ -23,4 +23,21 @@ Failure Counterpart::makeProof(int ownSocket, Descriptor& proof) const {
   return {Cause::kUnverified, ECONNREFUSED, systemFailure("open(/proc/self/fd)").detail};
 }
 
+Failure Meeting::takeRoom(const std::string& peer, uint64_t linkDescriptors) {
+  peer_ = peer;
+  return process_.checkRoom(holder_->socket(), linkDescriptors + process_.meetings()[peer]++);
+}
+
+void Meeting::returnRoom() {
+  if (peer_ && --process_.meetings()[*peer_] == 0) process_.meetings().erase(*peer_);
+  peer_.reset();
+}
+
+Failure Meeting::checkUser(const PeerUser& user) const {
+  if (!user.isAllowed(holder_->profile().allowUsers)) return user.refusal();
+  if (!process_.wasStalledBy(user.uid)) return {};
+  return {Cause::kTimeout, ETIMEDOUT,
+          "a process of uid " + std::to_string(user.uid) + " has lately left this one waiting"};
+}
+
 }  // namespace sdp::sockets

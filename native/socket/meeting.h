@@ -25,7 +25,8 @@ class Holder {
   // Whether it knows that no other process uses its socket.
   virtual bool isSoleHolder() const = 0;
   // One of these ends the meeting. `hello` comes to the claiming end.
-  virtual void onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& hello) = 0;
+  virtual void onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& hello,
+                     uint32_t peerUid) = 0;
   virtual void onMeetingFailed(const Failure& failure) = 0;
 
  protected:
@@ -51,17 +52,19 @@ class Meeting : public Task, protected Poller::Watcher {
 
  protected:
   Meeting(Stack& stack, Process& process, Holder& holder)
-      : Task(stack), process_(process), holder_(&holder), counted_(process.descriptorCount()) {
-    counted_.join();
-  }
+      : Task(stack), process_(process), holder_(&holder) {}
 
+  // Counts it against the share of the peer that has that name, and `linkDescriptors` already.
+  Failure takeRoom(const std::string& peer, uint64_t linkDescriptors = 0);
+  void returnRoom();
+  Failure checkUser(const PeerUser& user) const;
   void onReadable() override { wake(); }
 
   Process& process_;
   Holder* holder_;
 
  private:
-  Membership counted_;
+  std::optional<std::string> peer_;
 };
 
 }  // namespace sdp::sockets

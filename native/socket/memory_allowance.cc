@@ -4,63 +4,101 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "fabric/os/proc_file.h"
 
 namespace sdp::sockets {
+
+struct MemoryLimits::Names {
+  const char* hardLimit;
+  const char* softLimit;
+  const char* usage;
+  const char* statPrefix;
+};
+
 namespace {
 
-// A file that is missing, or that says "max", sets no limit.
-uint64_t limitIn(const std::string& path) {
+// Version 1 shows the lack of a limit as a number near 2^63.
+constexpr uint64_t kNoLimitFrom = uint64_t{1} << 62;
+
+// A file that is missing, or that says "max", gives `otherwise`.
+uint64_t numberIn(const std::string& path, uint64_t otherwise) {
   const auto numbers = readNumbers(path.c_str());
-  return numbers && !numbers->empty() && numbers->front() != 0 ? numbers->front() : UINT64_MAX;
+  return numbers && !numbers->empty() && numbers->front() != 0 && numbers->front() < kNoLimitFrom
+             ? numbers->front()
+             : otherwise;
 }
 
-uint64_t version1Limit(const std::string& folder) {
-  return std::min(limitIn(folder + "/memory.limit_in_bytes"),
-                  limitIn(folder + "/memory.soft_limit_in_bytes"));
+uint64_t fieldOf(const std::string& text, const std::string& name) {
+  const size_t at = text.find("\n" + name + " ");
+  return at != std::string::npos ? std::strtoull(&text[at + name.size() + 2], nullptr, 10) : 0;
 }
+
+uint64_t bytesOfPages(uint64_t count) { return count * static_cast<uint64_t>(sysconf(_SC_PAGESIZE)); }
+
+MemoryRoom roomUnder(uint64_t limit, uint64_t used) {
+  return {limit, limit == UINT64_MAX ? limit : limit - std::min(limit, used)};
+}
+MemoryRoom nearer(MemoryRoom first, MemoryRoom second) { return second.left < first.left ? second : first; }
 
 // A runtime such as V8 may have reserved most of the address space already.
-uint64_t addressSpaceLeft() {
-  rlimit all{};
-  rlimit data{};
+MemoryRoom addressSpace() {
+  rlimit all{RLIM_INFINITY, RLIM_INFINITY};
+  rlimit data = all;
   getrlimit(RLIMIT_AS, &all);
   getrlimit(RLIMIT_DATA, &data);
-  if (std::min(all.rlim_cur, data.rlim_cur) == RLIM_INFINITY) return UINT64_MAX;
-
+  if (std::min(all.rlim_cur, data.rlim_cur) == RLIM_INFINITY) return {};
   constexpr size_t kAllField = 0;
   constexpr size_t kDataField = 5;
   std::vector<uint64_t> pages = readNumbers("/proc/self/statm").value_or(std::vector<uint64_t>{});
   pages.resize(kDataField + 1);
-  const auto left = [&](uint64_t limit, size_t field) {
-    return limit - std::min(limit, pages[field] * static_cast<uint64_t>(sysconf(_SC_PAGESIZE)));
-  };
-  return std::min(left(all.rlim_cur, kAllField), left(data.rlim_cur, kDataField));
+  return nearer(roomUnder(all.rlim_cur, bytesOfPages(pages[kAllField])),
+                roomUnder(data.rlim_cur, bytesOfPages(pages[kDataField])));
 }
 
 }  // namespace
 
-uint64_t cgroupMemoryLimit(const char* membership, const std::string& mountPoint) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(membership, "re"), std::fclose);
-  uint64_t limit = UINT64_MAX;
-  for (std::array<char, 4096> line{}; file && std::fscanf(file.get(), " %4095[^\n]", line.data()) == 1;) {
-    const std::string entry = line.data();
-    if (entry.starts_with("0::")) {
-      const std::string folder = mountPoint + entry.substr(3);
-      limit = std::min({limit, limitIn(folder + "/memory.max"), limitIn(folder + "/memory.high")});
-    } else if (const size_t at = entry.find(":memory:"); at != std::string::npos) {
-      // A container has its own group mounted at the top, under the path that the host knows it by.
-      const std::string top = mountPoint + "/memory";
-      limit = std::min({limit, version1Limit(top + entry.substr(at + 8)), version1Limit(top)});
-    }
-  }
-  return limit;
+MemoryLimits::MemoryLimits(const char* membership, const std::string& mountPoint)
+    : lowest_(bytesOfPages(sysconf(_SC_PHYS_PAGES))) {
+  static constexpr Names kVersion1{"/memory.limit_in_bytes", "/memory.soft_limit_in_bytes",
+                                   "/memory.usage_in_bytes", "total_"};
+  static constexpr Names kVersion2{"/memory.max", "/memory.high", "/memory.current", ""};
+  const std::string lines = "\n" + readText(membership).value_or("");
+  const auto add = [&](std::string_view mark, const std::string& top, const Names& names) {
+    const size_t at = lines.find(mark);
+    if (at == std::string::npos) return;
+    const size_t start = at + mark.size();
+    addWithAncestors(top, lines.substr(start, lines.find('\n', start) - start), names);
+  };
+  add("\n0::", mountPoint, kVersion2);
+  add(":memory:", mountPoint + "/memory", kVersion1);
 }
 
-uint64_t memoryAllowance() {
-  return std::min(cgroupMemoryLimit("/proc/self/cgroup", "/sys/fs/cgroup"), addressSpaceLeft());
+// That includes the top, where a container has its own group mounted, whatever path the host knows it by.
+void MemoryLimits::addWithAncestors(const std::string& top, std::string path, const Names& names) {
+  for (path = path == "/" ? "" : path;; path.erase(path.rfind('/'))) {
+    const uint64_t hardLimit = numberIn(top + path + names.hardLimit, UINT64_MAX);
+    if (hardLimit != UINT64_MAX) cgroups_.push_back({top + path, &names});
+    lowest_ = std::min({lowest_, hardLimit, numberIn(top + path + names.softLimit, UINT64_MAX)});
+    if (!path.starts_with('/')) return;
+  }
+}
+
+uint64_t MemoryLimits::allowance() const { return std::min(lowest_, addressSpace().left); }
+
+MemoryRoom MemoryLimits::room() const {
+  MemoryRoom room = addressSpace();
+  for (const auto& [folder, names] : cgroups_) {
+    const uint64_t limit = numberIn(folder + names->hardLimit, UINT64_MAX);
+    uint64_t used = numberIn(folder + names->usage, 0);
+    // The kernel takes far longer over this file.
+    const std::string statistics =
+        used > limit / 2 ? "\n" + readText((folder + "/memory.stat").c_str()).value_or("") : "";
+    for (const char* cache : {"active_file", "inactive_file"})
+      used -= std::min(used, fieldOf(statistics, std::string(names->statPrefix) + cache));
+    room = nearer(room, roomUnder(limit, used));
+  }
+  return room;
 }
 
 }  // namespace sdp::sockets

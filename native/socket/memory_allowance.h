@@ -1,14 +1,39 @@
+// The limits on the process's memory: its cgroups, its ulimits and the machine.
 #pragma once
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace sdp::sockets {
 
-// The limit of a process whose /proc/self/cgroup is the file `membership`, or UINT64_MAX if it has none.
-uint64_t cgroupMemoryLimit(const char* membership, const std::string& mountPoint);
+struct MemoryRoom {
+  uint64_t limit = UINT64_MAX;
+  uint64_t left = UINT64_MAX;  // with the page cache counted as free
+};
 
-// The most memory that this process can take under its cgroup and its ulimits, or UINT64_MAX.
-uint64_t memoryAllowance();
+class MemoryLimits {
+ public:
+  // The arguments are for tests.
+  explicit MemoryLimits(const char* membership = "/proc/self/cgroup",
+                        const std::string& mountPoint = "/sys/fs/cgroup");
+
+  // The most that the process can take, or is asked to keep to.
+  uint64_t allowance() const;
+  // Under whichever of the hard limits is nearest just now.
+  MemoryRoom room() const;
+
+ private:
+  struct Names;
+  struct Cgroup {
+    std::string folder;
+    const Names* names;
+  };
+
+  void addWithAncestors(const std::string& top, std::string path, const Names& names);
+
+  std::vector<Cgroup> cgroups_;  // those with a hard limit
+  uint64_t lowest_;
+};
 
 }  // namespace sdp::sockets

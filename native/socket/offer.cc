@@ -1,5 +1,8 @@
 #include "socket/offer.h"
 
+#include "fabric/os/untrusted.h"
+#include "socket/descriptor_share.h"
+
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -20,6 +23,8 @@ bool wasReset(int socket) {
 }  // namespace
 
 Failure Offer::start() {
+  if (Failure failure = takeRoom(terms_.destination)) return failure;
+  if (Failure failure = process_.engine().startThread()) return failure;
   if (Failure failure = name_.take(terms_.name, SOCK_SEQPACKET, kMostVisitors)) return failure;
   if (!process_.engine().control().watch(name_.socket().get(), *this)) return systemFailure("epoll_ctl");
   if (terms_.endsAtReset && !process_.engine().control().watchChanges(holder_->socket(), *this))
@@ -35,6 +40,7 @@ void Offer::cancel() {
   name_.release();
   visitors_.clear();
   holder_ = nullptr;
+  returnRoom();
   retire();
 }
 
@@ -67,12 +73,14 @@ void Offer::run(Time now) {
 
 void Offer::admitVisitors() {
   for (uint32_t count = 0; count < kMostVisitors; count++) {
-    Descriptor socket(accept4(name_.socket().get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    Descriptor socket = acceptOn(name_.socket());
     if (!socket) {
       // The visitor would stay in the backlog, and wake the thread again and again.
       if (errno != EAGAIN) fail({Cause::kDescriptors, errno});
       return;
     }
+    if (const auto share = DescriptorShare::now(); !share.hasRoomFor(0) || isClosingTooMany())
+      return fail(share.shortage());
     if (visitors_.size() == kMostVisitors) visitors_.erase(visitors_.begin());
     auto visitor = std::make_unique<shm::ControlSocket>(process_.engine().control(), std::move(socket));
     if (visitor->setWatcher(*this)) visitors_.push_back(std::move(visitor));
@@ -97,20 +105,23 @@ void Offer::consider(Visitor& visitor, const shm::ControlSocket::Received& recei
   if (!counterpart.mayBeHeldBy(user.uid) || !holder_->isSoleHolder()) return;
   // A claiming end that can't tell users apart may have sent its proof to a stranger, who could show it here.
   const bool mayBeStranger = user.ambiguous && !counterpart.trusted;
-  if (mayBeStranger || !user.isAllowed(holder_->profile().allowUsers)) return refuse(user.refusal());
+  if (const Failure refusal = mayBeStranger ? user.refusal() : checkUser(user)) return refuse(refusal);
   if (message.type == Type::kRefusal) return fail(shm::refusalOf(message.cause));
   if (message.type != Type::kClaim || !counterpart.isProvedBy(descriptors[0])) return;
 
+  shm::Links& links = process_.engine().links();
+  const shm::PeerProcess peer{user.uid, user.pid, message.process};
+  if (const Failure shortage = links.hasRoomOnLink(peer) ? Failure{} : process_.checkRoomForLink(peer))
+    return refuse(shortage);
   Descriptor proof;
   if (const Failure unproved = counterpart.makeProof(socket, proof)) return refuse(unproved);
-  Opened<shm::Pair> dialed = process_.engine().links().dial({user.uid, user.pid, message.process}, visitor,
-                                                            message.value, std::move(proof));
+  Opened<shm::Pair> dialed = links.dial(peer, visitor, message.value, std::move(proof));
   if (!dialed.value) return refuse(dialed.failure);
   if (visitor) visitor->send({.type = Type::kOpen});
   process_.onAnswered(terms_.destination);
   Holder& holder = *holder_;
   cancel();
-  holder.onMet(std::move(dialed.value), std::nullopt);
+  holder.onMet(std::move(dialed.value), std::nullopt, user.uid);
 }
 
 }  // namespace sdp::sockets

@@ -1,15 +1,17 @@
 #pragma once
 
+#include <climits>
 #include <map>
 
 #include "engine/process_engine.h"
 #include "fabric/os/peer_socket.h"
 #include "socket/rdma/registry.h"
+#include "socket/reclaimer.h"
 
 namespace sdp::sockets {
 
 // What all of a process's streams and announcements share. It is made at the first need and never destroyed,
-// since other threads may still be using it while the process exits. All but the first three need its lock.
+// since other threads may still be using it while the process exits. All but the static calls need its lock.
 class Process {
  public:
   // Null, with `failure` set, if it can't be made now.
@@ -20,17 +22,30 @@ class Process {
   // In a forked child, which has neither its parent's memory nor its thread. It may then make one of its own.
   static void abandon();
 
+  // The program has just made or closed `fd`. It takes the lock itself, and only for a high number.
+  static void onProgramDescriptor(int fd) {
+    if (fd >= crowdedFrom_.load(std::memory_order_relaxed)) giveWayIfCrowded();
+  }
+
   engine::ProcessEngine& engine() { return engine_; }
   RdmaRegistry& rdma() { return rdma_; }
   PeerSocketFinder& peerSockets() { return peerSockets_; }
   // A connected Unix socket that carries nothing: see isAnnounced().
   const Descriptor& probe() const { return probe_; }
 
-  // sdp-net keeps to an eighth of the process's descriptors, and opens none once the program nears the limit.
-  // `newest` is a descriptor that the program has just got.
-  Failure checkDescriptors(int newest = 0);
-  // Each offer, claim and announced name is a member for as long as it has a descriptor.
-  std::atomic<uint64_t>& descriptorCount() { return descriptors_; }
+  Reclaimer& reclaimer() { return reclaimer_; }
+  // Before a meeting, for the program's descriptor `socket`. `held` is how many descriptors that peer has
+  // already.
+  Failure checkRoom(int socket, uint64_t held);
+  // In a meeting, whose own descriptors the link will take over or replace.
+  Failure checkRoomForLink(const shm::PeerProcess& peer);
+  // The open meetings with each peer, by any name for it.
+  std::map<std::string, uint32_t>& meetings() { return meetings_; }
+
+  // A user whose process has kept the program waiting for a leave is not waited for again, nor joined, for a
+  // minute.
+  void onStalledBy(uint32_t uid);
+  bool wasStalledBy(uint32_t uid);
 
   // A destination that keeps leaving offers unanswered is not waited for, until it answers one. Its name may
   // be held by a stranger, or its port be shared with programs that lack sdp-net.
@@ -40,14 +55,18 @@ class Process {
 
  private:
   Process();
+  static void giveWayIfCrowded();
 
   static inline std::atomic<Process*> instance_{nullptr};
 
+  static inline constinit std::atomic<int> crowdedFrom_{INT_MAX};
   engine::ProcessEngine engine_;
+  Reclaimer& reclaimer_ = engine_.stack().create<Reclaimer>(engine_);
   RdmaRegistry rdma_{engine_};
   PeerSocketFinder peerSockets_;
   Descriptor probe_;
-  std::atomic<uint64_t> descriptors_{0};
+  std::map<std::string, uint32_t> meetings_;
+  std::map<uint32_t, Time> stalledUntil_;
   std::map<std::string, uint32_t> unanswered_;  // in a row
 };
 

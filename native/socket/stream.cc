@@ -159,6 +159,7 @@ void Stream::dismissOwner() {
 
 void Stream::finish() {
   state_ = State::kFinished;
+  process_.reclaimer().remove(*this);
   if (meeting_ != nullptr) std::exchange(meeting_, nullptr)->cancel();
   unwatchKernel();
   relay_.reset();

@@ -19,7 +19,7 @@ class RdmaStream;
 //   State       It has                        And goes on to
 //   kMeeting    an Offer or a Claim, on shm   kJoining, or the end
 //   kJoining    a Diversion                   kJoined, or the end
-//   kJoined     the same                      kLeft, when either end passes its descriptor on
+//   kJoined     the same                      kLeft, when either end passes its descriptor on, or gives way
 //   kLeft       the same                      kMeeting or kJoining, if the peer's socket has a single new
 //                                             holder; or the end
 //   kRelaying   that and a Relay              the end. The program's descriptor is now a substitute.
@@ -58,12 +58,14 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
     Transports allowed;
     bool wasAnnounced;
     bool isBulk;
-    uint64_t sent;  // these two through the hooks
+    uint64_t sent;  // these two on TCP, through the hooks
     uint64_t received;
   };
 
   Stream(Stack& stack, Process& process, int fd, std::shared_ptr<const Profile> profile, Owner& owner)
-      : Task(stack), process_(process), profile_(std::move(profile)), owner_(&owner), kernel_(fd) {}
+      : Task(stack), process_(process), profile_(std::move(profile)), owner_(&owner), kernel_(fd) {
+    process_.reclaimer().add(*this);
+  }
 
   // A client calls these around connect(2). A direct dial stands in place of that call and of the second.
   Start beforeConnect(const Dial& dial);
@@ -80,11 +82,13 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
 
   // The program's calls, with the results of recv(2), send(2) and shutdown(2).
   int64_t read(MutableBytes out) {
+    onUse();
     if (keptError_ != 0) return -std::exchange(keptError_, 0);
     return diverts() ? diversion_->read(out) : kernel_.receive(out);
   }
   int64_t peek(MutableBytes out);
   int64_t write(Gather& bytes) {
+    onUse();
     if (keptError_ != 0) return -std::exchange(keptError_, 0);
     return diverts() ? diversion_->write(bytes) : kernel_.send(bytes);
   }
@@ -112,6 +116,14 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   // sendmsg(2) has passed it on.
   void onPassed();
 
+  // For the Reclaimer. The first says whether the program has read or written since it was last called.
+  bool takeUse() { return std::exchange(wasUsed_, false); }
+  void giveWay();
+  bool isMeeting() const { return meeting_ != nullptr; }
+
+  // Bytes since the connection was made.
+  uint64_t sentOnTcp() const { return kernel_.sent(); }
+  uint64_t receivedOnTcp() const { return kernel_.received(); }
   // Null unless it is on SDP.
   join::Diversion* joined() const { return state_ == State::kJoined ? diversion_.get() : nullptr; }
   bool isOnRdma() const { return isOnRdma_; }
@@ -128,6 +140,12 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
     uint64_t progress = 0;
   };
 
+  void onUse() {
+    wasUsed_ = true;
+    process_.reclaimer().onTraffic();
+  }
+  void noteFailure(const Failure& failure);
+  Failure startLate(LateStart start);
   bool diverts() const { return diversion_ && !(state_ == State::kLeft && diversion_->allInKernel()); }
 
   Time lifetimeOfOffer(const Dial& dial) const;
@@ -154,7 +172,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   int socket() const override { return kernel_.descriptor(); }
   const Profile& profile() const override { return *profile_; }
   bool isSoleHolder() const override;
-  void onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& hello) override;
+  void onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& hello, uint32_t peerUid) override;
   void onMeetingFailed(const Failure& failure) override;
 
   void onReadinessChanged() override;
@@ -167,6 +185,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   void watchWaitingPeer();
   void onDeclined(const Failure& failure);
 
+  Time longestLeave() const;
   void runLeave(Time now);
   void tellOfLeave();
   void finishLeaving();
@@ -191,10 +210,14 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   join::Diversion::Status seen_;  // as the program has been told
   uint32_t otherHolders_ = 0;     // to whom this process has given the socket, counted up to two
   int keptError_ = 0;
+  std::optional<uint32_t> otherUser_;  // whose process has the other end, on shm
   State state_ = State::kMeeting;
   bool accepted_ = false;
   bool isOnRdma_ = false;
   bool isBulk_ = false;
+  bool wasBusy_ = false;  // on TCP
+  bool wasUsed_ = true;
+  bool mayGiveWay_ = true;
   bool peerWaits_ = false;
   bool needsSdp_ = false;       // its client does
   bool awaitsRelease_ = false;  // see HandOverMark

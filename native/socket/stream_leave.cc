@@ -7,6 +7,8 @@ namespace {
 // How long the program waits for a peer to take back its bytes. On one host, only a stopped process takes so
 // long. Between hosts the bytes cross the network twice, so the wait goes on while they move.
 constexpr Time kLongestLocalLeave = std::chrono::seconds(1);
+// Another user's may do so on purpose.
+constexpr Time kLongestOtherUsersLeave = std::chrono::milliseconds(200);
 constexpr Time kLongestQuietLeave = std::chrono::seconds(5);
 constexpr Time kLongestRemoteLeave = std::chrono::seconds(60);
 
@@ -19,9 +21,22 @@ void Stream::leave(Sharing sharing) {
   if (diversion_) diversion_->leave();
   if (meeting_ != nullptr) std::exchange(meeting_, nullptr)->cancel();
   const Time now = engine::steadyNow();
-  if (!leave_)
-    leave_ = {now + (isOnRdma_ ? kLongestRemoteLeave : kLongestLocalLeave), now + kLongestQuietLeave};
+  if (!leave_) leave_ = {now + longestLeave(), now + kLongestQuietLeave};
   wake();
+}
+
+Time Stream::longestLeave() const {
+  if (isOnRdma_) return kLongestRemoteLeave;
+  if (!otherUser_) return kLongestLocalLeave;
+  return process_.wasStalledBy(*otherUser_) ? Time::zero() : kLongestOtherUsersLeave;
+}
+
+void Stream::giveWay() {
+  if (!mayGiveWay_ || isLeaving()) return;
+  if (state_ == State::kJoined) diversion_->drain();
+  if (meeting_ == nullptr) return;
+  meeting_->cancel();
+  onMeetingFailed({Cause::kGaveWay, ECONNREFUSED});
 }
 
 void Stream::onPassed() {
@@ -35,11 +50,15 @@ void Stream::runLeave(Time now) {
   if (std::exchange(leave_->progress, progress) != progress) leave_->quietEnd = now + kLongestQuietLeave;
   const Time end = std::min(leave_->latestEnd, leave_->quietEnd);
   const bool underWay = diversion_ && diversion_->state() == join::Diversion::State::kLeaving;
-  (underWay && now < end) ? wakeAt(end) : finishLeaving();
+  if (underWay && now < end) return wakeAt(end);
+  if (underWay && otherUser_) process_.onStalledBy(*otherUser_);
+  finishLeaving();
 }
 
 void Stream::tellOfLeave() {
-  tell(state_ == State::kJoined ? Event::kLeft : Event::kDeclined, {Cause::kPassedOn, ECONNREFUSED});
+  const Cause cause =
+      diversion_ && diversion_->hasDrained() && !gaveAway_ ? Cause::kGaveWay : Cause::kPassedOn;
+  tell(state_ == State::kJoined ? Event::kLeft : Event::kDeclined, {cause, ECONNREFUSED});
 }
 
 void Stream::finishLeaving() {
@@ -49,7 +68,7 @@ void Stream::finishLeaving() {
   if (diversion_ && !diversion_->allInKernel()) {
     // The new holder must not take the rest of the stream for the whole.
     if (!startRelay()) kernel_.reset();
-  } else if (wasOnSdp && !diversion_->peerClosed() && otherHolders_ < 2) {
+  } else if (wasOnSdp && !diversion_->peerClosed() && !diversion_->hasDrained() && otherHolders_ < 2) {
     state_ = State::kLeft;
     markLeft(socket(), diversion_->rejoinTicket());
     return owner_->onLeft();

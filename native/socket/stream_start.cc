@@ -41,6 +41,8 @@ Failure chooseSource(int socket, const Address& destination, Address& source) {
 // A client.
 
 Stream::Start Stream::beforeConnect(const Dial& dial) {
+  needsSdp_ = dial.needsSdp;
+  mayGiveWay_ = !dial.needsSdp;
   if (dial.route == Route::kShm || dial.route == Route::kLateShm) return offerOnShm(dial);
   if (dial.route == Route::kDirect) return dialDirectly(dial);
   // Only a server that has given a key is known to have sdp-net.
@@ -59,7 +61,7 @@ Failure Stream::afterConnect(const Dial& dial) {
   const Endpoints endpoints{nameOf(socket()).value_or(Address{}), dial.place.address};
   if (RdmaStream* stream = startOnRdma(endpoints, lifetimeOfOffer(dial), failure))
     stream->offer(dial.needsSdp);
-  peerWaits_ = needsSdp_ = dial.needsSdp;
+  peerWaits_ = dial.needsSdp;
   return failure;
 }
 
@@ -120,6 +122,7 @@ Stream::Start Stream::dialDirectly(const Dial& dial) {
 
 Stream::Start Stream::answer(Server& server) {
   accepted_ = true;
+  mayGiveWay_ = server.allowsTcp();
   const Failure failure = server.isAnnounced() ? claimOnShm() : Failure{Cause::kClientUsedTcp, ECONNREFUSED};
   const RdmaPort* port = failure ? server.rdmaPort() : nullptr;
   const std::optional<Endpoints> endpoints = port != nullptr ? endpointsOf(socket()) : std::nullopt;
@@ -169,7 +172,8 @@ Stream::Start Stream::acceptDirect(Server& server) {
 
 RdmaStream* Stream::startOnRdma(const Endpoints& endpoints, Time lifetime, Failure& failure) {
   Fabric* fabric = process_.engine().openRdma(failure);
-  if (fabric == nullptr) return nullptr;
+  if (fabric != nullptr) failure = process_.reclaimer().admit();
+  if (fabric == nullptr || failure) return nullptr;
   isOnRdma_ = true;
   return &divert<RdmaStream>(RdmaStream::Parts{process_.rdma(), *fabric, profile_, kernel_, *this, endpoints},
                              lifetime);
@@ -178,6 +182,19 @@ RdmaStream* Stream::startOnRdma(const Endpoints& endpoints, Time lifetime, Failu
 // A connection that has been busy on TCP.
 
 Failure Stream::joinLate(LateStart start) {
+  wasBusy_ = true;
+  Failure failure = startLate(start);
+  noteFailure(failure);
+  return failure;
+}
+
+// A shortage at the peer comes as a refusal.
+void Stream::noteFailure(const Failure& failure) {
+  const bool isShortage = failure.cause == Cause::kDescriptors || failure.cause == Cause::kMemoryLimit;
+  if (wasBusy_ && isShortage && failure.error != ECONNREFUSED) process_.reclaimer().onShortage();
+}
+
+Failure Stream::startLate(LateStart start) {
   auto& [accepted, allowed, wasAnnounced, isBulk, sent, received] = start;
   isBulk_ = isBulk;
   accepted_ = accepted;
@@ -266,8 +283,6 @@ Failure Stream::meetAgain(const Endpoints& endpoints, const Counterpart& counter
 }
 
 Failure Stream::startOffer(Offer::Terms terms) {
-  if (Failure failure = process_.checkDescriptors(socket())) return failure;
-  if (Failure failure = process_.engine().startThread()) return failure;
   auto& offer = stack_.create<Offer>(process_, static_cast<Holder&>(*this), std::move(terms));
   Failure failure = offer.start();
   failure ? offer.cancel() : void(meeting_ = &offer);
@@ -283,8 +298,9 @@ Failure Stream::startClaim(const Counterpart& counterpart, const std::string& na
 
 bool Stream::isSoleHolder() const { return !awaitsRelease_ || markOf(socket()) == HandOverMark::kReleased; }
 
-void Stream::onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& hello) {
+void Stream::onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& hello, uint32_t peerUid) {
   meeting_ = nullptr;
+  if (peerUid != geteuid()) otherUser_ = peerUid;
   if (!kernel_.loadCounts()) {
     pair->reject(Cause::kUnverified);
     return onMeetingFailed({Cause::kUnverified, ECONNREFUSED, "the kernel can't say what it has carried"});
@@ -297,6 +313,7 @@ void Stream::onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& 
 
 void Stream::onMeetingFailed(const Failure& failure) {
   meeting_ = nullptr;
+  noteFailure(failure);
   tell(Event::kDeclined, failure);
   finish();
 }

@@ -96,7 +96,7 @@ Complaint parseOptions(Options& options, const std::function<std::string(const O
 }
 
 Complaint readVariables(const GetVariable& get, Options& options) {
-  options.memoryLimit = std::min(options.memoryLimit, memoryAllowance() / 4);
+  options.memoryLimit = std::min(options.memoryLimit, MemoryLimits().allowance() / 4);
   options.rules.path = get("LIBSDP_CONFIG_FILE");
   return parseOptions(options, [&](const OptionSpec& spec) { return std::string(trim(get(spec.variable))); });
 }

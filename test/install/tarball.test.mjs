@@ -36,11 +36,14 @@ async function doctor(env) {
 }
 
 test('is small, and holds only what runs, builds or describes it', async () => {
-  expect(fs.statSync(packed).size).toBeLessThan(1_000_000);
+  expect(fs.statSync(packed).size).toBeLessThan(1_600_000);
   const { stdout } = await run(app, ['tar', 'tzf', packed]);
   const files = stdout.trim().replaceAll('package/', '').split('\n');
   const expected = /^(dist\/|native\/|docs\/|(package\.json|(README|CHANGELOG|CONTRIBUTING)\.md|LICENSE)$)/;
-  expect(files.filter((file) => !expected.test(file))).toEqual([PREBUILD]);
+  expect(files.filter((file) => !expected.test(file)).sort()).toEqual([
+    expect.stringMatching(/^prebuilds\/.+\/libsdp-net\.so$/),
+    PREBUILD,
+  ]);
   expect(files).toEqual(expect.arrayContaining(['docs/api.md', 'docs/troubleshooting.md']));
 });
 

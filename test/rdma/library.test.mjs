@@ -8,8 +8,14 @@ const LD_PRELOAD = `${project}/build/Release/libsdp-net.so`;
 const underLibrary = { env: { LD_PRELOAD } };
 
 async function totalsOn(host) {
-  const { transports, reasons } = JSON.parse((await cli(['stat', '--totals', '--json'], {}, host)).stdout);
-  return { onRdma: transports.rdma?.connections ?? 0, reasons: Object.keys(reasons) };
+  const reports = JSON.parse((await cli(['stat', '--json'], {}, host)).stdout);
+  const totals = reports
+    .filter(({ program }) => /^(redis|nginx)/.test(program))
+    .flatMap((report) => report.totals ?? []);
+  return {
+    onRdma: totals.reduce((sum, { transports }) => sum + (transports.rdma?.connections ?? 0), 0),
+    reasons: totals.flatMap(({ reasons }) => Object.keys(reasons)),
+  };
 }
 
 async function benchmarkRedis(a, b, port, options) {

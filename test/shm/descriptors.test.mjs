@@ -10,6 +10,7 @@ import {
   outcomesAt,
   patient,
   statsOf,
+  until,
 } from './common.mjs';
 
 const under = ['prlimit', '--nofile=256'];
@@ -44,7 +45,7 @@ test('a server near its limit gives its clients SDP_SERVER_OUT_OF_FILES, and rec
   expect(await outcomesAt(server, 2)).toEqual(['SDP_OUT_OF_FILES', 'shm']);
 });
 
-test('a server with one descriptor left serves over TCP, does not spin, and keeps its links', async () => {
+test('a server with one descriptor left serves over TCP, does not spin, and gives up its links', async () => {
   const newcomer = drive();
   const { server, port } = await echoProcess({ under });
   const joined = await connect(port, { sdp: patient });
@@ -57,10 +58,9 @@ test('a server with one descriptor left serves over TCP, does not spin, and keep
     return cpuMilliseconds() - before;
   });
   expect(cpu).toBeLessThan(50);
-  expect([await echoed(joined, 'y'), joined.transport]).toEqual(['y', 'shm']);
-
+  expect([await echoed(joined, 'y'), joined.fallbackReason.code]).toEqual(['y', 'SDP_GAVE_WAY']);
   await server.run(release);
-  expect(await newcomer.run(outcomeOf, { host, port, sdp: patient })).toBe('shm');
+  await until(async () => (await echoed(joined, 'z')) === 'z' && joined.transport === 'shm');
 });
 
 test('offers to a stopped server take at most an eighth of the limit', async () => {

@@ -3,6 +3,7 @@
 Each line of input is a JSON list of a method of Stranger and its arguments, and is answered by the result."""
 
 import array  # send_fds imports it, and the other user may be unable to
+import contextlib
 import fcntl
 import json
 import os
@@ -76,6 +77,11 @@ class Stranger:
     def announce(self, port):
         self.announced = listen_on(f"127.0.0.1:{port}", socket.SOCK_STREAM)
 
+    def fill_backlog(self):
+        self.announced.listen(0)
+        self.visitor = socket.socket(socket.AF_UNIX)
+        self.visitor.connect(self.announced.getsockname())
+
     def bytes_from_visitors(self):
         self.announced.setblocking(False)
         count = 0
@@ -132,6 +138,30 @@ class Stranger:
             except OSError:
                 pass
         return False
+
+    def slow_socket(self):
+        """One whose last close waits for a minute, for bytes that its peer never reads."""
+        listener = socket.create_server((HOST, 0))
+        slow = socket.create_connection(listener.getsockname())
+        self.unread = [*getattr(self, "unread", []), listener.accept()[0]]
+        slow.setblocking(False)
+        with contextlib.suppress(BlockingIOError):
+            for _ in range(1000):
+                slow.send(bytes(1 << 16))
+        slow.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 60))
+        return slow
+
+    def send_slow_socket(self, name, behind):
+        """To the socket with that name, or on its link, after so many harmless descriptors."""
+        if name == "doorbell":
+            target = socket.socket(fileno=self.descriptors[-1])
+        elif name == "control":
+            target = self.control
+        else:
+            target = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET if "offer" in name else socket.SOCK_STREAM)
+            target.connect("\0" + name)
+        with self.slow_socket() as slow:
+            socket.send_fds(target, [b"x"], [segment()] * behind + [slow.fileno()])
 
     def read_tcp(self):
         return self.tcp.recv(4096).decode()

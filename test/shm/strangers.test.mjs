@@ -10,16 +10,19 @@ import {
   drive,
   echo,
   echoed,
+  echoProcess,
   host,
   listen,
   local,
   NOBODY,
   needsRoot,
+  outcomeOf,
   owned,
   patient,
   self,
   serve,
   shmOnly,
+  sleep,
   statsOf,
   until,
 } from './common.mjs';
@@ -210,6 +213,88 @@ test("a refusal from the server's user leaves the stream whole, on TCP", async (
   await echoed(socket, 'accepted');
   expect(await stranger('claim', inodeOf(socket), 'nothing', 'refusal')).toEqual([]);
   expect([await echoed(socket, SECRET), socket.transport]).toEqual([SECRET, 'tcp']);
+});
+
+// Each target is stopped meanwhile, so that the stranger's own copy is not the last.
+describe.for([0, 8])('a descriptor that is slow to close, behind %i others, holds nothing up', (behind) => {
+  const answersAtOnce = (process) => Promise.race([statsOf(process).then(() => true), sleep(10_000)]);
+
+  test.for(['control', 'doorbell'])("on a link's %s socket", async (name, context) => {
+    const [stranger, { server, port }] = [startStranger(context, NOBODY), await secretServer()];
+    await stranger('connect', port);
+    expect(await stranger('answer', 'its own socket')).toEqual(['claim', 'link', 'accept']);
+    await server.freeze();
+    await stranger('send_slow_socket', name, behind);
+    server.thaw();
+    expect(String(await once(await connect(port, { sdp: patient }), 'data'))).toBe(SECRET);
+    expect(await answersAtOnce(server)).toBe(true);
+  });
+
+  test('in the backlog of an announced name', async (context) => {
+    const [stranger, { server, port }] = [startStranger(context, NOBODY), await secretServer()];
+    await stranger('send_slow_socket', `sdp-net/2/${host}:${port}`, behind);
+    await server.run(({ kept, once }) => once(kept.server.close(), 'close'));
+    expect(await answersAtOnce(server)).toBe(true);
+  });
+
+  test('at an offer', async (context) => {
+    const [stranger, client, { server, port }] = [
+      startStranger(context, NOBODY),
+      drive(),
+      await secretServer(),
+    ];
+    await server.freeze();
+    const inode = await client.run(
+      async ({ connect, kept, require }, options) => {
+        kept.socket = await connect(options);
+        return require('node:fs').fstatSync(kept.socket._handle.fd).ino;
+      },
+      { host, port },
+    );
+    await client.freeze();
+    await stranger('send_slow_socket', `sdp-net/2/offer/${inode}`, behind);
+    client.thaw();
+    server.thaw();
+    await client.run(({ kept, until }) => until(() => kept.socket.transport === 'shm'));
+  });
+});
+
+test("another user who leaves a hand-over unanswered isn't joined again for a while", async (context) => {
+  needsRoot(context);
+  const { server, port } = await echoProcess({ sdp: { allowUsers: [self] }, user: NOBODY });
+  const client = drive();
+  const options = { host, port, sdp: trusting };
+  expect(await client.run(outcomeOf, options)).toBe('shm');
+  await server.freeze();
+  await client.run(
+    ({ kept, require }) => void require('node:child_process').spawnSync('true', { stdio: [kept.sockets[0]] }),
+  );
+  server.thaw();
+  expect(await client.run(outcomeOf, options)).toBe('SDP_TIMEOUT');
+});
+
+test("a stranger's name with a full backlog is soon no longer waited for", async (context) => {
+  const { port } = await listen(plain.createServer(echo));
+  const stranger = startStranger(context, NOBODY);
+  await stranger('announce', port);
+  await stranger('fill_backlog');
+  const timers = await drive().run(
+    async ({ connect, require, sleep }, options) => {
+      const timers = [];
+      const init = (_, type) => type === 'Timeout' && timers.push(timers.pop() + 1);
+      for (let i = 0; i < 8; i++) {
+        timers.push(0);
+        const hook = require('node:async_hooks').createHook({ init }).enable();
+        await connect(options);
+        hook.disable();
+        await sleep(30);
+      }
+      return timers;
+    },
+    { host, port },
+  );
+  expect(timers[0]).toBeGreaterThan(0);
+  expect(timers.slice(4)).toEqual([0, 0, 0, 0]);
 });
 
 test('a peer that spoils a message gets that connection reset with EPROTO, and no other', async () => {

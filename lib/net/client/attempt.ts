@@ -127,6 +127,10 @@ export class Attempt implements Holder {
     if (typeof outcome !== 'number') {
       this.failure = outcome;
       this.reason = this.explain(outcome);
+      if (outcome.mayJoinLater && mayUseTcp && !this.path) {
+        this.join = Join.later(token, tcp, settings, outcome);
+        setJoin(tcp, this.join);
+      }
       return 0;
     }
     this.route = route;

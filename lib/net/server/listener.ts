@@ -185,17 +185,25 @@ export class Listener implements JoinListener {
     const mayUseTcp = this.mayUseTcp && begin === joins.answer;
     trackHandle(client, undefined);
     client[kListener] = this;
-    if (typeof outcome !== 'number' || (outcome === JoinOutcome.Later && (!mayUseTcp || this.isOnPath))) {
-      this.answerFailure = typeof outcome === 'number' ? NO_OFFER : outcome;
-      if (mayUseTcp) deliver(0, client);
-      else turnAway(client);
+    if (typeof outcome !== 'number') {
+      this.answerFailure = outcome;
+      if (!mayUseTcp) {
+        turnAway(client);
+        return;
+      }
+      if (outcome?.mayJoinLater && !this.isOnPath) {
+        setJoin(
+          client,
+          Join.later(token, client, settings, outcome.cause === NO_OFFER.cause ? NO_OFFER : outcome),
+        );
+        watchForTls(client);
+      }
+      deliver(0, client);
       return;
     }
     this.answerFailure = undefined;
-    const isWorthWaiting = (outcome !== JoinOutcome.Offered && outcome !== JoinOutcome.Later) || !mayUseTcp;
+    const isWorthWaiting = outcome !== JoinOutcome.Offered || !mayUseTcp;
     const join = new Join(token, client, settings, isWorthWaiting ? undefined : NO_OFFER);
-    // Most such clients lack sdp-net, so it counts as a connection on TCP.
-    if (outcome === JoinOutcome.Later) join.mayStillJoin = false;
     setJoin(client, join);
     watchForTls(client);
     if (!isWorthWaiting) {

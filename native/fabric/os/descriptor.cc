@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "fabric/os/thread.h"
+#include "fabric/os/untrusted.h"
 
 namespace sdp {
 namespace {
@@ -53,6 +54,12 @@ constinit DescriptorSet keptInChildren;
 
 Descriptor::~Descriptor() {
   if (fd_ < 0) return;
+  if (isExposed_ && hasUnreadMessages(fd_)) {
+    isExposed_ = false;
+    closeAside(std::move(*this));
+    return;
+  }
+  count_.fetch_sub(1, std::memory_order_relaxed);
   keptInChildren.remove(fd_);
   listedDescriptors.remove(fd_);
   close(fd_);
@@ -83,6 +90,7 @@ void Descriptor::closeAllInChild() {
   for (int fd = nextListed(0); fd >= 0; fd = nextListed(fd + 1)) {
     if (keptInChildren.has(fd)) continue;
     listedDescriptors.remove(fd);
+    count_--;
     close(fd);
   }
 }

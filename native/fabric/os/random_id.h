@@ -1,21 +1,21 @@
 // Values that no other process can guess.
 #pragma once
 
-#include <sys/random.h>
-
-#include <cerrno>
 #include <cstdint>
-#include <cstdlib>
+#include <span>
+
+#include "fabric/failure.h"
 
 namespace sdp {
 
-// Node itself doesn't start without the kernel's random numbers.
+// Takes a key from the kernel, so that nothing that follows can fail. A forked child must call it again.
+Failure seedRandomValues();
+void fillUnguessably(std::span<std::byte> bytes);
+
 template <typename Value>
 Value unguessable() {
   Value value{};
-  while (getrandom(&value, sizeof value, 0) != sizeof value) {
-    if (errno != EINTR) std::abort();
-  }
+  fillUnguessably(std::as_writable_bytes(std::span(&value, 1)));
   return value;
 }
 

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "fabric/os/system_failure.h"
+#include "fabric/os/untrusted.h"
 
 namespace sdp {
 namespace {
@@ -34,7 +35,7 @@ class UnixAddress {
 };
 
 struct alignas(cmsghdr) Control {
-  std::array<std::byte, CMSG_SPACE(kMaxPassedDescriptors * sizeof(int))> bytes{};
+  std::array<std::byte, CMSG_SPACE((kMaxPassedDescriptors + 1) * sizeof(int))> bytes{};
 };
 
 msghdr headerFor(iovec& part, Control& control, size_t descriptors) {
@@ -46,10 +47,30 @@ msghdr headerFor(iovec& part, Control& control, size_t descriptors) {
   return header;
 }
 
+// Calls `take` with each descriptor.
+ssize_t receiveWith(const Descriptor& socket, MutableBytes into, int flags, size_t most, auto take) {
+  iovec part{into.data(), into.size()};
+  Control control;
+  msghdr header = headerFor(part, control, most);
+  const ssize_t size = recvmsg(socket.get(), &header, flags | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  const cmsghdr* rights = size >= 0 ? CMSG_FIRSTHDR(&header) : nullptr;
+  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return size;
+  for (size_t i = 0; CMSG_LEN((i + 1) * sizeof(int)) <= rights->cmsg_len; i++) {
+    int fd = -1;
+    std::memcpy(&fd, CMSG_DATA(rights) + i * sizeof fd, sizeof fd);
+    take(fd);
+  }
+  return size;
+}
+
 }  // namespace
 
 Descriptor openUnixSocket(int type) {
-  return Descriptor(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  return Descriptor::exposed(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+Descriptor acceptOn(const Descriptor& listener) {
+  return Descriptor::exposed(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 bool openUnixPair(Descriptor& first, Descriptor& second, int type) {
@@ -91,17 +112,25 @@ Failure sendMessage(const Descriptor& socket, Bytes bytes, std::span<const int> 
 }
 
 Received receiveMessage(const Descriptor& socket, MutableBytes into) {
-  iovec part{into.data(), into.size()};
-  Control control;
-  msghdr header = headerFor(part, control, kMaxPassedDescriptors);
-  Received received{.size = recvmsg(socket.get(), &header, MSG_CMSG_CLOEXEC)};
-  if (received.size < 0) return received;
-  const cmsghdr* rights = CMSG_FIRSTHDR(&header);
-  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return received;
-  for (size_t i = 0; CMSG_LEN((i + 1) * sizeof(int)) <= rights->cmsg_len; i++) {
-    int fd = -1;
-    std::memcpy(&fd, CMSG_DATA(rights) + i * sizeof fd, sizeof fd);
-    received.descriptors.emplace_back(fd);
+  Received received;
+  received.size = receiveWith(socket, into, 0, kMaxPassedDescriptors,
+                              [&](int fd) { received.descriptors.emplace_back(fd); });
+  return received;
+}
+
+// A peek gives copies of the descriptors, so the read that follows closes none for good.
+Received receiveUntrusted(const Descriptor& socket, MutableBytes into) {
+  Received received;
+  bool isHarmless = true;
+  received.size = receiveWith(socket, into, MSG_PEEK, kMaxPassedDescriptors + 1, [&](int fd) {
+    if (closesAtOnce(fd)) return received.descriptors.push_back(Descriptor::exposed(fd));
+    isHarmless = false;
+    closeAside(Descriptor::brief(fd));
+  });
+  if (!isHarmless || received.descriptors.size() > kMaxPassedDescriptors) return {};
+  // An error that has come since the peek is reported first, and once.
+  for (int tries = 0; received.size > 0 && tries < 2; tries++) {
+    if (recv(socket.get(), into.data(), received.size, MSG_DONTWAIT) >= 0) break;
   }
   return received;
 }

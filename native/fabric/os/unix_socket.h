@@ -12,6 +12,7 @@
 namespace sdp {
 
 Descriptor openUnixSocket(int type = SOCK_STREAM);
+Descriptor acceptOn(const Descriptor& listener);
 // Two that are connected to each other. False, with errno set, on failure.
 bool openUnixPair(Descriptor& first, Descriptor& second, int type = SOCK_STREAM);
 
@@ -34,5 +35,8 @@ struct Received {
   bool wouldBlock() const { return size < 0 && (errno == EAGAIN || errno == EINTR); }
 };
 Received receiveMessage(const Descriptor& socket, MutableBytes into);
+// The same from any user. A message with descriptors that no peer has reason to send looks like a hang-up,
+// and stays in the socket: see untrusted.h.
+Received receiveUntrusted(const Descriptor& socket, MutableBytes into);
 
 }  // namespace sdp

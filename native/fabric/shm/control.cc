@@ -11,6 +11,8 @@ namespace {
 
 // Several for each connection of a full link. A peer that provokes more, and reads none, is cut off.
 constexpr size_t kMostWaiting = 4096;
+// Later ones go without their descriptors, which would otherwise stay open here.
+constexpr size_t kMostWaitingWithDescriptors = 4;
 
 }  // namespace
 
@@ -48,6 +50,7 @@ void ControlSocket::send(const ControlMessage& message, Descriptor first, Descri
   Received outgoing{message, {std::move(first), std::move(second)}};
   if (waiting_.empty() && trySend(outgoing)) return;
   if (waiting_.size() >= kMostWaiting) return void(shutdown(socket_.get(), SHUT_RDWR));
+  if (waiting_.size() >= kMostWaitingWithDescriptors) outgoing.descriptors = {};
   waiting_.push_back(std::move(outgoing));
   if (watcher_ != nullptr) poller_.watchForRoom(socket_.get(), *watcher_, true);
 }
@@ -74,9 +77,9 @@ std::optional<ControlSocket::Received> ControlSocket::receive() {
   sendWaiting();
   Received result;
   const MutableBytes bytes = std::as_writable_bytes(std::span(&result.message, 1));
-  sdp::Received got = receiveMessage(socket_, bytes);
+  sdp::Received got = receiveUntrusted(socket_, bytes);
   // A peer that closes with messages unread causes this error once, ahead of the messages that it had sent.
-  if (got.size < 0 && errno == ECONNRESET) got = receiveMessage(socket_, bytes);
+  if (got.size < 0 && errno == ECONNRESET) got = receiveUntrusted(socket_, bytes);
   if (got.wouldBlock()) return std::nullopt;
   closed_ = got.size != static_cast<ssize_t>(bytes.size()) ||
             result.message.magic != ControlMessage::kMagic ||

@@ -19,7 +19,7 @@ struct ControlMessage {
   enum class Type : uint8_t {
     kClaim,          // process, value: a ticket. With the proof.
     kRefusal,        // cause. On a link also value: the ticket of a kOpen that will not come.
-    kLink,           // process. With the first segment and, from the side that began, the doorbell.
+    kLink,           // process, value: 1 if a doorbell follows. With the first segment, and that.
     kOpen,           // from, value: the ticket, data: the Hello. With the proof.
     kAccept,         // from, to, data: the HelloAck
     kReject,         // to, cause

@@ -15,6 +15,7 @@ inline constexpr uint32_t kRingSize = 512;
 inline constexpr uint32_t kInlineSize = 112;
 inline constexpr uint32_t kMaxSegments = 64;
 inline constexpr uint32_t kFirstSegmentSize = 320 << 10;
+inline constexpr uint32_t kLinkSize = 2 * kFirstSegmentSize;  // at first
 inline constexpr uint32_t kMaxSegmentSize = 4 << 20;
 
 // A connection's id is its slot plus a multiple of kSlotCount that changes with each use of it. It is never

@@ -1,12 +1,15 @@
 #include "fabric/shm/link.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
+#include "fabric/os/unix_socket.h"
 #include "fabric/shm/links.h"
 
 namespace sdp::shm {
 
-Link::Link(Links& links, const PeerProcess& peer) : links_(links), peer_(peer), memory_(links.budget()) {}
+Link::Link(Links& links, const PeerProcess& peer)
+    : links_(links), peer_(peer), isOtherUser_(peer.uid != geteuid()), memory_(links, peer_) {}
 
 Link::~Link() {
   if (doorbell_) links_.doorbells().forget(doorbell_.get());
@@ -158,7 +161,7 @@ void Link::flush() {
   if (closed() || !ring_.publish()) return;
   // If the socket is full, the peer has been rung already. If the kernel is short of memory, no later message
   // would ring for this sleep, so the news goes by the control socket, which tries again.
-  if (::send(doorbell_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
+  if (::send((peersDoorbell_ ? peersDoorbell_ : doorbell_).get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
       (errno == ENOBUFS || errno == ENOMEM))
     send({.type = ControlMessage::Type::kAlert});
 }
@@ -225,10 +228,11 @@ void Link::scanSlots() {
 }
 
 void Link::onDoorbell() {
-  std::array<char, 64> rings;
+  std::array<std::byte, 1> ring{};
+  const Received got = isOtherUser_ ? receiveUntrusted(doorbell_, ring)
+                                    : Received{recv(doorbell_.get(), ring.data(), ring.size(), MSG_DONTWAIT)};
   // Once the peer has closed it, the control socket tells the rest.
-  if (recv(doorbell_.get(), rings.data(), rings.size(), MSG_DONTWAIT) == 0)
-    links_.doorbells().forget(doorbell_.get());
+  if (got.size <= 0 && !got.wouldBlock()) links_.doorbells().forget(doorbell_.get());
   ring_.disarm();
   links_.onActive(*this);
 }

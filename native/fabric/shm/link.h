@@ -12,16 +12,6 @@ namespace sdp::shm {
 
 class Links;
 
-// The kernel vouches for the first two. The third is the process's own random number, which tells apart those
-// that look alike from another PID namespace.
-struct PeerProcess {
-  uint32_t uid = 0;
-  int32_t pid = 0;
-  uint64_t id = 0;
-
-  auto operator<=>(const PeerProcess&) const = default;
-};
-
 // What all the connections between two processes share: memory, a ring each way, a doorbell that wakes the
 // peer's program, and a control socket that wakes its background thread and tells of its death.
 //
@@ -47,6 +37,9 @@ class Link final : public std::enable_shared_from_this<Link> {
   bool arm() { return closed() || ring_.arm(); }
   bool needsTrim() const;
   void trim();
+  void closeIfUnused();
+  uint32_t streamCount() const { return inUse_; }
+  uint32_t descriptorCount() const { return closed() ? 0 : peersDoorbell_ ? 3 : 2; }
 
   // For its pairs, each of which names itself by its id.
   LinkMemory& memory() { return memory_; }
@@ -107,6 +100,8 @@ class Link final : public std::enable_shared_from_this<Link> {
   void onDoorbell();
 
   Failure watch(std::unique_ptr<ControlSocket>& control);
+  Failure openDoorbell(Descriptor& peersEnd);
+  Failure onAnswer(ControlSocket::Received& received);
   Failure attachPeer(const Descriptor& file);
   void onControl();
   bool handle(ControlSocket::Received& received);
@@ -116,10 +111,12 @@ class Link final : public std::enable_shared_from_this<Link> {
 
   Links& links_;
   PeerProcess peer_;
+  bool isOtherUser_;
   LinkMemory memory_;
   Ring ring_;
   std::unique_ptr<ControlSocket> control_;
   Descriptor doorbell_;
+  Descriptor peersDoorbell_;  // empty if doorbell_ serves both ways
   Watcher controlWatcher_{*this, &Link::onControl};
   Watcher doorbellWatcher_{*this, &Link::onDoorbell};
   std::deque<End> ends_;  // by slot

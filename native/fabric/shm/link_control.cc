@@ -11,6 +11,7 @@ namespace {
 using Type = ControlMessage::Type;
 
 constexpr uint32_t kTrimsUntilRetired = 3;
+constexpr uint32_t kTrimsUntilClosed = 5;  // for a peer that doesn't answer
 // So that one talkative peer can't keep the others waiting.
 constexpr int kMessagesPerTurn = 64;
 
@@ -18,23 +19,44 @@ constexpr int kMessagesPerTurn = 64;
 
 Failure Link::begin(std::unique_ptr<ControlSocket>& control) {
   Descriptor file;
-  if (Failure failure = memory_.open(file)) return failure;
   Descriptor peersBell;
-  if (!openUnixPair(doorbell_, peersBell)) return systemFailure("socketpair");
+  if (Failure failure = memory_.open(file)) return failure;
+  if (Failure failure = openDoorbell(peersBell)) return failure;
   if (Failure failure = watch(control)) return failure;
-  control_->send({.type = Type::kLink, .process = links_.processId()}, std::move(file), std::move(peersBell));
+  control_->send({.type = Type::kLink, .process = links_.processId(), .value = 1}, std::move(file),
+                 std::move(peersBell));
   return {};
 }
 
+// One pair of sockets serves both ways, unless the peer is another user's. That may have kept a copy of the
+// end that it sent, and could so change what is there between a peek and a read.
 Failure Link::answer(std::unique_ptr<ControlSocket>& control, ControlSocket::Received& first) {
-  doorbell_ = std::move(first.descriptors[1]);
-  if (!doorbell_) return {Cause::kDescriptors, EMFILE};
+  if (!first.descriptors[1]) return {Cause::kDescriptors, EMFILE};
+  (isOtherUser_ ? peersDoorbell_ : doorbell_) = std::move(first.descriptors[1]);
   Descriptor file;
+  Descriptor peersBell;
   if (Failure failure = memory_.open(file)) return failure;
   if (Failure failure = attachPeer(first.descriptors[0])) return failure;
+  if (Failure failure = isOtherUser_ ? openDoorbell(peersBell) : Failure{}) return failure;
   if (Failure failure = watch(control)) return failure;
-  control_->send({.type = Type::kLink}, std::move(file));
+  control_->send({.type = Type::kLink, .value = isOtherUser_}, std::move(file), std::move(peersBell));
   return {};
+}
+
+Failure Link::openDoorbell(Descriptor& peersEnd) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return systemFailure("socketpair");
+  doorbell_ = Descriptor::exposed(ends[0]);
+  peersEnd = Descriptor(ends[1]);
+  return {};
+}
+
+Failure Link::onAnswer(ControlSocket::Received& received) {
+  if (received.message.type != Type::kLink) return refusalOf(received.message.cause);
+  peersDoorbell_ = std::move(received.descriptors[1]);
+  if (received.message.value != 0 && !peersDoorbell_) return {Cause::kDescriptors, EMFILE};
+  return attachPeer(received.descriptors[0]);
 }
 
 Failure Link::watch(std::unique_ptr<ControlSocket>& control) {
@@ -69,9 +91,7 @@ void Link::onControl() {
 bool Link::handle(ControlSocket::Received& received) {
   const auto& [message, descriptors] = received;
   if (!ring_.hasPeer()) {
-    const Failure failure =
-        message.type == Type::kLink ? attachPeer(descriptors[0]) : refusalOf(message.cause);
-    if (failure) shutDown(failure);
+    if (const Failure failure = onAnswer(received)) shutDown(failure);
     return true;
   }
   End* end = find(message.to);
@@ -110,8 +130,10 @@ bool Link::handle(ControlSocket::Received& received) {
 bool Link::onOpen(const ControlMessage& message, const Descriptor& proof) {
   if (message.from == 0) return false;
   if (inUse_ == kSlotCount) poll();
-  if (inUse_ == kSlotCount) {
-    send({.type = Type::kReject, .cause = Cause::kBusy, .to = message.from});
+  if (inUse_ == kSlotCount || !links_.mayOpenStream(peer_)) {
+    send({.type = Type::kReject,
+          .cause = inUse_ == kSlotCount ? Cause::kBusy : Cause::kMemoryLimit,
+          .to = message.from});
     return true;
   }
   End& end = allocateEnd();
@@ -139,13 +161,18 @@ void Link::shutDown(const Failure& failure) {
   control_.reset();
   links_.doorbells().forget(doorbell_.get());
   doorbell_ = {};
+  peersDoorbell_ = {};
   for (End& end : ends_) onPeerClosed(end, failure);
   links_.onClosed();
 }
 
-bool Link::needsTrim() const {
-  return !closed() && (memory_.needsTrim() || closing_ > 0 || (inUse_ == 0 && !retired_));
+// To the peer this is like a death. It keeps its mapping of all that it was sent, and a stream that it is
+// opening stays on TCP.
+void Link::closeIfUnused() {
+  if (!closed() && inUse_ == closing_) shutDown({Cause::kBroken, ECONNRESET});
 }
+
+bool Link::needsTrim() const { return !closed() && (memory_.needsTrim() || closing_ > 0 || inUse_ == 0); }
 
 // Closing an idle link outright could cross a kOpen. So this side only promises to open nothing more, and the
 // peer closes the link once it has nothing on it either.
@@ -155,7 +182,7 @@ void Link::trim() {
   reclaimAll();
   memory_.trim(*control_);
   if (inUse_ > 0) return;
-  if (peerRetired_) return shutDown({Cause::kBroken, ECONNRESET});
+  if (peerRetired_ || idleTrims_ >= kTrimsUntilClosed) return shutDown({Cause::kBroken, ECONNRESET});
   if (++idleTrims_ >= kTrimsUntilRetired && !std::exchange(retired_, true)) send({.type = Type::kRetire});
 }
 

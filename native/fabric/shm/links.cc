@@ -1,5 +1,7 @@
 #include "fabric/shm/links.h"
 
+#include <unistd.h>
+
 #include "fabric/os/random_id.h"
 
 namespace sdp::shm {
@@ -7,6 +9,10 @@ namespace {
 
 // A link is no longer polled after so many sleeps or busy rounds in which it had no news.
 constexpr uint32_t kQuietPollsAllowed = 64;
+// A peer may have this much memory, however little that leaves for others.
+constexpr uint64_t kAssuredMemory = 4 << 20;
+// About what the budget counts for a stream's first buffers.
+constexpr uint64_t kStreamSize = 16 << 10;
 
 }  // namespace
 
@@ -14,8 +20,9 @@ Links::Links(Budget& budget) : budget_(budget), processId_(randomId()) {}
 
 Opened<Pair> Links::dial(const PeerProcess& peer, std::unique_ptr<ControlSocket>& meeting, uint64_t ticket,
                          Descriptor proof) {
-  for (auto [entry, last] = links_.equal_range(peer); entry != last; ++entry) {
-    if (entry->second->takesConnections()) return {entry->second->dial(ticket, std::move(proof))};
+  if (Link* link = linkWithRoom(peer)) {
+    if (!mayOpenStream(peer)) return {nullptr, {Cause::kMemoryLimit, ENOBUFS, "this peer has its share"}};
+    return {link->dial(ticket, std::move(proof))};
   }
   const auto link = std::make_shared<Link>(*this, peer);
   if (Failure failure = link->begin(meeting)) return {nullptr, std::move(failure)};
@@ -29,6 +36,43 @@ Failure Links::accept(const PeerProcess& peer, std::unique_ptr<ControlSocket>& m
   Failure failure = link->answer(meeting, first);
   if (!failure) add(link);
   return failure;
+}
+
+Link* Links::linkWithRoom(const PeerProcess& peer) const {
+  for (auto [entry, last] = links_.equal_range(peer); entry != last; ++entry) {
+    if (entry->second->takesConnections()) return entry->second.get();
+  }
+  return nullptr;
+}
+
+uint64_t Links::sumOver(const PeerProcess& peer, uint64_t (*measure)(Link&)) const {
+  const bool isWholeUser = peer.uid != geteuid();
+  uint64_t sum = 0;
+  for (auto entry = links_.lower_bound({peer.uid, isWholeUser ? 0 : peer.pid});
+       entry != links_.end() && entry->first.uid == peer.uid && (isWholeUser || entry->first.pid == peer.pid);
+       ++entry)
+    sum += measure(*entry->second);
+  return sum;
+}
+
+uint64_t Links::descriptorsOf(const PeerProcess& peer) const {
+  return sumOver(peer, [](Link& link) -> uint64_t { return link.descriptorCount(); });
+}
+
+bool Links::mayOpenStream(const PeerProcess& peer) const {
+  const uint64_t held =
+      sumOver(peer, [](Link& link) { return kLinkSize + link.streamCount() * kStreamSize; });
+  return isWithinShare(held, budget_.bytes, budget_.memoryLimit, kAssuredMemory);
+}
+
+bool Links::mayGrow(const PeerProcess& peer, uint64_t size) const {
+  const uint64_t held = sumOver(peer, [](Link& link) { return link.memory().grown(); });
+  return isWithinShare(held + size, budget_.bytes + size, budget_.growthLimit(), kAssuredMemory);
+}
+
+void Links::closeUnused() {
+  for (const auto& [peer, link] : links_) link->closeIfUnused();
+  dropClosed();
 }
 
 void Links::add(const std::shared_ptr<Link>& link) {

@@ -34,7 +34,11 @@ class Links {
   explicit Links(Budget& budget);
 
   uint64_t processId() const { return processId_; }
-  size_t count() const { return links_.size(); }
+  // The descriptors of all the links to `peer`. For every share, all of another user's processes count as one
+  // peer.
+  uint64_t descriptorsOf(const PeerProcess& peer) const;
+  bool hasRoomOnLink(const PeerProcess& peer) const { return linkWithRoom(peer) != nullptr; }
+  void closeUnused();
 
   // If the two have no link with room, it takes `meeting` for a new one. The peer then gets kLink there, and
   // passes that to accept(), which also takes `meeting` if it succeeds.
@@ -56,6 +60,8 @@ class Links {
 
   // For its links.
   Budget& budget() { return budget_; }
+  bool mayOpenStream(const PeerProcess& peer) const;
+  bool mayGrow(const PeerProcess& peer, uint64_t size) const;
   void onActive(Link& link);
   void onRequest(uint64_t ticket, Request request);
   void onRefusal(uint64_t ticket, Cause cause);
@@ -64,6 +70,8 @@ class Links {
 
  private:
   void add(const std::shared_ptr<Link>& link);
+  Link* linkWithRoom(const PeerProcess& peer) const;
+  uint64_t sumOver(const PeerProcess& peer, uint64_t (*measure)(Link&)) const;
   void dropClosed();
   void dropQuiet();
 

@@ -1,5 +1,7 @@
 #include "fabric/shm/memory.h"
 
+#include "fabric/shm/links.h"
+
 #include <algorithm>
 #include <bit>
 #include <string>
@@ -8,9 +10,12 @@ namespace sdp::shm {
 
 using Type = ControlMessage::Type;
 
+LinkMemory::LinkMemory(Links& links, const PeerProcess& peer)
+    : links_(links), peerProcess_(peer), account_(links.budget()) {}
+
 Failure LinkMemory::open(Descriptor& file) {
   const Budget& budget = account_.budget();
-  if (!account_.tryCharge(2 * kFirstSegmentSize, budget.memoryLimit)) {
+  if (!links_.mayOpenStream(peerProcess_) || !account_.tryCharge(kLinkSize, budget.memoryLimit)) {
     return {Cause::kMemoryLimit, ENOBUFS,
             std::to_string(budget.bytes) + " of " + std::to_string(budget.memoryLimit) + " bytes are in use"};
   }
@@ -23,12 +28,16 @@ Failure LinkMemory::open(Descriptor& file) {
 
 Failure LinkMemory::mapPeer(const Descriptor& file) { return peers_[0].segment.map(file, kFirstSegmentSize); }
 
+bool LinkMemory::tryGrowing(uint64_t size) {
+  return links_.mayGrow(peerProcess_, size) && account_.tryCharge(size, account_.budget().growthLimit());
+}
+
 void LinkMemory::grow(ControlSocket& control, uint32_t size) {
   if (offered_ || refused_ || pool_.segmentCount() == kMaxSegments) return;
   const size_t wanted =
       std::min<size_t>(std::bit_ceil(2 * std::max<size_t>(pool_.capacity(), size)), kMaxSegmentSize);
   refused_ = true;
-  if (!account_.tryCharge(wanted, account_.budget().growthLimit())) return;
+  if (!tryGrowing(wanted)) return;
   Segment segment;
   Descriptor file;
   if (segment.create(wanted, file)) return account_.refund(wanted);
@@ -54,7 +63,7 @@ std::byte* LinkMemory::acquire(uint32_t segment, uint32_t offset, uint32_t lengt
 }
 
 bool LinkMemory::mapSegment(uint32_t index, uint64_t size, const Descriptor& file) {
-  if (!account_.tryCharge(size, account_.budget().growthLimit())) return false;
+  if (!tryGrowing(size)) return false;
   if (peers_[index].segment.map(file, size)) account_.refund(size);
   return bool(peers_[index].segment);
 }
@@ -63,7 +72,9 @@ bool LinkMemory::handle(ControlSocket& control, const ControlMessage& message, c
   const uint32_t index = message.to;
   if (index == 0 || index >= kMaxSegments) return false;
   if (message.type == Type::kAddSegment) {
-    if (peers_[index].segment || message.value > kMaxSegmentSize) return false;
+    // With a least size, the budget for memory is one for mappings too.
+    if (peers_[index].segment || message.value < kFirstSegmentSize || message.value > kMaxSegmentSize)
+      return false;
     control.send(
         {.type = Type::kSegmentAnswer, .to = index, .value = mapSegment(index, message.value, file)});
   } else if (message.type == Type::kRemoveSegment) {

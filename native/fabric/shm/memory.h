@@ -4,8 +4,11 @@
 #include "fabric/shm/block_pool.h"
 #include "fabric/shm/control.h"
 #include "fabric/shm/layout.h"
+#include "fabric/shm/peer_process.h"
 
 namespace sdp::shm {
+
+class Links;
 
 // All the segments of one link, this side's and the peer's. Both count against the budget.
 //
@@ -13,7 +16,7 @@ namespace sdp::shm {
 // within the peer's reach, even if this process dies at that moment.
 class LinkMemory {
  public:
-  explicit LinkMemory(Budget& budget) : account_(budget) {}
+  LinkMemory(Links& links, const PeerProcess& peer);
 
   // The first segments. `file` is for the peer.
   Failure open(Descriptor& file);
@@ -21,6 +24,8 @@ class LinkMemory {
   Shared& own() const { return *own_; }
   const Shared& peer() const { return *reinterpret_cast<const Shared*>(peers_[0].segment.bytes().data()); }
 
+  // The bytes beyond the first segments.
+  uint64_t grown() const { return account_.bytes() - std::min<uint64_t>(account_.bytes(), kLinkSize); }
   BlockPool& pool() { return pool_; }
   // Offers the peer another segment, with room for a message of `size` bytes, if the budget allows one.
   void grow(ControlSocket& control, uint32_t size);
@@ -43,8 +48,11 @@ class LinkMemory {
     uint32_t blocks = 0;
   };
 
+  bool tryGrowing(uint64_t size);
   bool mapSegment(uint32_t index, uint64_t size, const Descriptor& file);
 
+  Links& links_;
+  const PeerProcess& peerProcess_;
   Account account_;
   BlockPool pool_;
   Shared* own_ = nullptr;

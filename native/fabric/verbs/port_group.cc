@@ -42,7 +42,7 @@ Failure GroupOwner::listen() {
 void GroupOwner::accept() {
   // Each of these closed in its own turn, so none is still due in the poller's batch.
   members_.remove_if([](const Member& member) { return !member.socket; });
-  Descriptor socket(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  Descriptor socket = acceptOn(socket_);
   // Out of descriptors, a socket that stays readable would spin the loop.
   paused_ = !socket && errno != EAGAIN;
   if (paused_) watch_.stop();

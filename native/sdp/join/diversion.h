@@ -116,6 +116,10 @@ class Diversion {
   // The descriptor is going where the hooks can't follow. Wait while state() is kLeaving. Unless
   // allInKernel(), the new holder then needs a substitute, fed by read().
   virtual void leave() = 0;
+  // Returns to the kernel with no wait at all, which takes until both programs have read what SDP has. The
+  // state is then kLeft, and hasDrained() says why.
+  virtual void drain() {}
+  virtual bool hasDrained() const { return false; }
   virtual bool refusesWrites() const { return false; }
   // Whether the kernel's connection alone now behaves as this would, so that anyone may use it.
   virtual bool allInKernel() const = 0;

@@ -29,6 +29,7 @@ JoinedStream::~JoinedStream() {
 }
 
 JoinedStream::State JoinedStream::state() const {
+  if (hasDrained_) return State::kLeft;
   if (leave_.state() != Leave::State::kJoined) return leave_.underWay() ? State::kLeaving : State::kLeft;
   if (paths_.connection.wasOpen()) return State::kJoined;
   const bool failed = abandoned_ || paths_.connection.state() == Connection::State::kNeverOpened;
@@ -44,6 +45,7 @@ JoinedStream::Status JoinedStream::status() const {
 // The end that passed its socket on keeps the queue pair until it closes its descriptor. Only then does the
 // other end know that nobody will write past the hooks of the new holder.
 JoinedStream::Rejoin JoinedStream::rejoin() const {
+  if (hasDrained_) return Rejoin::kImpossible;
   if (!peerGone()) return Rejoin::kUnknown;
   return paths_.peer().has(Position::kMayRejoin) ? Rejoin::kPossible : Rejoin::kImpossible;
 }
@@ -79,7 +81,9 @@ int64_t JoinedStream::read(MutableBytes out) {
     noticePeersDeath();
     if (paths_.error != 0) result = -paths_.takeError();
   }
-  if (reader_.broken() || leave_.state() == Leave::State::kDone || isError(result)) owner_.onWorkDue();
+  if (reader_.broken() || leave_.state() == Leave::State::kDone || isError(result) ||
+      (result > 0 && isDraining()))
+    owner_.onWorkDue();
   return isRepeatedReset(result) ? 0 : result;
 }
 
@@ -167,9 +171,33 @@ void JoinedStream::leave() {
   owner_.onReadinessChanged();
 }
 
+void JoinedStream::drain() {
+  if (state() != State::kJoined || isDraining()) return;
+  writer_.stopDiverting();
+  paths_.own().set(Position::kDraining);
+  paths_.alert();
+  owner_.onWorkDue();
+}
+
+// The end that reads the last byte finds that all is done, and the other hears that it has gone.
+void JoinedStream::runDrain() {
+  if (paths_.peer().has(Position::kDraining)) drain();
+  if (!isDraining() || !(peerGone() || paths_.peer().has(Position::kDraining))) return;
+  // Each end has published its own reads, so at least one of them sees those of the other.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  paths_.refresh();
+  const bool isInOrder = !paths_.peer().has(Position::kMixed) && !paths_.own().has(Position::kMixed);
+  // The kernel may have yet to hear of an end that the peer has announced.
+  const bool mayHoldFin = paths_.peer().has(Position::kEnded) && !paths_.peer().has(Position::kDrained);
+  hasDrained_ =
+      isInOrder && !mayHoldFin && reader_.allInKernel() && writer_.allInKernel() && paths_.error == 0;
+  if (hasDrained_) paths_.own().set(Position::kDrained);
+}
+
 Time JoinedStream::run(Time now) {
   if (state() == State::kJoined || leave_.underWay()) leave_.run();
   const Time deadline = leave_.underWay() ? kNever : writer_.run(now);
+  if (state() == State::kJoined && !closed_) runDrain();
   owner_.onReadinessChanged();
   return deadline;
 }

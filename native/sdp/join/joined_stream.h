@@ -49,9 +49,13 @@ class JoinedStream final : public Diversion, private Connection::Owner, private 
   void onExit() override { writer_.noticeOthersWrites(); }
 
   void leave() override;
+  void drain() override;
+  bool hasDrained() const override { return hasDrained_; }
   bool refusesWrites() const override { return writer_.refusesWrites(); }
   bool allInKernel() const override;
-  bool peerClosed() const override { return peerGone() && !paths_.peer().has(Position::kLeaving); }
+  bool peerClosed() const override {
+    return peerGone() && !paths_.peer().has(Position::kLeaving | Position::kDrained);
+  }
   Rejoin rejoin() const override;
   void setMayRejoin(bool may) override { paths_.own().set(Position::kMayRejoin, may); }
 
@@ -66,6 +70,8 @@ class JoinedStream final : public Diversion, private Connection::Owner, private 
   void onDetached() override;
   bool peerEnded() const { return paths_.peer().has(Position::kEnded | Position::kClosed); }
   bool isLeaving();
+  bool isDraining() { return paths_.own().has(Position::kDraining); }
+  void runDrain();
   void noticePeersDeath();
   bool isRepeatedReset(int64_t result);
 
@@ -76,6 +82,7 @@ class JoinedStream final : public Diversion, private Connection::Owner, private 
   Leave leave_;
   uint32_t resizes_ = 0;
   bool opened_ = false;
+  bool hasDrained_ = false;
   bool closed_ = false;
   bool abandoned_ = false;  // during the handshake
 };

@@ -17,7 +17,8 @@ void Leave::stop() {
 // Without the memory for them, none are resent, and the peer keeps its own copy.
 void Leave::onHandedBack(Bytes bytes) {
   if (std::exchange(gotHandBack_, true) || state_ == State::kJoined) return;
-  static_cast<void>(returned_.append(bytes, budget_.memoryLimit));
+  if (isWithinShare(bytes.size(), budget_.bytes + bytes.size(), budget_.memoryLimit, 0))
+    static_cast<void>(returned_.append(bytes, budget_.memoryLimit));
 }
 
 void Leave::run() {
@@ -29,8 +30,9 @@ void Leave::run() {
     const bool collected = reader_.collect(paths_.peer().kernelSent);
     // Collecting may have brought the news that the peer has gone.
     if (!collected || paths_.side() == nullptr) return;
-    if (!reader_.held().empty()) paths_.kernel.makeRoomToReceive(reader_.held().size());
-    paths_.side()->handBack(reader_.held().pieces());
+    const std::vector<Bytes> pieces = reader_.collected();
+    if (!pieces.empty()) paths_.kernel.makeRoomToReceive(reader_.diverted());
+    paths_.side()->handBack(pieces);
     state_ = State::kHandedBack;
   }
   Position& own = paths_.own();

@@ -6,8 +6,9 @@ namespace sdp::join {
 namespace {
 
 constexpr size_t kCollectChunk = 64 << 10;
-// More than a window and the kernel's buffers can hold together. Only a peer that lies reaches it.
-constexpr size_t kMostCollected = 256 << 20;
+// More than a window and the kernel's buffers usually hold together.
+constexpr size_t kMostCollected = 64 << 20;
+constexpr size_t kAlwaysCollected = 256 << 10;
 
 MutableBytes atMost(MutableBytes bytes, uint64_t size) {
   return bytes.first(std::min<uint64_t>(bytes.size(), size));
@@ -151,6 +152,10 @@ bool Reader::collect(uint64_t kernelSent) {
   if (diverted() == 0) return !broken_;
   std::vector<std::byte> chunk(kCollectChunk);
   while (!broken_ && (paths_.connection.unread() > 0 || paths_.kernel.received() < kernelSent)) {
+    // The peer says how much is to come, and may lie.
+    hasGivenUp_ = held_.size() > kMostCollected ||
+                  !isWithinShare(held_.size(), budget_.bytes, budget_.memoryLimit, kAlwaysCollected);
+    if (hasGivenUp_) return true;
     const int64_t count = paths_.connection.unread() > 0
                               ? readRun(chunk)
                               : paths_.kernel.receive(atMost(chunk, kernelSent - paths_.kernel.received()));
@@ -158,14 +163,13 @@ bool Reader::collect(uint64_t kernelSent) {
     // The connection was cut short. What is held is still the next part of the stream.
     if (count <= 0) paths_.error = count < 0 ? static_cast<int>(-count) : ECONNRESET;
     if (count <= 0) return true;
-    if (held_.size() > kMostCollected || !held_.append(std::span(chunk).first(count), UINT64_MAX))
-      fail(ENOMEM);
+    if (!held_.append(std::span(chunk).first(count), UINT64_MAX)) fail(ENOMEM);
   }
   return !broken_;
 }
 
 void Reader::onResent(uint64_t count) {
-  count = std::min<uint64_t>(count, held_.size());
+  count = hasGivenUp_ ? 0 : std::min<uint64_t>(count, held_.size());
   held_.drop(count);
   heldAt_ = paths_.kernel.received() + count;
 }

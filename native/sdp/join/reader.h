@@ -12,7 +12,7 @@ namespace sdp::join {
 //   the kernel's up to Position::runStart, all that SDP has, and the rest of the kernel's.
 class Reader {
  public:
-  Reader(Paths& paths, Budget& budget) : paths_(paths), held_(budget) {}
+  Reader(Paths& paths, Budget& budget) : paths_(paths), budget_(budget), held_(budget) {}
 
   // As recv(2). A short count means that nothing more has arrived, on either path.
   int64_t read(MutableBytes out);
@@ -32,13 +32,14 @@ class Reader {
   void fail(int error);
 
   // For leaving, once the peer has stopped after `kernelSent` bytes. If any unread byte is outside the
-  // kernel, this moves all the unread bytes to held(). False while some are still on their way.
+  // kernel, this gathers all the unread bytes. False while some are still on their way.
   [[nodiscard]] bool collect(uint64_t kernelSent);
-  const ByteQueue& held() const { return held_; }
+  // None if there was no room for them all. They then stay with this end.
+  std::vector<Bytes> collected() const { return hasGivenUp_ ? std::vector<Bytes>{} : held_.pieces(); }
   // The first `count` of those will come again through the kernel.
   void onResent(uint64_t count);
   // The peer went without saying how many it had resent, so any number of them may come.
-  void onResendUnknown() { duplicates_ = held_.size(); }
+  void onResendUnknown() { duplicates_ = hasGivenUp_ ? 0 : held_.size(); }
 
  private:
   int64_t readHeld(MutableBytes out);
@@ -49,12 +50,14 @@ class Reader {
   void publish();
 
   Paths& paths_;
+  const Budget& budget_;
   ByteQueue held_;
   uint64_t heldAt_ = 0;      // the kernel bytes that come before those
   uint64_t duplicates_ = 0;  // kernel bytes that repeat them
   uint64_t sdpRead_ = 0;
   uint32_t nudgeRequests_ = 0;
   bool broken_ = false;
+  bool hasGivenUp_ = false;  // on collecting
 };
 
 }  // namespace sdp::join

@@ -193,13 +193,17 @@ void Writer::onPeerGone() {
   paths_.kernel.setResetOnClose(true);
 }
 
-void Writer::stop() {
+void Writer::stopDiverting() {
   noticeOthersWrites();
   stopped_ = true;
   paced_ = diverting_ = false;
   stall_.stop();
-  paths_.own().kernelSent.store(paths_.kernel.sent(), std::memory_order_relaxed);
   paths_.own().set(Position::kDiverting, false);
+}
+
+void Writer::stop() {
+  stopDiverting();
+  paths_.own().kernelSent.store(paths_.kernel.sent(), std::memory_order_relaxed);
   paths_.own().set(Position::kStopped);
 }
 

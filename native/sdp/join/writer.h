@@ -36,6 +36,7 @@ class Writer {
   // Whether it must go on waiting, although the kernel's connection may be writable.
   bool withholding() const { return waiting_ && (paced_ || !owed_.empty()); }
   uint64_t unreadByPeer() const;
+  bool allInKernel() const { return !broken_ && fin_ != Fin::kHeld && unreadByPeer() == 0; }
   size_t owed() const { return owed_.size(); }
 
   // Sends what is due, and returns when it next wants to run.
@@ -48,7 +49,8 @@ class Writer {
   void onClose();
   void dropOwed();
 
-  // For leaving. From stop() on, nothing goes through SDP.
+  // From either of these on, nothing goes through SDP. The second is for leaving.
+  void stopDiverting();
   void stop();
   // Sends again the bytes that the peer has handed back, and returns how many it will get. If `mayOwe`, those
   // that the kernel has no room for are kept, and go ahead of later writes.

@@ -7,6 +7,15 @@ foreach(call socketpair send sendmsg recvmsg memfd_create ftruncate madvise mmap
   target_link_options(wrapped-system-calls INTERFACE LINKER:--wrap=${call})
 endforeach()
 
+add_library(fake-kernel OBJECT fake_kernel.cc fake_calls.cc)
+target_link_libraries(fake-kernel PUBLIC memory-fabric)
+file(READ fake_calls.cc text)
+string(REGEX MATCHALL "\nFAKE[^{]+" definitions "${text}")
+foreach(definition IN LISTS definitions)
+  string(REGEX MATCH "([A-Za-z0-9_]+),[ \n]+\\(" name "${definition}")
+  target_link_options(fake-kernel INTERFACE LINKER:--wrap=${CMAKE_MATCH_1})
+endforeach()
+
 if(SDP_LIBFUZZER)
   # Only the product's edges guide the search. The targets build their messages field by field, so they have no
   # use for the tracing of comparisons that -fsanitize=fuzzer-no-link would add, at a third of all their time.
@@ -24,9 +33,10 @@ else()
   target_link_libraries(shm-sweep PRIVATE wrapped-system-calls)
 endif()
 
-foreach(target hello connection resume framed shm_link)
+foreach(target hello connection resume framed shm_link meeting)
   add_executable(fuzz-${target} ${target}.cc)
   target_link_libraries(fuzz-${target} PRIVATE fuzz-main memory-fabric)
 endforeach()
-target_link_libraries(fuzz-shm_link PRIVATE wrapped-system-calls)
+target_link_libraries(fuzz-shm_link PRIVATE fake-kernel)
+target_link_libraries(fuzz-meeting PRIVATE fake-kernel)
 target_link_libraries(fuzz-framed PRIVATE hooked-socket)

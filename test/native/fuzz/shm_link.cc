@@ -1,11 +1,13 @@
 // Joined streams on a link, while anything at all is written to either side's memory or sent on its control
 // socket. Each side is thus the other's hostile peer.
-#include <sys/mman.h>
+#include <fcntl.h>
 
+#include "fabric/os/thread.h"
 #include "fabric/os/unix_socket.h"
+#include "fuzz/fake_kernel.h"
+#include "fuzz/forgery.h"
 #include "fuzz/input.h"
 #include "fuzz/shm_scene.h"
-#include "fuzz/system_calls.h"
 
 using namespace sdp;
 using namespace sdp::shm;
@@ -14,8 +16,6 @@ using namespace sdp::testing;
 namespace {
 
 constexpr uint64_t kMemoryLimit = 4 << 20;
-// Enough to reuse slots. More would only repeat the costliest steps.
-constexpr size_t kMostConnections = 4;
 
 // Mostly where something is kept.
 size_t anyOffset(Input& input, const Shared& shared) {
@@ -34,8 +34,8 @@ size_t anyOffset(Input& input, const Shared& shared) {
 }
 
 void scribble(Input& input) {
-  if (systemCalls.firstSegments.empty()) return;
-  std::byte* memory = systemCalls.firstSegments[input.take() % systemCalls.firstSegments.size()];
+  if (fake::kernel().firstSegments.empty()) return;
+  std::byte* memory = fake::kernel().firstSegments[input.take() % fake::kernel().firstSegments.size()];
   std::byte* target = memory + anyOffset(input, *reinterpret_cast<const Shared*>(memory));
   uint32_t word = 0;
   std::memcpy(&word, target, sizeof word);
@@ -44,23 +44,8 @@ void scribble(Input& input) {
 }
 
 void forge(Input& input, const Descriptor& socket) {
-  const auto anyId = [&] { return input.take() % 3 * kSlotCount + input.take() % kMostConnections; };
-  ControlMessage message{.type = ControlMessage::Type(input.take() % 13),
-                         .cause = Cause(input.take() % 32),
-                         .from = static_cast<uint32_t>(anyId()),
-                         .to = static_cast<uint32_t>(anyId()),
-                         .value = input.pick<uint64_t>({1, 0, 4096, kFirstSegmentSize, UINT64_MAX})};
-  const Hello hello{kSmallBufferCount, kSmallBufferSize, kAllFeatures};
-  input.flag() ? message.setData(encodeHelloAck(hello)) : message.setData(encodeShortHello(hello, {}));
-  const Bytes plain = std::as_bytes(std::span(&message, 1));
-  std::vector<std::byte> bytes(plain.begin(), plain.end());
-  input.garble(bytes, 255);
-
-  Segment segment;
-  Descriptor file;
-  const int kind = input.take() % 3;
-  if (kind == 1) segment.create(input.pick<size_t>({4096, kFirstSegmentSize}), file);
-  if (kind == 2) file = Descriptor(memfd_create("unsealed", MFD_CLOEXEC));
+  const std::vector<std::byte> bytes = forgeMessage(input, 1);
+  const Descriptor file = input.flag() ? forgeSegment(input) : Descriptor();
   const std::array files{file.get(), file.get()};
   sendMessage(socket, bytes, std::span(files).first(file ? 1 + input.take() % 2 : 0));
 }
@@ -75,19 +60,23 @@ void act(Input& input, Party& party) {
     case 3:
       if (talker.stream) talker.stream->leave();
       break;
-    default: talker.toWrite = input.pick({1, 3000, 300'000});
+    case 4:
+      if (talker.stream) talker.stream->drain();
+      break;
+    default: talker.toWrite = input.pick({1, 3000, 170'000});
   }
   party.asleep = false;
 }
 
 void play(Input& input) {
   std::array<Descriptor, 2> meeting = openSocketPair(SOCK_SEQPACKET);
-  const std::array copies{Descriptor(dup(meeting[0].get())), Descriptor(dup(meeting[1].get()))};
+  const std::array copies{Descriptor(fcntl(meeting[0].get(), F_DUPFD_CLOEXEC, 0)),
+                          Descriptor(fcntl(meeting[1].get(), F_DUPFD_CLOEXEC, 0))};
   ShmScene scene(std::move(meeting), {});
   scene.client.budget.memoryLimit = scene.server.budget.memoryLimit = kMemoryLimit;
   scene.connect(openSocketPair(SOCK_STREAM));
   const bool honest = input.take() % 4 == 0;
-  for (int steps = 0; steps < 100 && !input.empty(); steps++) {
+  for (int steps = 0; steps < 40 && !input.empty(); steps++) {
     const uint8_t choice = input.take();
     const size_t side = choice % 2;
     Party& party = side == 0 ? scene.client : scene.server;
@@ -122,8 +111,10 @@ void play(Input& input) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Input input(data, size);
-  systemCalls = {};
+  const fake::InUse inUse;
+  // No thread here is the engine's.
+  [[maybe_unused]] static const bool hasStarted = startDetachedThread("", [] {});
   play(input);
-  require(systemCalls.holdsNothing(), "every descriptor and mapping comes back");
+  require(fake::kernel().held() == 0, "every descriptor and mapping comes back");
   return 0;
 }

@@ -85,14 +85,11 @@ WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   void* memory = reinterpret_cast<void*>(syscall(SYS_mmap, address, size, protection, flags, fd, offset));
   systemCalls.mappings += memory != MAP_FAILED;
-  if (memory != MAP_FAILED && size == shm::kFirstSegmentSize && (protection & PROT_WRITE) != 0)
-    systemCalls.firstSegments.push_back(static_cast<std::byte*>(memory));
   return memory;
 }
 
 WRAP(int, munmap, (void* address, size_t size)) {
   systemCalls.mappings--;
-  std::erase(systemCalls.firstSegments, address);
   return static_cast<int>(syscall(SYS_munmap, address, size));
 }
 

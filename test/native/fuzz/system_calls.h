@@ -17,9 +17,6 @@ struct SystemCalls {
   std::set<int> descriptors;
   int64_t mappings = 0;
 
-  // The writable ones, each of which begins with a shm::Shared.
-  std::vector<std::byte*> firstSegments;
-
   bool holdsNothing() const { return descriptors.empty() && mappings == 0; }
 };
 

@@ -55,7 +55,8 @@ TEST_CASE("policy: a bad variable is named, with its value") {
   check("SDP_TOS", "-1\x1b", "an integer from 0 to 255. Received '-1\\u{1b}'", true);
   check("SDP_UNIX_PATHS", "yes", "true or false. Received 'yes'", true);
   check("SDP_TRANSPORTS", ",", "a list of one or more of shm, rdma, tcp. Received ','", false);
-  check("SDP_ALLOW_USERS", "1,root", "a list of numeric user ids. Received '1,root'", false);
+  check("SDP_ALLOW_USERS", "1,no-such-user",
+        "a list of users of this host, by name or id, or *. Received 'no-such-user'", false);
 }
 
 TEST_CASE("policy: rules narrow a profile's transports") {
@@ -80,7 +81,7 @@ TEST_CASE("policy: a refused rule file has no rules, and a message that is safe 
   CHECK(loaded.error == "Rule file f, line 2: expected sdp, tcp or both, found \"\\u{1b}\\u{9b}\"");
 }
 
-TEST_CASE("policy: the memory limit of either version of cgroups is found") {
+TEST_CASE("policy: the memory limit of either version of cgroups is found, and what is left of it") {
   const auto top = std::filesystem::temp_directory_path() / ("sdp-cgroup-" + std::to_string(getpid()));
   const auto put = [&](const char* name, const char* text) {
     std::filesystem::create_directories((top / name).parent_path());
@@ -88,16 +89,21 @@ TEST_CASE("policy: the memory limit of either version of cgroups is found") {
   };
   const auto limitOf = [&](const char* membership) {
     put("cgroup", membership);
-    return cgroupMemoryLimit((top / "cgroup").c_str(), top);
+    return MemoryLimits((top / "cgroup").c_str(), top).allowance();
   };
   put("app/memory.max", "max\n");
-  CHECK(limitOf("0::/app\n") == UINT64_MAX);
+  CHECK(limitOf("0::/app\n") == limitOf(""));
   put("app/memory.high", "2000\n");
   CHECK(limitOf("0::/app\n") == 2000);
   put("memory/memory.limit_in_bytes", "5000\n");
   put("memory/app/memory.limit_in_bytes", "3000\n");
   CHECK(limitOf("5:cpu:/\n4:memory:/app\n0::/\n") == 3000);
   CHECK(limitOf("4:memory:/docker/unmounted\n") == 5000);
+  put("app/memory.max", "1000\n");
+  CHECK(limitOf("0::/app/worker\n") == 1000);
+  put("app/memory.current", "900\n");
+  put("app/memory.stat", "anon 500\ninactive_file 100\nactive_file 200\n");
+  CHECK(MemoryLimits((top / "cgroup").c_str(), top).room().left == 400);
   std::filesystem::remove_all(top);
 }
 

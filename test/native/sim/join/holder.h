@@ -54,6 +54,9 @@ class Holder final : public Task, private join::JoinedStream::Owner {
     leaving_ = hasBegunToLeave_ = true;
     joined_->leave();
   }
+  void drain() {
+    if (state_ == State::kJoined && !leaving_) joined_->drain();
+  }
   // The program waits meanwhile.
   bool isLeaving() const { return leaving_; }
   void stopWaitingToLeave() {
@@ -147,7 +150,9 @@ class Holder final : public Task, private join::JoinedStream::Owner {
     if (leaving_) return isHandingBack() ? void() : finishLeaving();
     const bool declined = state_ == State::kJoining && joined_->state() == Joined::State::kDeclined;
     const bool over = state_ == State::kLeft || state_ == State::kGivenAway;
-    if (declined || (over && joined_->allInKernel() && joined_->peerGone())) finish();
+    process_.count("drains", joined_->hasDrained());
+    if (declined || joined_->hasDrained() || (over && joined_->allInKernel() && joined_->peerGone()))
+      finish();
   }
 
   void finishLeaving() {
@@ -156,9 +161,10 @@ class Holder final : public Task, private join::JoinedStream::Owner {
     process_.count("leaves to a relay", !joined_->allInKernel());
     process_.count("leaves to the kernel's socket", joined_->allInKernel());
     if (!joined_->allInKernel()) {
-      process_.check(isHandingBack() || !peer_->canResendAll(), "a relay is the last resort");
+      const bool hasMemory = process_.budget.memoryLimit >= kAmpleMemory;
+      process_.check(isHandingBack() || !hasMemory || !peer_->canResendAll(), "a relay is the last resort");
       state_ = State::kRelaying;
-    } else if (state_ != State::kJoining && !joined_->peerGone()) {
+    } else if (state_ != State::kJoining && !joined_->peerGone() && !joined_->hasDrained()) {
       state_ = State::kGivenAway;
     } else {
       finish();

@@ -85,6 +85,8 @@ void Program::act() {
     if (holder_.mayJoin() && peer_->holder_.mayJoin() && !peer_->process.dead) holder_.dial();
   } else if (choice < 91) {
     if (holder_.mayLeave() && random_.percent(leavePercent_)) holder_.leave();
+  } else if (choice < 93) {
+    holder_.drain();
   } else if (choice < 97) {
     holder_.release();
   } else if (choice < 99) {
