@@ -58,8 +58,10 @@ struct Position {
 class SideChannelEvents {
  public:
   virtual void onNudge() = 0;
-  // The peer's handBack(). Empty also if the bytes could not be taken.
-  virtual void onHandedBack(std::span<const std::byte> bytes) = 0;
+  // The next part of the peer's handBack().
+  virtual void onHandedBack(std::span<const std::byte> bytes, bool isLast) = 0;
+  // Copies a part of this end's, and gives its size. A short one is the last.
+  virtual size_t copyHandBack(size_t offset, std::span<std::byte> out) = 0;
   // The queue pair has closed, after its last message. This is the last moment to use the channel.
   virtual void onDetached() = 0;
 
@@ -85,8 +87,9 @@ class SideChannel {
   // busy. After an alert, the peer's close likewise reaches this end while its own program is busy.
   virtual void nudge() = 0;
   virtual void alert() = 0;
-  // Returns unread bytes to their sender, with an alert.
-  virtual void handBack(std::span<const std::span<const std::byte>> pieces) = 0;
+  // Begins to return unread bytes to their sender. It takes no memory or descriptor, of which there may be
+  // none.
+  virtual void handBack() = 0;
 
  protected:
   ~SideChannel() = default;

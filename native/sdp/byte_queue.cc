@@ -75,6 +75,18 @@ size_t ByteQueue::take(MutableBytes out) {
   return taken;
 }
 
+size_t ByteQueue::copy(size_t offset, MutableBytes out) const {
+  size_t copied = 0;
+  for (Block* block = first_; block != nullptr && copied < out.size(); block = block->next) {
+    const size_t skipped = std::min(offset, block->bytes().size());
+    const size_t count = std::min(out.size() - copied, block->bytes().size() - skipped);
+    std::memcpy(&out[copied], block->bytes().data() + skipped, count);
+    offset -= skipped;
+    copied += count;
+  }
+  return copied;
+}
+
 std::vector<Bytes> ByteQueue::pieces() const {
   std::vector<Bytes> all;
   for (Block* block = first_; block != nullptr; block = block->next) all.push_back(block->bytes());

@@ -21,6 +21,8 @@ class ByteQueue {
   [[nodiscard]] bool appendPaidFor(Bytes bytes) { return append(bytes, UINT64_MAX, 0); }
   // Moves the oldest bytes to `out`, and returns how many.
   size_t take(MutableBytes out);
+  // As take(), from `offset` on, but it leaves them there.
+  size_t copy(size_t offset, MutableBytes out) const;
   // The oldest bytes that lie in one piece, and all the pieces. They are good until the queue next changes.
   Bytes front() const { return empty() ? Bytes{} : first_->bytes(); }
   std::vector<Bytes> pieces() const;

@@ -89,7 +89,7 @@ void Offer::admitVisitors() {
 
 void Offer::consider(Visitor& visitor, const shm::ControlSocket::Received& received) {
   using Type = shm::ControlMessage::Type;
-  const auto& [message, descriptors] = received;
+  const auto& [message, descriptors, rest] = received;
   const auto refuse = [&](const Failure& failure) {
     visitor->send({.type = Type::kRefusal, .cause = failure.cause});
     fail(failure);

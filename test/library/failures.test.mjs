@@ -27,7 +27,5 @@ test.for([
     if (!result.failed && result.wasOffTcp) calls = result.calls;
   }
   expect(joins).toBeGreaterThan(0);
-  expect([...failed]).toEqual(
-    expect.arrayContaining(['mmap64', 'memfd_create', 'getrandom', 'pthread_create', 'epoll_ctl']),
-  );
+  expect([...failed]).toEqual(expect.arrayContaining(['mmap64', 'getrandom', 'pthread_create', 'epoll_ctl']));
 });

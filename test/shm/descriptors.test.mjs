@@ -51,7 +51,8 @@ test('a server with one descriptor left serves over TCP, does not spin, and give
   const joined = await connect(port, { sdp: patient });
   await echoed(joined, 'x');
   await server.run(useUp, 1);
-  expect(await newcomer.run(outcomeOf, { host, port })).toBe('SDP_TIMEOUT');
+  // It can say why only if the link has gone by then.
+  expect(await newcomer.run(outcomeOf, { host, port })).toMatch(/^SDP_(TIMEOUT|SERVER_OUT_OF_FILES)$/);
   const cpu = await server.run(async ({ cpuMilliseconds, sleep }) => {
     const before = cpuMilliseconds();
     await sleep(300);

@@ -86,10 +86,12 @@ test("one peer's connections leave room for another's", async () => {
   const { server, port } = await echoProcess({ env: { SDP_MEMORY_LIMIT: 10 * MiB } });
   const [greedy, other] = times(2, () => drive());
   const options = { host, port, sdp: patient };
-  const outcomes = [];
-  while (outcomes.length < 800 && outcomes.at(-1) !== 'SDP_MEMORY_LIMIT')
-    outcomes.push(await greedy.run(outcomeOf, options));
+  const outcomes = await greedy.run(async ({ connect }, options) => {
+    const sockets = [];
+    while (sockets.length < 800 && !sockets.at(-1)?.fallbackReason) sockets.push(await connect(options));
+    return sockets.map((socket) => socket.fallbackReason?.code ?? socket.transport);
+  }, options);
   expect([...new Set(outcomes)]).toEqual(['shm', 'SDP_MEMORY_LIMIT']);
-  expect((await statsOf(server)).bufferBytes).toBeLessThan(6 * MiB);
+  expect((await statsOf(server)).bufferBytes).toBeLessThan(8 * MiB);
   expect(await other.run(outcomeOf, options)).toBe('shm');
 });

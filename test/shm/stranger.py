@@ -142,7 +142,8 @@ class Stranger:
     def slow_socket(self):
         """One whose last close waits for a minute, for bytes that its peer never reads."""
         listener = socket.create_server((HOST, 0))
-        slow = socket.create_connection(listener.getsockname())
+        slow = socket.socket()
+        slow.connect((HOST, listener.getsockname()[1]))
         self.unread = [*getattr(self, "unread", []), listener.accept()[0]]
         slow.setblocking(False)
         with contextlib.suppress(BlockingIOError):

@@ -267,7 +267,8 @@ test("another user who leaves a hand-over unanswered isn't joined again for a wh
   expect(await client.run(outcomeOf, options)).toBe('shm');
   await server.freeze();
   await client.run(
-    ({ kept, require }) => void require('node:child_process').spawnSync('true', { stdio: [kept.sockets[0]] }),
+    ({ kept, require }) =>
+      void require('node:child_process').spawnSync('true', { stdio: [kept.sockets[0]._handle.fd] }),
   );
   server.thaw();
   expect(await client.run(outcomeOf, options)).toBe('SDP_TIMEOUT');

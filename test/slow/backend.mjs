@@ -102,7 +102,10 @@ test('every byte is right, and descriptors, mappings and memory stay flat', asyn
     ['/usr/sbin/nginx', '-p', folder, '-c', 'nginx.conf', '-e', '/dev/null'],
     underLibrary(ANYONE),
   );
-  context.onTestFinished(async () => void (nginx.kill('SIGTERM'), await nginx.exit()));
+  context.onTestFinished(async () => {
+    nginx.kill('SIGTERM');
+    await nginx.exit();
+  });
   await untilListening(port);
 
   const startClient = (seed) => nodeUnderBoth(load, [port, seed], ANYONE);

@@ -14,6 +14,9 @@ constexpr size_t kMostWaiting = 4096;
 // Later ones go without their descriptors, which would otherwise stay open here.
 constexpr size_t kMostWaitingWithDescriptors = 4;
 
+// Any other failure shows as a hang-up at the next receive().
+bool mustWait(int error) { return error == EAGAIN || error == ENOBUFS || error == ENOMEM; }
+
 }  // namespace
 
 void ControlMessage::setData(Bytes bytes) {
@@ -42,7 +45,7 @@ ControlSocket::~ControlSocket() {
 
 bool ControlSocket::setWatcher(Poller::Watcher& watcher) {
   if (std::exchange(watcher_, &watcher) == nullptr) return poller_.watch(socket_.get(), watcher);
-  poller_.watchForRoom(socket_.get(), watcher, !waiting_.empty());
+  poller_.watchForRoom(socket_.get(), watcher, awaitsRoom_);
   return true;
 }
 
@@ -52,10 +55,20 @@ void ControlSocket::send(const ControlMessage& message, Descriptor first, Descri
   if (waiting_.size() >= kMostWaiting) return void(shutdown(socket_.get(), SHUT_RDWR));
   if (waiting_.size() >= kMostWaitingWithDescriptors) outgoing.descriptors = {};
   waiting_.push_back(std::move(outgoing));
-  if (watcher_ != nullptr) poller_.watchForRoom(socket_.get(), *watcher_, true);
+  awaitRoom(true);
 }
 
-// False if it must wait. Any other failure shows as a hang-up at the next receive().
+void ControlSocket::awaitRoom(bool awaits) {
+  if (std::exchange(awaitsRoom_, awaits) != awaits && watcher_ != nullptr)
+    poller_.watchForRoom(socket_.get(), *watcher_, awaits);
+}
+
+bool ControlSocket::trySendPacket(Bytes packet) {
+  const bool isSent = waiting_.empty() && !mustWait(sendMessage(socket_, packet).error);
+  if (!isSent) awaitRoom(true);
+  return isSent;
+}
+
 bool ControlSocket::trySend(const Received& outgoing) {
   const Bytes bytes = std::as_bytes(std::span(&outgoing.message, 1));
   const std::array<int, 2> numbers{outgoing.descriptors[0].get(), outgoing.descriptors[1].get()};
@@ -63,28 +76,29 @@ bool ControlSocket::trySend(const Received& outgoing) {
   int error = sendMessage(socket_, bytes, std::span(numbers).first(count)).error;
   // The user has too many descriptors on their way. Every receiver copes with a missing one.
   if (error == ETOOMANYREFS) error = sendMessage(socket_, bytes).error;
-  return error != EAGAIN && error != ENOBUFS && error != ENOMEM;
+  return !mustWait(error);
 }
 
 void ControlSocket::sendWaiting() {
-  if (waiting_.empty()) return;
   while (!waiting_.empty() && trySend(waiting_.front())) waiting_.pop_front();
-  if (waiting_.empty()) poller_.watchForRoom(socket_.get(), *watcher_, false);
+  if (waiting_.empty()) awaitRoom(false);
 }
 
-std::optional<ControlSocket::Received> ControlSocket::receive() {
+std::optional<ControlSocket::Received> ControlSocket::receive(ControlPacket* room) {
   if (closed_) return std::nullopt;
   sendWaiting();
   Received result;
-  const MutableBytes bytes = std::as_writable_bytes(std::span(&result.message, 1));
+  const MutableBytes header = std::as_writable_bytes(std::span(&result.message, 1));
+  const MutableBytes bytes = room != nullptr ? MutableBytes(*room) : header;
   sdp::Received got = receiveUntrusted(socket_, bytes);
   // A peer that closes with messages unread causes this error once, ahead of the messages that it had sent.
   if (got.size < 0 && errno == ECONNRESET) got = receiveUntrusted(socket_, bytes);
   if (got.wouldBlock()) return std::nullopt;
-  closed_ = got.size != static_cast<ssize_t>(bytes.size()) ||
-            result.message.magic != ControlMessage::kMagic ||
+  if (room != nullptr) std::ranges::copy(bytes.first(header.size()), header.begin());
+  closed_ = got.size < std::ssize(header) || result.message.magic != ControlMessage::kMagic ||
             result.message.dataSize > result.message.dataBytes.size();
   if (closed_) return std::nullopt;
+  result.rest = bytes.first(got.size).subspan(header.size());
   for (size_t i = 0; i < std::min(got.descriptors.size(), result.descriptors.size()); i++)
     result.descriptors[i] = std::move(got.descriptors[i]);
   return result;

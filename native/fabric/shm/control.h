@@ -24,7 +24,7 @@ struct ControlMessage {
     kAccept,         // from, to, data: the HelloAck
     kReject,         // to, cause
     kAlert,          // to
-    kHandBack,       // to, value: the count of bytes. With a segment that holds them.
+    kHandBack,       // to, value: 1 if it is the last part. The bytes follow in the same packet.
     kAddSegment,     // to: its index, value: its size. With the segment.
     kSegmentAnswer,  // to: its index, value: 1 if it has been mapped
     kRemoveSegment,  // to: its index
@@ -46,6 +46,9 @@ struct ControlMessage {
 };
 static_assert(sizeof(ControlMessage) == 232 && kMaxReplyData <= sizeof(ControlMessage::dataBytes));
 
+// Room for a message with the longest part of a hand-back.
+using ControlPacket = std::array<std::byte, sizeof(ControlMessage) + (32 << 10)>;
+
 // Why a peer said no, in this end's terms.
 Failure refusalOf(Cause cause);
 
@@ -56,6 +59,7 @@ class ControlSocket {
     ControlMessage message;
     // One that is missing, because either process had no room for it, is an empty Descriptor.
     std::array<Descriptor, 2> descriptors;
+    Bytes rest{};  // of its packet
   };
 
   ControlSocket(Poller& poller, Descriptor socket) : poller_(poller), socket_(std::move(socket)) {}
@@ -68,13 +72,16 @@ class ControlSocket {
   const Descriptor& socket() const { return socket_; }
 
   void send(const ControlMessage& message, Descriptor first = {}, Descriptor second = {});
+  // False if there is no room for it now. The watcher is then called once there is.
+  bool trySendPacket(Bytes packet);
   // Nothing if no message waits, or if the socket is now closed().
-  std::optional<Received> receive();
+  std::optional<Received> receive(ControlPacket* room = nullptr);
   // The peer has hung up, or has sent something that is no message.
   bool closed() const { return closed_; }
 
  private:
   bool trySend(const Received& outgoing);
+  void awaitRoom(bool awaits);
   void sendWaiting();
 
   Poller& poller_;
@@ -82,6 +89,7 @@ class ControlSocket {
   Poller::Watcher* watcher_ = nullptr;
   std::deque<Received> waiting_;
   bool closed_ = false;
+  bool awaitsRoom_ = false;
 };
 
 }  // namespace sdp::shm

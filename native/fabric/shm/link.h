@@ -55,6 +55,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   // Asks for Pair::onRoom() at the next poll that finds room in the ring.
   void callBack(uint32_t id);
   void send(const ControlMessage& message, Descriptor descriptor = {});
+  void beginHandBack(uint32_t id);
   std::byte* allocateCell();
   void freeCell(std::byte* cell) { freeCells_.push_back(cell); }
   // The peer has no end of this connection, and never will.
@@ -104,6 +105,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   Failure onAnswer(ControlSocket::Received& received);
   Failure attachPeer(const Descriptor& file);
   void onControl();
+  void sendHandBacks();
   bool handle(ControlSocket::Received& received);
   bool onOpen(const ControlMessage& message, const Descriptor& proof);
   bool onAccept(End& end, const ControlMessage& message);
@@ -122,6 +124,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   std::deque<End> ends_;  // by slot
   std::vector<uint32_t> freeSlots_;
   std::vector<uint32_t> awaitingRoom_;
+  std::vector<std::pair<uint32_t, size_t>> handBacks_;  // by id, with the bytes sent so far
   std::deque<std::array<std::byte, kInlineSize>> cells_;
   std::vector<std::byte*> freeCells_;
   uint32_t inUse_ = 0;

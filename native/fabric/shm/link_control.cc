@@ -1,5 +1,7 @@
 #include <sys/socket.h>
 
+#include <cstring>
+
 #include "fabric/os/system_failure.h"
 #include "fabric/os/unix_socket.h"
 #include "fabric/shm/link.h"
@@ -81,15 +83,40 @@ void Link::send(const ControlMessage& message, Descriptor descriptor) {
 void Link::onControl() {
   links_.onActive(*this);
   for (int count = 0; count < kMessagesPerTurn && !closed(); count++) {
-    std::optional<ControlSocket::Received> received = control_->receive();
-    if (!received) return control_->closed() ? shutDown({Cause::kBroken, ECONNRESET}) : void();
+    std::optional<ControlSocket::Received> received = control_->receive(&links_.packet());
+    if (!received && control_->closed()) return shutDown({Cause::kBroken, ECONNRESET});
+    if (!received) break;
     if (!handle(*received)) return shutDown({Cause::kProtocol, EPROTO, "a bad message on the link"});
+  }
+  sendHandBacks();
+}
+
+void Link::beginHandBack(uint32_t id) {
+  handBacks_.push_back({id, 0});
+  sendHandBacks();
+}
+
+void Link::sendHandBacks() {
+  const MutableBytes packet = links_.packet();
+  const MutableBytes room = packet.subspan(sizeof(ControlMessage));
+  while (!handBacks_.empty() && !closed()) {
+    auto& [id, offset] = handBacks_.front();
+    const End* end = find(id);
+    size_t size = 0;
+    if (end != nullptr && end->pair != nullptr) {
+      size = end->pair->copyHandBack(offset, room);
+      const ControlMessage message{.type = Type::kHandBack, .to = end->peerId, .value = size < room.size()};
+      std::memcpy(packet.data(), &message, sizeof message);
+      if (!control_->trySendPacket(packet.first(sizeof message + size))) return;
+    }
+    offset += size;
+    if (size < room.size()) handBacks_.erase(handBacks_.begin());
   }
 }
 
 // False if the peer has broken the rules.
 bool Link::handle(ControlSocket::Received& received) {
-  const auto& [message, descriptors] = received;
+  const auto& [message, descriptors, rest] = received;
   if (!ring_.hasPeer()) {
     if (const Failure failure = onAnswer(received)) shutDown(failure);
     return true;
@@ -109,7 +136,7 @@ bool Link::handle(ControlSocket::Received& received) {
       if (end != nullptr && !std::exchange(end->alerted, true)) alertIfClosed(*end);
       return true;
     case Type::kHandBack:
-      if (pair != nullptr) pair->onHandedBack(message.value, descriptors[0]);
+      if (pair != nullptr) pair->onHandedBack(rest, message.value != 0);
       return true;
     case Type::kSegmentAnswer:
       for (const End& each : ends_) {

@@ -10,7 +10,8 @@ namespace {
 // A link is no longer polled after so many sleeps or busy rounds in which it had no news.
 constexpr uint32_t kQuietPollsAllowed = 64;
 // A peer may have this much memory, however little that leaves for others.
-constexpr uint64_t kAssuredMemory = 4 << 20;
+constexpr uint64_t kAssuredForStreams = 8 << 20;
+constexpr uint64_t kAssuredForGrowth = 4 << 20;
 // About what the budget counts for a stream's first buffers.
 constexpr uint64_t kStreamSize = 16 << 10;
 
@@ -62,12 +63,12 @@ uint64_t Links::descriptorsOf(const PeerProcess& peer) const {
 bool Links::mayOpenStream(const PeerProcess& peer) const {
   const uint64_t held =
       sumOver(peer, [](Link& link) { return kLinkSize + link.streamCount() * kStreamSize; });
-  return isWithinShare(held, budget_.bytes, budget_.memoryLimit, kAssuredMemory);
+  return isWithinShare(held, budget_.bytes, budget_.memoryLimit, kAssuredForStreams);
 }
 
 bool Links::mayGrow(const PeerProcess& peer, uint64_t size) const {
   const uint64_t held = sumOver(peer, [](Link& link) { return link.memory().grown(); });
-  return isWithinShare(held + size, budget_.bytes + size, budget_.growthLimit(), kAssuredMemory);
+  return isWithinShare(held + size, budget_.bytes + size, budget_.growthLimit(), kAssuredForGrowth);
 }
 
 void Links::closeUnused() {

@@ -60,6 +60,7 @@ class Links {
 
   // For its links.
   Budget& budget() { return budget_; }
+  ControlPacket& packet() { return *packet_; }
   bool mayOpenStream(const PeerProcess& peer) const;
   bool mayGrow(const PeerProcess& peer, uint64_t size) const;
   void onActive(Link& link);
@@ -80,6 +81,7 @@ class Links {
   uint64_t processId_;
   std::multimap<PeerProcess, std::shared_ptr<Link>> links_;
   std::vector<Link*> polled_;
+  std::unique_ptr<ControlPacket> packet_{new ControlPacket};  // left untouched until it is needed
   std::unordered_map<uint64_t, Acceptor*> tickets_;
   bool anyClosed_ = false;
   bool trimWanted_ = false;

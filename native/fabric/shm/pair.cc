@@ -16,9 +16,6 @@ constexpr uint32_t kEmpty = 0;
 constexpr uint32_t kInCell = 1;
 constexpr uint32_t kInSegment = 2;
 
-// More than a window and the kernel's buffers can hold together.
-constexpr uint64_t kLargestHandBack = 256 << 20;
-
 constinit const Position kNoPeer;
 
 }  // namespace
@@ -170,25 +167,16 @@ void Pair::onNudge() {
   if (sideEvents_ != nullptr && connected()) sideEvents_->onNudge();
 }
 
-// If there is no memory for them, the peer gets none, says that it has resent none, and they stay here.
-void Pair::handBack(std::span<const Bytes> pieces) {
-  if (!connected()) return;
-  size_t size = 0;
-  for (const Bytes piece : pieces) size += piece.size();
-  Segment segment;
-  Descriptor file;
-  if (size == 0 || segment.create(size, file))
-    return link_->send({.type = Type::kHandBack, .to = link_->peerId(id_)});
-  std::byte* next = segment.bytes().data();
-  for (const Bytes piece : pieces) next = std::ranges::copy(piece, next).out;
-  link_->send({.type = Type::kHandBack, .to = link_->peerId(id_), .value = size}, std::move(file));
+void Pair::handBack() {
+  if (connected()) link_->beginHandBack(id_);
 }
 
-void Pair::onHandedBack(uint64_t size, const Descriptor& file) {
-  if (sideEvents_ == nullptr || !connected()) return;
-  Segment segment;
-  if (size > 0 && size <= kLargestHandBack) segment.map(file, size);
-  sideEvents_->onHandedBack(segment.bytes());
+size_t Pair::copyHandBack(size_t offset, MutableBytes out) {
+  return sideEvents_ != nullptr ? sideEvents_->copyHandBack(offset, out) : 0;
+}
+
+void Pair::onHandedBack(Bytes bytes, bool isLast) {
+  if (sideEvents_ != nullptr && connected()) sideEvents_->onHandedBack(bytes, isLast);
 }
 
 void Pair::detachSideChannel() {

@@ -47,13 +47,14 @@ class Pair final : public QueuePair, public SideChannel {
   void refresh() override;
   void nudge() override;
   void alert() override;
-  void handBack(std::span<const Bytes> pieces) override;
+  void handBack() override;
 
   // The link calls these.
   void onAccepted(Bytes reply);
   void onMessage(const Entry& entry, Entry::Kind kind);
   void onNudge();
-  void onHandedBack(uint64_t size, const Descriptor& file);
+  size_t copyHandBack(size_t offset, MutableBytes out);
+  void onHandedBack(Bytes bytes, bool isLast);
   void onRoom();
   void onClosed(const Failure& failure);
 

@@ -219,8 +219,8 @@ void JoinedStream::onActivity(Connection& connection) {
 
 void JoinedStream::onNudge() { owner_.onWorkDue(); }
 
-void JoinedStream::onHandedBack(Bytes bytes) {
-  leave_.onHandedBack(bytes);
+void JoinedStream::onHandedBack(Bytes bytes, bool isLast) {
+  leave_.onHandedBack(bytes, isLast);
   owner_.onWorkDue();
 }
 

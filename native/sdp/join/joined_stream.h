@@ -66,7 +66,8 @@ class JoinedStream final : public Diversion, private Connection::Owner, private 
   void onActivity(Connection& connection) override;
   bool readsSoon() const override { return true; }
   void onNudge() override;
-  void onHandedBack(Bytes bytes) override;
+  void onHandedBack(Bytes bytes, bool isLast) override;
+  size_t copyHandBack(size_t offset, MutableBytes out) override { return leave_.copyHandBack(offset, out); }
   void onDetached() override;
   bool peerEnded() const { return paths_.peer().has(Position::kEnded | Position::kClosed); }
   bool isLeaving();

@@ -14,11 +14,18 @@ void Leave::stop() {
   paths_.alert();
 }
 
-// Without the memory for them, none are resent, and the peer keeps its own copy.
-void Leave::onHandedBack(Bytes bytes) {
-  if (std::exchange(gotHandBack_, true) || state_ == State::kJoined) return;
-  if (isWithinShare(bytes.size(), budget_.bytes + bytes.size(), budget_.memoryLimit, 0))
-    static_cast<void>(returned_.append(bytes, budget_.memoryLimit));
+// What there is no memory for is not resent, and the peer keeps its own copy.
+void Leave::onHandedBack(Bytes bytes, bool isLast) {
+  if (gotHandBack_ || state_ == State::kJoined) return;
+  gotHandBack_ = isLast;
+  hasRoom_ =
+      hasRoom_ &&
+      isWithinShare(returned_.size() + bytes.size(), budget_.bytes + bytes.size(), budget_.memoryLimit, 0) &&
+      returned_.append(bytes, budget_.memoryLimit);
+}
+
+size_t Leave::copyHandBack(size_t offset, MutableBytes out) const {
+  return state_ == State::kHandedBack ? reader_.copyCollected(offset, out) : 0;
 }
 
 void Leave::run() {
@@ -30,10 +37,9 @@ void Leave::run() {
     const bool collected = reader_.collect(paths_.peer().kernelSent);
     // Collecting may have brought the news that the peer has gone.
     if (!collected || paths_.side() == nullptr) return;
-    const std::vector<Bytes> pieces = reader_.collected();
-    if (!pieces.empty()) paths_.kernel.makeRoomToReceive(reader_.diverted());
-    paths_.side()->handBack(pieces);
+    if (reader_.diverted() > 0) paths_.kernel.makeRoomToReceive(reader_.diverted());
     state_ = State::kHandedBack;
+    paths_.side()->handBack();
   }
   Position& own = paths_.own();
   if (gotHandBack_ && !own.has(Position::kResent)) {

@@ -27,7 +27,8 @@ class Leave {
   bool underWay() const { return state_ != State::kJoined && state_ != State::kDone; }
 
   void begin();
-  void onHandedBack(Bytes bytes);
+  void onHandedBack(Bytes bytes, bool isLast);
+  size_t copyHandBack(size_t offset, MutableBytes out) const;
   void onPeerGone();
   // Takes every step that is possible now.
   void run();
@@ -42,6 +43,7 @@ class Leave {
   ByteQueue returned_;
   State state_ = State::kJoined;
   bool gotHandBack_ = false;
+  bool hasRoom_ = true;  // for it
 };
 
 }  // namespace sdp::join

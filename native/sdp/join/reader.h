@@ -35,7 +35,9 @@ class Reader {
   // kernel, this gathers all the unread bytes. False while some are still on their way.
   [[nodiscard]] bool collect(uint64_t kernelSent);
   // None if there was no room for them all. They then stay with this end.
-  std::vector<Bytes> collected() const { return hasGivenUp_ ? std::vector<Bytes>{} : held_.pieces(); }
+  size_t copyCollected(size_t offset, MutableBytes out) const {
+    return hasGivenUp_ ? 0 : held_.copy(offset, out);
+  }
   // The first `count` of those will come again through the kernel.
   void onResent(uint64_t count);
   // The peer went without saying how many it had resent, so any number of them may come.

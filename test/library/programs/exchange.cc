@@ -4,7 +4,8 @@
 
 int main() {
   const Echo echo;
-  const int set = setWith(echo.fd, EPOLLIN);
+  const int set = epoll_create(1);  // failing.c takes epoll_create1() for the library's
+  control(set, EPOLL_CTL_ADD, echo.fd, EPOLLIN);
   bool wasOffTcp = false;
   for (int round = 0; round < 100 && !wasOffTcp; round++) {
     wasOffTcp = echo.isOffTcp();

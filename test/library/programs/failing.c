@@ -11,7 +11,7 @@
 #include <string.h>
 
 // The library moves its descriptors to high numbers, and the program's calls on its own must not fail.
-enum { kFirstOwnDescriptor = 64, kInternet = 2 };
+enum { kFirstOwnDescriptor = 64, kInternet = 2, kDuplicate = 1030, kAddSeals = 1033 };
 
 static atomic_long calls;
 static const char* _Atomic firstFailed = "";
@@ -61,10 +61,10 @@ ALWAYS(ftruncate64, EFBIG)
 ALWAYS(futimens, EPERM)
 ALWAYS(fchmod, EPERM)
 ALWAYS(getpeername, ENOBUFS)
-ALWAYS(fcntl64, EMFILE)
+FAILING(fcntl64, (int)b == kDuplicate || (int)b == kAddSeals, -1, EMFILE)
 ON_OWN(bind, EACCES)
 ON_OWN(listen, EACCES)
 ON_OWN(connect, EACCES)
 ON_OWN(accept4, EMFILE)
 ON_OWN(getsockopt, EPERM)
-FAILING(epoll_ctl, (int)b == 1 /* EPOLL_CTL_ADD */, -1, ENOSPC)
+FAILING(epoll_ctl, (int)a >= kFirstOwnDescriptor && (int)b == 1 /* EPOLL_CTL_ADD */, -1, ENOSPC)

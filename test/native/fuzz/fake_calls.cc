@@ -69,8 +69,9 @@ ssize_t sendOn(File& file, const msghdr& header) {
     const auto* bytes = static_cast<const uint8_t*>(piece.iov_base);
     const size_t room =
         file.peer != nullptr ? file.sendBuffer - std::min(file.sendBuffer, file.peer->queued) : 1;
-    message.bytes.insert(message.bytes.end(), bytes,
-                         bytes + std::min(piece.iov_len, std::max<size_t>(room, 512)));
+    message.bytes.insert(
+        message.bytes.end(), bytes,
+        bytes + std::min(piece.iov_len, file.type == SOCK_STREAM ? std::max<size_t>(room, 512) : SIZE_MAX));
   }
   const cmsghdr* rights = CMSG_FIRSTHDR(&header);
   for (size_t at = 0; rights != nullptr && CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {

@@ -30,6 +30,8 @@ inline std::vector<std::byte> forgeMessage(Input& input, uint64_t known) {
   input.flag() ? message.setData(encodeHelloAck(hello)) : message.setData(encodeShortHello(hello, {}));
   const Bytes plain = std::as_bytes(std::span(&message, 1));
   std::vector<std::byte> bytes(plain.begin(), plain.end());
+  if (message.type == ControlMessage::Type::kHandBack)
+    bytes.resize(bytes.size() + input.pick({0, 1, 40'000}));
   input.garble(bytes, 255);
   return bytes;
 }

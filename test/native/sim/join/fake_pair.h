@@ -112,10 +112,13 @@ class FakePair final : public QueuePair, public SideChannel {
     far().alerted = true;
     if (far().closed) post(near().control, {Kind::kNudge});
   }
-  void handBack(std::span<const Bytes> pieces) override {
+  void handBack() override {
     Wire::Packet packet{Kind::kHandBack};
-    for (const Bytes piece : pieces) packet.bytes.insert(packet.bytes.end(), piece.begin(), piece.end());
-    if (process_.run.random.percent(process_.run.shortagePercent)) packet.bytes.clear();
+    static std::array<std::byte, 20'000> part;
+    for (size_t size = part.size(); size == part.size();) {
+      size = sideEvents_->copyHandBack(packet.bytes.size(), part);
+      packet.bytes.insert(packet.bytes.end(), part.begin(), part.begin() + static_cast<ptrdiff_t>(size));
+    }
     process_.count("hand-backs of bytes", !packet.bytes.empty());
     signal(far().control, std::move(packet));
   }
@@ -172,7 +175,10 @@ class FakePair final : public QueuePair, public SideChannel {
     }
     if (sideEvents_ == nullptr) return;
     if (kind == Kind::kNudge) sideEvents_->onNudge();
-    if (kind == Kind::kHandBack) sideEvents_->onHandedBack(bytes);
+    if (kind == Kind::kHandBack) {
+      sideEvents_->onHandedBack(Bytes(bytes).first(bytes.size() / 2), false);
+      sideEvents_->onHandedBack(Bytes(bytes).subspan(bytes.size() / 2), true);
+    }
     if (kind == Kind::kClose) std::exchange(sideEvents_, nullptr)->onDetached();
   }
 
