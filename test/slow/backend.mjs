@@ -13,7 +13,7 @@ import {
 } from '../library/support.mjs';
 import { local, seeded, sleep } from '../support/index.mjs';
 
-const SECONDS = Number(process.env.SECONDS ?? 600);
+const SECONDS = Number(process.env.DURATION ?? 600);
 const ANYONE = { SDP_ALLOW_USERS: '*' };
 
 /** Stores each body in Redis, and answers with what it reads back. */

@@ -111,15 +111,18 @@ bool Reader::atAnnouncedEnd() const {
          paths_.kernel.received() >= peer.kernelSent;
 }
 
+// A peer that lies about its other offsets must not make the socket readable while a read would wait.
 bool Reader::hasAllUpToEnd() const {
   const Position& peer = paths_.peer();
-  return peer.has(Position::kEnded) && !peer.has(Position::kStopped) &&
-         paths_.kernel.received() + paths_.kernel.unread() >= peer.kernelSent;
+  if (!peer.has(Position::kEnded) || peer.has(Position::kStopped) || duplicates_ > 0) return false;
+  return paths_.kernel.received() + paths_.kernel.unread() >=
+         std::max({peer.kernelSent.load(), peer.runStart.load(), heldAt_});
 }
 
 bool Reader::readable() const {
   if (broken_) return true;
   if (!held_.empty()) return paths_.kernel.received() >= heldAt_;
+  if (duplicates_ > 0) return paths_.error != 0 && diverted() == 0;
   if (paths_.connection.unread() > 0) return paths_.kernel.received() >= paths_.peer().runStart;
   return paths_.error != 0 || atAnnouncedEnd();
 }

@@ -7,9 +7,9 @@ foreach(call socketpair send sendmsg recvmsg memfd_create ftruncate madvise mmap
   target_link_options(wrapped-system-calls INTERFACE LINKER:--wrap=${call})
 endforeach()
 
-add_library(fake-kernel OBJECT fake_kernel.cc fake_calls.cc)
+add_library(fake-kernel OBJECT kernel/fake_kernel.cc kernel/fake_calls.cc)
 target_link_libraries(fake-kernel PUBLIC memory-fabric)
-file(READ fake_calls.cc text)
+file(READ kernel/fake_calls.cc text)
 string(REGEX MATCHALL "\nFAKE[^{]+" definitions "${text}")
 foreach(definition IN LISTS definitions)
   string(REGEX MATCH "([A-Za-z0-9_]+),[ \n]+\\(" name "${definition}")
@@ -21,7 +21,8 @@ if(SDP_LIBFUZZER)
   # use for the tracing of comparisons that -fsanitize=fuzzer-no-link would add, at a third of all their time.
   # A function that is inlined needs no ASan frame of its own.
   target_compile_options(sdp PUBLIC -O2 PRIVATE -mllvm=-inline-threshold=1500
-                         -fsanitize-coverage=inline-8bit-counters,pc-table)
+                         -fsanitize-coverage=inline-8bit-counters,pc-table
+                         -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/unreached.txt)
   # The tests' own code is not what is being checked. `run sanitized` replays the corpora with these on.
   target_compile_options(memory-fabric PUBLIC -mllvm=-asan-stack=0 PRIVATE -fno-sanitize=undefined)
   target_link_options(sdp INTERFACE -fsanitize=fuzzer)

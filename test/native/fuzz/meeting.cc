@@ -4,8 +4,8 @@
 
 #include <deque>
 
-#include "fuzz/fake_kernel.h"
 #include "fuzz/forgery.h"
+#include "fuzz/kernel/fake_kernel.h"
 #include "socket/limits.h"
 #include "socket/stream.h"
 #include "support/pattern.h"
@@ -178,11 +178,9 @@ class Stranger {
     fake::Message whole{{reinterpret_cast<const uint8_t*>(message.data()),
                          reinterpret_cast<const uint8_t*>(message.data() + message.size())}};
     for (int count = input.pick({1, 2, 0, 6}); count > 0; count--) {
-      // A socket in a queue that it can reach itself would need the kernel's garbage collector.
       const Descriptor each = anyDescriptor(input);
       const fake::Shared& file = kernel().find(each.get());
-      if (file && (file->kind != fake::File::Kind::kSocket || file.use_count() == 1))
-        whole.files.push_back(file);
+      if (file) whole.files.push_back(file);
     }
     const std::deque<Descriptor>& choices = input.take() % 4 == 1 ? heard_ : sockets_;
     if (!choices.empty()) kernel().find(choices.back().get())->send(std::move(whole));
@@ -257,6 +255,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const size_t heldAtRest = kernel().held() + 1;
   Input input(data, size);
   play(input, program);
+  Stranger(kUnknownUser).act([] { kernel().collectGarbage(); });
   require(kernel().held() <= heldAtRest && limits().budget.bytes == 0,
           "every descriptor and mapping comes back");
   require(program.process.meetings().empty(), "every meeting gives its room back");

@@ -4,9 +4,9 @@
 
 #include "fabric/os/thread.h"
 #include "fabric/os/unix_socket.h"
-#include "fuzz/fake_kernel.h"
 #include "fuzz/forgery.h"
 #include "fuzz/input.h"
+#include "fuzz/kernel/fake_kernel.h"
 #include "fuzz/shm_scene.h"
 
 using namespace sdp;
@@ -63,7 +63,7 @@ void act(Input& input, Party& party) {
     case 4:
       if (talker.stream) talker.stream->drain();
       break;
-    default: talker.toWrite = input.pick({1, 3000, 170'000});
+    default: talker.toWrite = input.pick({1, 3000, 100, 20'000, 3000, 1, 20'000, 170'000});
   }
   party.asleep = false;
 }
@@ -76,7 +76,7 @@ void play(Input& input) {
   scene.client.budget.memoryLimit = scene.server.budget.memoryLimit = kMemoryLimit;
   scene.connect(openSocketPair(SOCK_STREAM));
   const bool honest = input.take() % 4 == 0;
-  for (int steps = 0; steps < 40 && !input.empty(); steps++) {
+  for (int steps = 0; steps < 32 && !input.empty(); steps++) {
     const uint8_t choice = input.take();
     const size_t side = choice % 2;
     Party& party = side == 0 ? scene.client : scene.server;

@@ -130,7 +130,7 @@ struct ShmScene {
   }
 
   void settle() {
-    for (int turns = 0; client.turn(now) | server.turn(now); turns++)
+    for (int turns = 0; int{client.turn(now)} + int{server.turn(now)} > 0; turns++)
       require(turns < 20'000, "no loop spins");
   }
   void pass(Time time) {
