@@ -158,10 +158,10 @@ size_t Connection::read(MutableBytes out) {
   return size;
 }
 
-size_t Connection::send(Gather& bytes) {
+size_t Connection::send(Gather& bytes, size_t most) {
   if (state_ != State::kOpen) return 0;
   if (recv_.hasSpareBuffers()) recv_.refill();
-  const size_t sent = send_.send(bytes);
+  const size_t sent = send_.send(bytes, most);
   channel_.pair().flush();
   return sent;
 }

@@ -87,7 +87,7 @@ class Connection final : public Task, private QueuePairEvents {
   // A joined stream writes with these three, which never queue or wait. send() takes what it can, which is
   // room() unless the fabric is short of memory. What went another way counts as demand for larger buffers.
   size_t room() const { return state_ == State::kOpen ? send_.room() : 0; }
-  size_t send(Gather& bytes);
+  size_t send(Gather& bytes, size_t most = SIZE_MAX);
   void onOverflow(size_t size);
   // These are for the path of a stream between hosts. False if there is no credit for the message now.
   bool sendJoinMessage(Mid mid, uint64_t offset);

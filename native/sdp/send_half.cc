@@ -52,10 +52,10 @@ size_t SendHalf::room() const {
   return size_t{channel_.credits().available() - reserved} * size_.limit();
 }
 
-size_t SendHalf::send(Gather& bytes) {
+size_t SendHalf::send(Gather& bytes, size_t most) {
   if (state_ != State::kOpen || !queue_.empty() || lending()) return 0;
   restOwed_ = false;
-  return sendData(bytes.size(), [&](MutableBytes out, size_t) { bytes.take(out); });
+  return sendData(std::min(bytes.size(), most), [&](MutableBytes out, size_t) { bytes.take(out); });
 }
 
 void SendHalf::onOverflow(size_t size) {

@@ -58,7 +58,7 @@ class SendHalf {
 
   // The program's calls: see Connection.
   size_t room() const;
-  size_t send(Gather& bytes);
+  size_t send(Gather& bytes, size_t most = SIZE_MAX);
   void onOverflow(size_t size);
   size_t write(Bytes bytes, Source source);
   void end();

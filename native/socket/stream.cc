@@ -13,6 +13,10 @@ bool Stream::onSetOption(int level, int name, Bytes value) {
     std::memcpy(&lingering, value.data(), sizeof lingering);
     return kernel_.onProgramLinger(lingering);
   }
+  if (int size = 0; level == SOL_SOCKET && name == SO_SNDBUF && value.size() >= sizeof size && diversion_) {
+    std::memcpy(&size, value.data(), sizeof size);
+    diversion_->setStaysClose(size <= kSmallSendBuffer);
+  }
   return direct_ == nullptr || direct_->onSetOption(level, name, value);
 }
 

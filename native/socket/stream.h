@@ -133,6 +133,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
  private:
   enum class State : uint8_t { kMeeting, kJoining, kJoined, kLeft, kRelaying, kLingering, kFinished };
 
+  static constexpr int kSmallSendBuffer = 32 << 10;  // as the program gives it. The kernel doubles that.
   // The wait for a leave ends once nothing has moved for a while, or at the latest.
   struct LeaveTimer {
     Time latestEnd{};

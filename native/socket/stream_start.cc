@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "fabric/os/socket_address.h"
+#include "fabric/os/socket_option.h"
 #include "fabric/os/system_failure.h"
 #include "sdp/join/joined_stream.h"
 #include "socket/claim.h"
@@ -308,7 +309,8 @@ void Stream::onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& 
   Settings settings = profile_->settings;
   settings.startsLarge = isBulk_;
   divert<join::JoinedStream>(stack_, settings, kernel_, static_cast<join::Diversion::Owner&>(*this),
-                             std::move(pair), hello);
+                             std::move(pair), hello)
+      .setStaysClose(getOption(socket(), SOL_SOCKET, SO_SNDBUF) <= 2 * kSmallSendBuffer);
 }
 
 void Stream::onMeetingFailed(const Failure& failure) {

@@ -45,29 +45,36 @@ async function expectInProportion(count, loadOf) {
   expect(tenfold.cpu / usual.cpu).toBeLessThan(25);
 }
 
-test('20,000 connections', () =>
-  expectInProportion(20_000, (count) => async (port) => {
-    const client = drive();
-    const intact = await client.run(
-      async ({ connect, once, pattern }, options, count) => {
-        const sockets = [];
-        while (sockets.length < count)
-          sockets.push(...(await Promise.all(Array.from({ length: 100 }, () => connect(options)))));
-        const ask = async (socket, index) => {
-          socket.write(pattern(500, index));
-          return pattern(500, index).equals((await once(socket, 'data'))[0]);
-        };
-        let intact = 0;
-        for (let round = 0; round < 5; round++)
-          intact += (await Promise.all(sockets.map(ask))).filter(Boolean).length;
-        return intact;
-      },
-      { host, port, sdp: { fallbackDelay: 20_000 } },
-      count,
-    );
-    expect(intact).toBe(5 * count);
-    return () => client.kill('SIGKILL');
-  }));
+const holdConnections = (count) => async (port) => {
+  const client = drive();
+  const intact = await client.run(
+    async ({ connect, once, pattern }, options, count) => {
+      const sockets = [];
+      while (sockets.length < count)
+        sockets.push(...(await Promise.all(Array.from({ length: 100 }, () => connect(options)))));
+      const ask = async (socket, index) => {
+        socket.write(pattern(500, index));
+        return pattern(500, index).equals((await once(socket, 'data'))[0]);
+      };
+      let intact = 0;
+      for (let round = 0; round < 5; round++)
+        intact += (await Promise.all(sockets.map(ask))).filter(Boolean).length;
+      return intact;
+    },
+    { host, port, sdp: { fallbackDelay: 20_000 } },
+    count,
+  );
+  expect(intact).toBe(5 * count);
+  return () => client.kill('SIGKILL');
+};
+
+// A process may have a hard limit of 20,000 descriptors, so two servers hold half each.
+test('20,000 connections', async () => {
+  const other = await startServer();
+  await holdConnections(10_000)(other.port);
+  await expectInProportion(10_000, holdConnections);
+  expect(await other.server.run(({ net }) => net.stats().connections)).toBe(10_000);
+});
 
 test('300 client processes', () =>
   expectInProportion(300, (count) => async (port) => {

@@ -100,6 +100,8 @@ class Diversion {
   virtual size_t unread() { return divertedUnread(); }
   // Unread bytes that the kernel doesn't have.
   virtual size_t divertedUnread() const = 0;
+  // A program that has asked for a small send buffer counts on not getting far ahead of its reader.
+  virtual void setStaysClose(bool /*stays*/) {}
   // As SideChannel's, ahead of a long write.
   virtual bool requestMemory(size_t /*size*/) { return false; }
   virtual bool awaitsMemory() const { return false; }

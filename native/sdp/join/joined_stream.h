@@ -37,6 +37,7 @@ class JoinedStream final : public Diversion, private Connection::Owner, private 
   bool putBackError(int error) override;
   bool holdsBytes() override;
   void putBack(Bytes bytes) override { reader_.putBack(bytes); }
+  void setStaysClose(bool stays) override { writer_.setStaysClose(stays); }
   bool requestMemory(size_t size) override { return writer_.requestMemory(size); }
   bool awaitsMemory() const override { return !peerGone() && paths_.side()->awaitsMemory(); }
   size_t unread() override;

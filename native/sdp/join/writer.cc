@@ -15,7 +15,7 @@ constexpr Time kStallTime = std::chrono::milliseconds(4);
 // reading. It was being made to wait anyway, and gets the kernel's room again as soon as the reader stalls.
 int64_t Writer::write(Gather& bytes) {
   const size_t size = bytes.size();
-  if (paths_.connection.room() < size || !diverting_) paths_.refresh();
+  if (room() < size || !diverting_) paths_.refresh();
   if (paths_.error != 0) return -paths_.takeError();
   if (broken_) return takePipeError(), -EPIPE;
   // Even an empty write reports a reset.
@@ -27,8 +27,7 @@ int64_t Writer::write(Gather& bytes) {
   if (size == 0) return paths_.kernel.send(bytes);
 
   // TCP would take such a write whole, now that its reader has caught up.
-  if (paced_ && size <= kLargestWholeWrite && size > paths_.connection.room() && !isPeerBehind())
-    paced_ = false;
+  if (paced_ && size <= kLargestWholeWrite && size > room() && !isPeerBehind()) paced_ = false;
   const size_t done = divert(bytes);
   int64_t rest = bytes.size() > 0 ? -EAGAIN : 0;
   if (bytes.size() > 0) {
@@ -45,8 +44,15 @@ int64_t Writer::write(Gather& bytes) {
 
 bool Writer::requestMemory(size_t size) {
   if (paths_.side() == nullptr || !mayDivert()) return false;
-  size = std::min(size, paths_.connection.room());
+  size = std::min(size, room());
   return size > kSmallPayload && paths_.side()->requestMemory(size);
+}
+
+size_t Writer::room() const {
+  const size_t granted = paths_.connection.room();
+  if (!staysClose_) return granted;
+  return std::min<uint64_t>(granted,
+                            kLargestWholeWrite - std::min<uint64_t>(kLargestWholeWrite, unreadByPeer()));
 }
 
 bool Writer::mayDivert() const {
@@ -55,15 +61,15 @@ bool Writer::mayDivert() const {
 }
 
 size_t Writer::divert(Gather& bytes) {
-  const size_t room = mayDivert() ? paths_.connection.room() : 0;
-  if (room == 0 || bytes.size() == 0) return 0;
-  if (room < bytes.size() && bytes.size() <= kLargestWholeWrite && !paced_) return 0;
+  const size_t most = mayDivert() ? room() : 0;
+  if (most == 0 || bytes.size() == 0) return 0;
+  if (most < bytes.size() && bytes.size() <= kLargestWholeWrite && !paced_) return 0;
   if (!std::exchange(diverting_, true)) {
     paths_.kernel.countOthersWrites();
     paths_.own().runStart.store(paths_.kernel.sent(), std::memory_order_release);
     paths_.own().set(Position::kDiverting);
   }
-  const size_t count = paths_.connection.send(bytes);
+  const size_t count = paths_.connection.send(bytes, most);
   sdpSent_ += count;
   return count;
 }
@@ -97,7 +103,7 @@ bool Writer::writable() {
   if (!waiting_ || !owed_.empty()) return false;
   if (broken_ || paths_.error != 0) return true;
   if (paced_) paths_.own().nudgeRequests.fetch_add(1);
-  return mayDivert() && paths_.connection.room() > 0;
+  return mayDivert() && room() > 0;
 }
 
 uint64_t Writer::unreadByPeer() const {

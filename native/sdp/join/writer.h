@@ -15,6 +15,7 @@ class Writer {
   // As send(2).
   int64_t write(Gather& bytes);
   bool requestMemory(size_t size);
+  void setStaysClose(bool stays) { staysClose_ = stays; }
   // As shutdown(2) of the writes. The FIN waits until the peer has read the SDP bytes, since after it those
   // could not be sent again.
   int shutDown();
@@ -30,9 +31,7 @@ class Writer {
   bool refusesWrites() const { return broken_ || ended(); }
   // Whether a write that had to wait can go on, although the kernel's connection may not be writable.
   bool writable();
-  bool hasRoom() const {
-    return !waiting_ && !broken_ && !ended() && mayDivert() && paths_.connection.room() > 0;
-  }
+  bool hasRoom() const { return !waiting_ && !broken_ && !ended() && mayDivert() && room() > 0; }
   // Whether it must go on waiting, although the kernel's connection may be writable.
   bool withholding() const { return waiting_ && (paced_ || !owed_.empty()); }
   uint64_t unreadByPeer() const;
@@ -59,6 +58,7 @@ class Writer {
  private:
   enum class Fin : uint8_t { kNone, kHeld, kSent };
 
+  size_t room() const;
   bool mayDivert() const;
   size_t divert(Gather& bytes);
   int64_t overflow(const Gather& bytes);
@@ -78,6 +78,7 @@ class Writer {
   Fin fin_ = Fin::kNone;
   bool diverting_ = false;
   bool stopped_ = false;
+  bool staysClose_ = false;
   bool resent_ = false;
   bool broken_ = false;
   bool hasPipeError_ = false;

@@ -92,3 +92,16 @@ SCENARIO("stdio reads the bytes that were unread, once the socket is standard in
   REQUIRE(dup2(pair.server, STDIN_FILENO) == 0 && std::fgets(line.data(), line.size(), stdin) != nullptr);
   REQUIRE(std::string(line.data()) == "a line\n");
 }
+
+SCENARIO("a writer with a small send buffer stays close to its reader") {
+  const Pair pair = Pair::joined();
+  const std::string burst = patternAt(0, 1 << 20);
+  for (int round = 0; round < 8; round++) {
+    const std::jthread writer([&] { sendAll(pair.client, burst); });
+    REQUIRE(receiveAll(pair.server, burst.size()) == burst);
+  }
+  REQUIRE(setOption(pair.client, SOL_SOCKET, SO_SNDBUF, 4096) == 0 &&
+          setOption(pair.server, SOL_SOCKET, SO_RCVBUF, 4096) == 0);
+  pair.requireStillJoined();
+  REQUIRE(send(pair.client, burst.data(), burst.size(), MSG_DONTWAIT) < std::ssize(burst) / 2);
+}
