@@ -84,9 +84,12 @@ void forget(int fd) {
       if (const Access socket{slot}) socket->close();
     } else if (makePlain(*slot, kind)) {
       if (kind == Kind::kEpoll) EpollSet::close(*slot);
-      if (kind != Kind::kCandidate) return;
-      releaseToChild(fd, *slot);
-      onCandidateEnded(*slot, slot->reason);
+      if (kind == Kind::kCandidate) {
+        releaseToChild(fd, *slot);
+        onCandidateEnded(*slot, slot->reason);
+      }
+      // Again, so that the thread which next gets this number sees that this one has finished with the slot.
+      slot->kind = Kind::kPlain;
     }
   }
 }

@@ -30,12 +30,13 @@ bool takeEarlyJoin() {
   return left > 0 && earlyJoins.compare_exchange_strong(left, left - 1);
 }
 
-// Nothing tells whether the kernel has disarmed a one-shot event, except at the moment when it is armed.
-bool knowsItsEvents(const Slot& slot, bool rearmed) {
+// Nothing tells whether the kernel has disarmed a one-shot event. That doesn't matter when it is about to be
+// armed.
+bool knowsItsEvents(const Slot& slot, bool rearms) {
   int oneShots = 0;
   for (const Slot::Registration& each : slot.registrations)
-    oneShots += each.epoll >= 0 && (each.event.events & EPOLLONESHOT) != 0 ? 1 : 0;
-  return oneShots <= (rearmed ? 1 : 0);
+    oneShots += each.epoll >= 0 && (each.events & EPOLLONESHOT) != 0 ? 1 : 0;
+  return oneShots <= (rearms ? 1 : 0);
 }
 
 Failure whyItMustStay(int fd, const Slot& slot) {
@@ -90,7 +91,7 @@ void postponeJoin(Slot& slot) {
 
 void tryJoining(int fd, Slot& slot, Occasion occasion) {
   // Starting a thread is not safe in a signal handler.
-  if (slot.callers > 0 || thisThread.handlers > 0 || !knowsItsEvents(slot, occasion.rearmed)) return;
+  if (slot.callers > 0 || thisThread.handlers > 0 || !knowsItsEvents(slot, occasion.rearms)) return;
   if (slot.tracking.loop && slot.tracking.loop.get() != EventLoop::ofThread()) return;
   const int error = errno;
   if (host.beforeJoin != nullptr) host.beforeJoin();

@@ -29,7 +29,7 @@ inline uint64_t trafficOf(const Slot& slot, uint64_t coming = 0) {
 
 struct Occasion {
   uint64_t coming = 0;
-  bool rearmed = false;  // the program has just armed its one-shot event
+  bool rearms = false;  // the program is about to arm its one-shot event
 };
 void tryJoining(int fd, Slot& slot, Occasion occasion);
 inline void joinIfDue(int fd, Slot& slot, Occasion occasion = {}) {

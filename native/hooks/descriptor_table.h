@@ -53,8 +53,11 @@ struct Slot {
 
   // A socket's place in an epoll set, until it is tracked.
   struct Registration {
+    epoll_event event() const { return {events, {.u64 = data}}; }
+
     std::atomic<int> epoll{-1};
-    epoll_event event{};
+    std::atomic<uint32_t> events{0};
+    std::atomic<uint64_t> data{0};
   };
 
   bool isConnection() const {

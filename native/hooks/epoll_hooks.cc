@@ -54,6 +54,18 @@ int waitOnSet(int epoll, epoll_event* events, int most, int timeout, const sigse
   });
 }
 
+std::optional<epoll_event> registrationIn(const Slot& slot, int epoll) {
+  for (const Slot::Registration& each : slot.registrations) {
+    if (each.epoll == epoll) return each.event();
+  }
+  return std::nullopt;
+}
+
+bool hasOneShot(const Slot& slot, int epoll) {
+  return slot.kind == Kind::kCandidate &&
+         (registrationIn(slot, epoll).value_or(epoll_event{}).events & EPOLLONESHOT) != 0;
+}
+
 // Whether the hooks can stand in for the kernel in such a call.
 bool isFollowable(int epoll, int operation, const epoll_event* event) {
   const Slot* set = useSlot(epoll);
@@ -79,17 +91,25 @@ int sdp_epoll_ctl(int epoll, int operation, int fd, epoll_event* event) {
     if (slot->kind == Kind::kListener || slot->kind == Kind::kExcluded) break;
     // A set inside another is ready only when the kernel knows of a reason.
     if (slot->kind == Kind::kEpoll || !isFollowable(epoll, operation, event)) return leaveAnyway(fd), libc();
+    const bool isOneShot = operation != EPOLL_CTL_DEL && (event->events & EPOLLONESHOT) != 0;
+    // Once the kernel has armed a one-shot event, the socket may be another thread's. So all else comes
+    // first.
+    if (isOneShot && operation == EPOLL_CTL_MOD && hasOneShot(*slot, epoll))
+      joinIfDue(fd, *slot, {.rearms = true});
     std::optional<int> result;
     bool isRecorded = true;
     if (const LibcCall call{*slot}) {
+      const std::optional<epoll_event> recorded = registrationIn(*slot, epoll);
+      isRecorded = recordRegistration(*slot, epoll, operation, event);
       result = fromLibc(libc());
-      isRecorded = result != 0 || recordRegistration(*slot, epoll, operation, event);
+      if (result != 0)
+        recordRegistration(*slot, epoll, recorded ? EPOLL_CTL_MOD : EPOLL_CTL_DEL,
+                           recorded ? &*recorded : nullptr);
     } else if (const Access socket{slot}) {
       result = EpollSet::control(epoll, operation, *socket, event);
     }
-    if (!isRecorded) leaveAnyway(fd);
-    if (result == 0 && operation != EPOLL_CTL_DEL)
-      joinIfDue(fd, *slot, {.rearmed = (event->events & EPOLLONESHOT) != 0});
+    if (!isRecorded && result == 0) leaveAnyway(fd);
+    if (result == 0 && operation != EPOLL_CTL_DEL && !isOneShot) joinIfDue(fd, *slot);
     if (result) return static_cast<int>(toLibc(*result));
   }
   return libc();

@@ -30,7 +30,9 @@ bool recordRegistration(Slot& slot, int epoll, int operation, const epoll_event*
       if (int seen = wanted;
           !each.epoll.compare_exchange_strong(seen, operation == EPOLL_CTL_DEL ? -1 : epoll))
         continue;
-      if (operation != EPOLL_CTL_DEL) each.event = *event;
+      if (operation == EPOLL_CTL_DEL) return true;
+      each.events = event->events;
+      each.data = event->data.u64;
       return true;
     }
   }
@@ -121,7 +123,8 @@ void EpollSet::adopt(int epoll, TrackedSocket& socket, const epoll_event& event)
   Member& member = set.add(socket);
   member.event = event;
   member.inKernel = event.events & ~EPOLLONESHOT;
-  member.isAdded = member.isArmed = true;
+  member.isAdded = true;
+  member.isArmed = (event.events & EPOLLONESHOT) == 0;
   set.review(member);
 }
 

@@ -46,7 +46,8 @@ class EpollSet final : public Pollable {
     return set != nullptr && set->memberCount_ > 0;
   }
 
-  // Takes over a socket that the kernel has in the set `epoll` with that event.
+  // Takes over a socket that the kernel has in the set `epoll` with that event. A one-shot event is about to
+  // be armed.
   static void adopt(int epoll, TrackedSocket& socket, const epoll_event& event);
   // As epoll_ctl(2), with a negative errno.
   static int control(int epoll, int operation, TrackedSocket& socket, const epoll_event* event);
@@ -94,7 +95,7 @@ class EpollSet final : public Pollable {
   uint64_t pass_ = 0;
 };
 
-// For a socket that is not tracked, once epoll_ctl(2) has succeeded. False if there is no room to record it.
+// For an epoll_ctl(2) on a socket that is not tracked. False if there is no room to record it.
 bool recordRegistration(Slot& slot, int epoll, int operation, const epoll_event* event);
 
 }  // namespace sdp::hooks

@@ -46,7 +46,7 @@ void TrackedSocket::onBegun() {
   serveChildren(process_);
   if (slot_.reason == Cause::kNotBusy) slot_.reason = Cause::kTimeout;
   for (Slot::Registration& each : slot_.registrations) {
-    if (const int epoll = each.epoll.exchange(-1); epoll >= 0) EpollSet::adopt(epoll, *this, each.event);
+    if (const int epoll = each.epoll.exchange(-1); epoll >= 0) EpollSet::adopt(epoll, *this, each.event());
   }
 }
 
