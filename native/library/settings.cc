@@ -58,8 +58,9 @@ std::shared_ptr<const sockets::Profile> readProfile() {
 }  // namespace
 
 std::string variable(const char* name) {
+  if (savedVariables == nullptr) return {};
   const std::string prefix = name + std::string("=");
-  for (const std::string& entry : savedVariables != nullptr ? *savedVariables : std::vector<std::string>{}) {
+  for (const std::string& entry : *savedVariables) {
     if (entry.starts_with(prefix)) return entry.substr(prefix.size());
   }
   return {};

@@ -1,41 +1,17 @@
-// Debian's nginx, which listens as root and serves as its own user.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { certificate, scratch } from '../preload/support.mjs';
 import { local, pattern, sleep } from '../support/index.mjs';
-import {
-  childrenOf,
-  folder,
-  freePort,
-  needsRootAnd,
-  nodeUnderBoth,
-  stat,
-  underLibrary,
-  untilListening,
-} from './support.mjs';
+import { runNginx } from './nginx.mjs';
+import { childrenOf, folder, freePort, needsRootAnd, nodeUnderBoth, stat, underLibrary } from './support.mjs';
 
 const TRUSTS_NGINX = { SDP_ALLOW_USERS: 'www-data' };
 
 async function startNginx(context, body) {
   needsRootAnd(context, '/usr/sbin/nginx', '/usr/bin/hey');
   const port = await freePort();
-  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
-    (kind) => `${kind}_temp_path ${kind};`,
-  );
-  writeFileSync(
-    `${folder}/nginx.conf`,
-    `daemon off; user www-data; worker_processes 2; pid nginx.pid; events {}
-    http { access_log off; sendfile on; client_max_body_size 0; keepalive_requests 1000000; ${temporary.join(' ')}
-      ${body(`127.0.0.1:${port}`)} }`,
-  );
-  const command = ['/usr/sbin/nginx', '-p', folder, '-c', 'nginx.conf', '-e', 'stderr'];
-  const nginx = local.spawn(command, underLibrary({ SDP_ALLOW_USERS: 'root' }));
-  // Killed outright, it would leave its workers behind.
-  context.onTestFinished(async () => {
-    nginx.kill('SIGTERM');
-    expect(await nginx.exit()).toMatchObject({ status: 0, stderr: '' });
-  });
-  await untilListening(port);
+  const http = `sendfile on; client_max_body_size 0; ${body(`127.0.0.1:${port}`)}`;
+  const nginx = await runNginx(context, { port, http, env: { SDP_ALLOW_USERS: 'root' } });
   return { nginx, port };
 }
 

@@ -1,6 +1,7 @@
 // Ten minutes of a whole backend, in which something is killed or reloaded every few seconds.
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { runNginx } from '../library/nginx.mjs';
 import {
   childrenOf,
   folder,
@@ -87,26 +88,11 @@ test('every byte is right, and descriptors, mappings and memory stay flat', asyn
   const startService = (index) => nodeUnderBoth(service, [servicePorts[index], redisPort], ANYONE);
   const services = [0, 1].map(startService);
   await Promise.all(services.map((each) => each.next()));
-  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
-    (kind) => `${kind}_temp_path ${kind};`,
-  );
-  writeFileSync(
-    `${folder}/nginx.conf`,
-    `daemon off; user www-data; worker_processes 2; pid nginx.pid; events {}
-    http { access_log off; client_body_buffer_size 1m; keepalive_requests 1000000; ${temporary.join(' ')}
-      upstream api { ${servicePorts.map((each) => `server 127.0.0.1:${each} max_fails=0;`).join(' ')} keepalive 16; }
-      server { listen 127.0.0.1:${port};
-        location / { proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ""; } } }`,
-  );
-  const nginx = local.spawn(
-    ['/usr/sbin/nginx', '-p', folder, '-c', 'nginx.conf', '-e', '/dev/null'],
-    underLibrary(ANYONE),
-  );
-  context.onTestFinished(async () => {
-    nginx.kill('SIGTERM');
-    await nginx.exit();
-  });
-  await untilListening(port);
+  const http = `client_body_buffer_size 1m;
+    upstream api { ${servicePorts.map((each) => `server 127.0.0.1:${each} max_fails=0;`).join(' ')} keepalive 16; }
+    server { listen 127.0.0.1:${port};
+      location / { proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ""; } }`;
+  const nginx = await runNginx(context, { port, http, env: ANYONE, errorLog: '/dev/null' });
 
   const startClient = (seed) => nodeUnderBoth(load, [port, seed], ANYONE);
   const clients = [1, 2].map(startClient);

@@ -2,7 +2,6 @@
 #if SDP_HAS_RDMA
 #include "fabric/verbs/locked_memory.h"
 
-#include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -14,7 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "fabric/os/descriptor.h"
+#include "fabric/os/proc_file.h"
 #include "fabric/os/system_failure.h"
 
 namespace sdp::verbs {
@@ -48,10 +47,8 @@ std::optional<size_t> softLimit() {
 // What the kernel holds against the limit. Beside our buffers, that is the rings of most adapters' queues.
 std::optional<size_t> pinnedBytes() {
   constexpr const char* kField = "\nVmPin:";
-  std::array<char, 4096> status{};
-  const Descriptor file(open("/proc/self/status", O_RDONLY | O_CLOEXEC));
-  if (!file || read(file.get(), status.data(), status.size() - 1) <= 0) return std::nullopt;
-  const char* field = std::strstr(status.data(), kField);
+  const std::string status = readText("/proc/self/status").value_or("");
+  const char* field = std::strstr(status.c_str(), kField);
   if (field == nullptr) return std::nullopt;
   return std::strtoull(field + std::strlen(kField), nullptr, 10) * 1024;
 }

@@ -18,9 +18,7 @@ class Reader {
   int64_t read(MutableBytes out);
   // Whether read() has something to say although the kernel's connection may not be readable.
   bool readable() const;
-  // Whether the peer has ended, and all that is left of its bytes is on SDP.
-  bool atAnnouncedEnd() const;
-  // The same, but some may wait in the kernel.
+  // Whether the peer has ended, and all that is left of its bytes has arrived, on SDP or in the kernel.
   bool hasAllUpToEnd() const;
   void putBack(Bytes bytes);
   // Unread bytes that the kernel doesn't have.
@@ -44,6 +42,8 @@ class Reader {
   void onResendUnknown() { duplicates_ = hasGivenUp_ ? 0 : held_.size(); }
 
  private:
+  // Whether the peer has ended, and all that is left of its bytes is on SDP.
+  bool atAnnouncedEnd() const;
   int64_t readHeld(MutableBytes out);
   int64_t readPaths(MutableBytes out, bool mayEnd);
   bool isAtStrayBytes() const;
