@@ -1,5 +1,6 @@
 // Installs, compiles and builds whatever is missing or out of date, so that every npm script works on a fresh clone.
-// With --package, as npm's `prepare` (npm pack, a git URL, npm ci), it also makes what only the package holds.
+// With --package it also makes what only the package holds. npm runs that as `prepack`, and for a git URL as
+// `postprepare`. A `prepare` script would serve both, but npm warns everyone who installs a package that has one.
 import { execFileSync } from 'node:child_process';
 import {
   chmodSync,
@@ -15,7 +16,6 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { ENUMS_FILE, enumsSource } from './enums.mjs';
-import { dropPrepareScript } from './manifest.mjs';
 import { TABLES_FILE, tablesSource } from './tables.mjs';
 
 process.chdir(join(import.meta.dirname, '..'));
@@ -69,11 +69,7 @@ async function compileTypeScript() {
     if (source !== readFileSync(file, 'utf8')) writeFileSync(file, source);
   }
   // tsc never removes the output of a source that has gone.
-  if (
-    !forPackage &&
-    !isStale('dist/index.js', ['tsconfig.json', 'scripts/bundle.mjs', 'lib', ...inside('lib')])
-  )
-    return;
+  if (!isStale('dist/load.js', ['tsconfig.json', 'scripts/bundle.mjs', 'lib', ...inside('lib')])) return;
   rmSync('dist', { recursive: true, force: true });
   runTool('typescript/bin/tsc', ['-p', '.', '--noEmitOnError'], 'lib/ did not compile.');
   chmodSync('dist/cli/main.js', 0o755);
@@ -111,15 +107,21 @@ const prebuilds = () => inside('prebuilds').filter((file) => /\.(node|so)$/.test
 /** The package keeps what scripts/prebuild.mjs has just made, and otherwise gets this machine's own binaries. */
 async function packAddon() {
   for (const file of prebuilds()) if (isStale(file, nativeSources)) rmSync(file);
-  const binaries = Object.values((await import('../dist/platform/addon.js')).BINARIES);
-  if (binaries.every(({ prebuilt }) => existsSync(prebuilt()) && hasRdma(prebuilt()))) return;
+  const { libraryBeside } = await import('../dist/cli/library.js');
+  const libc = (await import('../dist/platform/addon.js')).libcOfNode();
+  const addon = `prebuilds/linux-${process.arch}/sdp-net.${libc}.node`;
+  const binaries = [
+    [ADDON, addon],
+    [libraryBeside(ADDON), libraryBeside(addon)],
+  ];
+  if (binaries.every(([, prebuilt]) => existsSync(prebuilt) && hasRdma(prebuilt))) return;
   // The headers may have been installed since.
   if (forRelease && existsSync(ADDON) && !hasRdma(ADDON)) rmSync('build', { recursive: true });
   buildAddon();
-  for (const { built, prebuilt } of binaries) {
-    if (!forRelease && !existsSync(`build/Release/${built}`)) continue;
-    mkdirSync(dirname(prebuilt()), { recursive: true });
-    run('strip', ['-o', prebuilt(), `build/Release/${built}`], `${built} could not be stripped.`);
+  for (const [built, prebuilt] of binaries) {
+    if (!forRelease && !existsSync(built)) continue;
+    mkdirSync(dirname(prebuilt), { recursive: true });
+    run('strip', ['-o', prebuilt, built], `${built} could not be stripped.`);
   }
 }
 
@@ -130,10 +132,5 @@ await compileTypeScript();
 // At the package's root, it would make `npm ci` compile: a lock file doesn't record "gypfile": false.
 if (forPackage) copyFileSync('binding.gyp', 'dist/binding.gyp');
 if (process.platform === 'linux') await (forPackage ? packAddon() : buildAddon());
-if (forRelease) {
-  if (!prebuilds().some(hasRdma))
-    fail(
-      'A package must have RDMA built in. Pack it on Linux, with the headers of libibverbs and librdmacm.',
-    );
-  dropPrepareScript();
-}
+if (forRelease && !prebuilds().some(hasRdma))
+  fail('A package must have RDMA built in. Pack it on Linux, with the headers of libibverbs and librdmacm.');

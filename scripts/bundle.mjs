@@ -1,19 +1,19 @@
 // Puts into dist/load.js all the files that it may require. Node takes longer to find and open sixty small files than
 // to run them, and each process under the preload would pay that. In one scope, an import also costs no property
-// look-up. Packages go in too, since Node's permission model may allow only sdp-net's own folder. The separate files
-// stay, for the command line.
+// look-up. The separate files stay, for the command line.
 import { readFile } from 'node:fs/promises';
 import { dirname, relative } from 'node:path';
 import { build } from 'esbuild';
 
-/** Each file goes on seeing its own directory, or none once a program's bundler has moved it. */
+/** Each file goes on seeing its own directory, in a form that tools which trace files can follow. */
 const keepDirectories = {
   name: 'keep directories',
   setup({ onLoad }) {
     onLoad({ filter: /\.ts$/ }, async ({ path }) => {
-      const directory = `(distDirectory && distDirectory + '/${relative('lib', dirname(path))}')`;
+      const directory = `(__dirname + '/${relative('lib', dirname(path))}')`;
       const source = await readFile(path, 'utf8');
-      return { contents: source.replace(/\b(__dirname|module\.path)\b/g, directory), loader: 'ts' };
+      const contents = source.replaceAll('__dirname', directory).replaceAll('module.path', 'modulePath');
+      return { contents, loader: 'ts' };
     });
   },
 };
@@ -24,8 +24,9 @@ export const bundle = () =>
     outfile: 'dist/load.js',
     absWorkingDir: process.cwd(),
     bundle: true,
+    external: ['node-gyp-build'],
     platform: 'node',
     target: 'node20.12',
-    banner: { js: "'use strict';\nconst distDirectory = module.path;" },
+    banner: { js: "'use strict';\nconst modulePath = module.path;" },
     plugins: [keepDirectories],
   });

@@ -21,6 +21,7 @@ const OPTIONS = {
   json: FLAG,
   listen: { ...FLAG, short: 'l' },
   'node-only': FLAG,
+  port: { ...TEXT, short: 'p' },
   program: TEXT,
   quiet: { ...FLAG, short: 'q' },
   rules: TEXT,
@@ -32,6 +33,7 @@ const OPTIONS = {
   to: TEXT,
   'to-transports': TEXT,
   totals: FLAG,
+  transport: { ...TEXT, short: 't' },
   transports: { ...TEXT, short: 't' },
   verify: FLAG,
   watch: { ...FLAG, short: 'w' },
@@ -60,6 +62,11 @@ export function parseNumber(name: string, text: string, min: number, max: number
   if (/^\d*\.?\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
   throw new UsageError(`${name} must be a number from ${min} to ${max}, not "${text}"`);
 }
+
+const MAX_PID = 2 ** 22;
+
+export const parsePids = (words: string[]): number[] =>
+  words.map((pid) => Math.floor(parseNumber('A PID', pid, 1, MAX_PID)));
 
 /** To milliseconds. */
 export const parseSeconds = (name: string, text: string): number =>

@@ -4,14 +4,16 @@ export const OVERVIEW = `sdp-net: node:net over the Sockets Direct Protocol (RDM
 
 Usage: sdp-net COMMAND [OPTIONS]
 
+  survey    which connections of a running system could leave TCP, and their settings
+  run       run an unchanged program on SDP
+  compare   your own load test, with and without SDP
+  stat      the live connections of your processes, or for root of the whole host
+  capture   return a process's connections to TCP for a while, so that tcpdump sees them
   doctor    what this machine can use, and how to mend what it can't
+  library   the path of libsdp-net.so, for LD_PRELOAD
+  explain   which line of a rule file fits an address
   bench     throughput and latency, beside TCP's
   cat       netcat over SDP, and a relay to and from TCP
-  stat      the live connections of your processes
-  run       run an unchanged program on SDP
-  library   the path of libsdp-net.so, for LD_PRELOAD
-  compare   your own load test, with and without SDP
-  explain   which line of a rule file fits an address
 
   -h, --help      this text, or after a command, that command's
   -v, --version   the version
@@ -57,8 +59,29 @@ A PORT alone listens on every interface. To reach a Redis server across the fabr
   server$ sdp-net cat --listen 7000 --to 127.0.0.1:6379
   client$ sdp-net cat --listen 127.0.0.1:6379 --to server:7000`,
 
-  stat: `Usage: sdp-net stat [OPTIONS] [PID...]   list the listeners and connections of your processes that use sdp-net
+  survey: `Usage: sdp-net survey [OPTIONS]
 
+Watches the kernel's TCP counters, with no preload and no restart. It lists who talks to whom, says which
+of those hops could use shared memory or RDMA, and prints the settings for both ends. Run it as root
+and under load. A stream that is on SDP already is not seen.
+
+      --time SECONDS   how long to watch (5)
+      --json`,
+
+  capture: `Usage: sdp-net capture [OPTIONS] PID...
+
+Returns the streams of those processes to TCP until it is interrupted, so that tcpdump and similar tools
+see their bytes. No connection is closed. Only a process's own user and root may do this.
+
+      --timeout SECONDS   how long a process may take to answer (5)`,
+
+  stat: `Usage: sdp-net stat [OPTIONS] [PID...]
+
+Lists the listeners and connections of your processes that use sdp-net. Root sees the whole host.
+
+  -p, --port LIST          only those with one of these ports, at either end
+      --program TEXT       only programs whose name contains this
+  -t, --transport LIST     only those on shm, rdma or tcp
   -w, --watch              repeat until interrupted
       --interval SECONDS   between repeats (1)
       --timeout SECONDS    how long a process may stay silent (2)

@@ -33,6 +33,9 @@ export function table(rows: string[][], numeric: number[] = []): string {
 export const threeDigits = (value: number): string =>
   value.toLocaleString('en', { maximumSignificantDigits: 3 });
 
+export const percent = (part: number, whole: number): string =>
+  whole > 0 ? `${Number(((100 * part) / whole).toFixed(1))}%` : '-';
+
 export function byteSize(bytes: number): string {
   const power = [1, 2, 3].filter((each) => bytes >= 1024 ** each).length;
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${['B', 'KiB', 'MiB', 'GiB'][power]}`;

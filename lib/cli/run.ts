@@ -7,11 +7,11 @@ import { isatty } from 'node:tty';
 import { quoteForNodeOptions } from '../config/node-options.js';
 import { rulesAt } from '../config/rules.js';
 import { parseCommand, parseTransports, splitAtProgram, UsageError } from './arguments.js';
+import { PRELOAD } from './host/settings.js';
 import { findLibrary } from './library.js';
 import { tell } from './output.js';
 import { warningAboutPm2 } from './pm2-daemon.js';
 
-const PRELOAD = require.resolve('../register.js');
 const PASSED_ON = ['SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2'] as const;
 const TYPED = ['SIGINT', 'SIGQUIT'] as const;
 // A shell gives the same exit statuses.

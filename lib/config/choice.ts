@@ -1,6 +1,7 @@
 // Which transports one address may use: the options, narrowed by a rule file.
 import { loadError } from '../platform/binding.js';
 import { debug } from '../platform/channels.js';
+import { isDisabled } from '../platform/environment.js';
 import { policy } from '../platform/policy.js';
 import type { Settings } from './settings.js';
 import type { Options } from './table.js';
@@ -15,6 +16,7 @@ export function transportsFor(
   port: number,
   namesNoHost = false,
 ): Options['transports'] {
+  if (isDisabled) return ['tcp'];
   if (!settings.ruleFile || loadError) return settings.options.transports;
   const { use, rule, transports } = policy.chooseTransports(
     settings.profile,

@@ -17,7 +17,8 @@ function pinned(flag: string, specifier: string): string | undefined {
     return undefined;
   try {
     const file = createRequire(join(process.cwd(), 'any.js')).resolve(specifier);
-    const isOwn = dirname(file) === dirname(__dirname) && basename(file).startsWith('register.');
+    const isOwn =
+      module.path && dirname(file) === dirname(__dirname) && basename(file).startsWith('register.');
     if (!isOwn && specifier !== 'sdp-net/register') return undefined;
     return flag === '--import' ? pathToFileURL(file).href : file;
   } catch {

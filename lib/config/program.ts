@@ -1,10 +1,11 @@
 // Which program this process runs.
 import { basename } from 'node:path';
-import { isUnderPm2 } from './pm2.js';
-import { environment } from './variables.js';
+import { environment } from '../platform/environment.js';
+import { isUnderPm2 } from '../platform/pm2.js';
 
-export const scriptPath = (): string | undefined =>
-  (isUnderPm2() && environment().pm_exec_path) || process.argv[1];
+const scriptPath = (): string | undefined => (isUnderPm2() && environment().pm_exec_path) || process.argv[1];
+
+export const programName = (): string => basename(scriptPath() ?? process.title);
 
 /** The names by which a rule may know this process: Node's, and its script's. */
 export function programNames(): string[] {

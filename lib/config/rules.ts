@@ -1,5 +1,6 @@
 // Rule files, which the addon reads. See docs/rules.md.
 import { loadError } from '../platform/binding.js';
+import { isDisabled } from '../platform/environment.js';
 import { rulesError } from '../platform/errors.js';
 import { policy, type Rules } from '../platform/policy.js';
 import { printable } from '../platform/printable.js';
@@ -20,6 +21,7 @@ export function requireRules(path: string, reread = false): Rules {
 /** The same, but without the addon the program runs on, and a warning says that it has no rules. */
 export function rulesAt(path: string, reread = false): Rules | undefined {
   if (!loadError) return requireRules(path, reread);
+  if (isDisabled) return undefined;
   const message = `sdp-net has no addon here, so it ignores the rule file ${path}. Even a "use sdp" rule gives TCP.`;
   warnOnce('SDP_RULES_IGNORED', printable(message));
   return undefined;

@@ -1,10 +1,10 @@
 // The environment variables that sdp-net reads.
 import { distance } from 'fastest-levenshtein';
 import { loadError } from '../platform/binding.js';
+import { environment, isDisabled } from '../platform/environment.js';
 import { optionError } from '../platform/errors.js';
 import { type BadVariable, policy } from '../platform/policy.js';
 import { OTHER_VARIABLES } from '../platform/tables.js';
-import { withPm2Variables } from './pm2.js';
 import {
   checkOption,
   defaultOf,
@@ -15,18 +15,6 @@ import {
 } from './table.js';
 
 export const VARIABLES: string[] = [...OPTION_NAMES.map(environmentName), ...OTHER_VARIABLES];
-
-interface Deno {
-  permissions: { querySync(descriptor: { name: string }): { state: string } };
-}
-
-/** Deno stops a program that reads it without leave. */
-export function environment(): NodeJS.ProcessEnv {
-  const deno = (globalThis as { Deno?: Deno }).Deno;
-  return !deno || deno.permissions.querySync({ name: 'env' }).state === 'granted'
-    ? withPm2Variables(process.env)
-    : {};
-}
 
 /** Without the addon, only the variables that still have an effect are read. */
 function readWithoutAddon(env: NodeJS.ProcessEnv): Record<string, unknown> {
@@ -42,7 +30,9 @@ function readWithoutAddon(env: NodeJS.ProcessEnv): Record<string, unknown> {
 const isBad = (read: object): read is BadVariable => 'message' in read;
 
 export function optionsFromEnvironment(): Options {
-  const read = loadError ? readWithoutAddon(environment()) : policy.readVariables(environment());
+  const read = loadError
+    ? readWithoutAddon(isDisabled ? {} : environment())
+    : policy.readVariables(environment());
   if (isBad(read)) throw optionError(read.message, read.wrongType);
   // The check also freezes lists and normalizes paths.
   return Object.fromEntries(

@@ -1,8 +1,9 @@
 // Tells the user when what was asked for is not going to happen.
+import { environment, isDisabled } from '../platform/environment.js';
 import { unavailable } from '../platform/node-support.js';
 import { warnOnce } from '../platform/warn.js';
 import { configure } from './configure.js';
-import { environment, meantVariable } from './variables.js';
+import { meantVariable } from './variables.js';
 
 export function warnAboutVariables(): void {
   for (const name of Object.keys(environment())) {
@@ -13,6 +14,7 @@ export function warnAboutVariables(): void {
 
 /** Other systems than Linux have no addon to miss, and nor does a process that wants only TCP. */
 export function warnIfUnavailable(): void {
-  if (!unavailable || process.platform !== 'linux' || configure().transports[0] === 'tcp') return;
+  if (!unavailable || isDisabled || process.platform !== 'linux' || configure().transports[0] === 'tcp')
+    return;
   warnOnce(unavailable.code, `${unavailable.message} Until then, no socket uses SDP.`);
 }

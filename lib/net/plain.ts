@@ -1,4 +1,5 @@
-// sdp-net's interface over plain TCP, for a runtime whose internals can't be relied on. It uses only public names.
+// sdp-net's interface over plain TCP, for SDP_DISABLE and for a runtime whose internals can't be relied on.
+// It uses only public names.
 import net from 'node:net';
 import { transportsFor } from '../config/choice.js';
 import { checkSdpOptions, configure, settingsFor } from '../config/configure.js';
@@ -7,6 +8,7 @@ import { onEstablished } from '../observe/established.js';
 import { liveSockets } from '../observe/registry.js';
 import { connections, devices, stats } from '../observe/reports.js';
 import { forgetSocket } from '../observe/traffic.js';
+import { isDisabled } from '../platform/environment.js';
 import { errno, errnoError } from '../platform/errors.js';
 import type { NodeSocket } from '../platform/node-internals.js';
 import type { FallbackReason } from '../platform/reasons.js';
@@ -21,7 +23,7 @@ const refusal = (syscall: string, fallbackReason: FallbackReason): Error =>
 
 function establish(socket: NodeSocket, transports: readonly string[], why: FallbackReason): void {
   if (!liveSockets.has(socket))
-    onEstablished(socket, 'tcp', undefined, transports[0] === 'tcp' ? undefined : why);
+    onEstablished(socket, 'tcp', undefined, transports[0] === 'tcp' && !isDisabled ? undefined : why);
 }
 
 function socketOverlay(base: net.Socket, why: FallbackReason): object & ThisType<NodeSocket> {

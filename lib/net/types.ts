@@ -18,7 +18,7 @@ export interface ServerOpts extends net.ServerOpts, WithSdp {}
 export type SocketConnectOpts = TcpSocketConnectOpts | (net.IpcSocketConnectOpts & WithSdp);
 export type NetConnectOpts = TcpNetConnectOpts | (net.IpcNetConnectOpts & WithSdp);
 
-interface SocketAdditions {
+export interface SocketAdditions {
   /** What carries it now, once it has connected. */
   readonly transport: Transport | undefined;
   /** Why it uses TCP, if SDP was allowed. */
@@ -27,7 +27,7 @@ interface SocketAdditions {
   sdpInfo(): SdpInfo | undefined;
 }
 
-interface ServerAdditions {
+export interface ServerAdditions {
   /** Those that it listens on now. */
   readonly transports: Transport[];
 }

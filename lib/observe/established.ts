@@ -6,6 +6,7 @@ import type { Transport } from '../platform/types.js';
 import { type SdpConnection, stateOf } from '../stream/socket-state.js';
 import { countEstablished, countFallback, liveSockets } from './registry.js';
 import { becomeVisible } from './stat/answer.js';
+import { logOpened } from './traffic-log.js';
 
 /** A connection on a Unix socket is neither counted nor listed, though its reason is. */
 export function onEstablished(
@@ -48,6 +49,7 @@ export function onTransportChange(
 
 function list(socket: NodeSocket): void {
   liveSockets.add(socket);
+  logOpened(socket);
   becomeVisible();
 }
 

@@ -2,6 +2,7 @@
 import type { NodeSocket } from '../platform/node-internals.js';
 import { stateOf } from '../stream/socket-state.js';
 import { liveSockets } from './registry.js';
+import { logClosed } from './traffic-log.js';
 
 export interface Tally {
   open: number;
@@ -36,7 +37,9 @@ function count(into: Traffic, socket: NodeSocket, open: number): void {
 }
 
 export function forgetSocket(socket: NodeSocket): void {
-  if (liveSockets.delete(socket)) count(closed, socket, 0);
+  if (!liveSockets.delete(socket)) return;
+  count(closed, socket, 0);
+  logClosed(socket);
 }
 
 export function traffic(): Traffic {

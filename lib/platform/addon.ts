@@ -1,6 +1,5 @@
-// Finds the native binaries, and loads the addon.
-import { closeSync, existsSync, openSync, readSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+// Loads the addon.
+import { isDisabled } from './environment.js';
 
 /** A runtime that imitates Node's public interface, and has neither its internals nor its libuv. */
 export const otherRuntime = ['Deno', 'Bun'].find((name) => name.toLowerCase() in process.versions);
@@ -11,44 +10,9 @@ export const otherRuntime = ['Deno', 'Bun'].find((name) => name.toLowerCase() in
  */
 const isBundled = !module.path;
 
-/** Node's own loader tells, whose path is near the start of its file. The system may have both. */
-function libcOfNode(): 'glibc' | 'musl' {
-  const start = Buffer.alloc(4096);
-  try {
-    const file = openSync(process.execPath, 'r');
-    readSync(file, start);
-    closeSync(file);
-  } catch {
-    // Node has been replaced since it started, or may not be read.
-    const { header } = process.report.getReport() as { header: object };
-    return 'glibcVersionRuntime' in header ? 'glibc' : 'musl';
-  }
-  return start.includes('/ld-musl-') ? 'musl' : 'glibc';
-}
-
-/** The two binaries: where a build leaves each, and where a package has it for this process. */
-export const BINARIES = {
-  addon: {
-    built: 'sdp_net.node',
-    prebuilt: (): string => `prebuilds/linux-${process.arch}/sdp-net.${libcOfNode()}.node`,
-  },
-  library: {
-    built: 'libsdp-net.so',
-    prebuilt: (): string => `prebuilds/linux-${process.arch}/${libcOfNode()}/libsdp-net.so`,
-  },
-};
-
-/** One that was compiled here comes before the package's own. */
-export function findBinary(name: keyof typeof BINARIES): string {
-  const root = resolve(process.env.SDP_NET_PREBUILD || join(__dirname, '../..'));
-  const compiled = ['Release', 'Debug']
-    .map((kind) => join(root, 'build', kind, BINARIES[name].built))
-    .find(existsSync);
-  if (compiled) return compiled;
-  const prebuild = BINARIES[name].prebuilt();
-  const found = join(root, prebuild);
-  if (!existsSync(found)) throw new Error(`No native build was found in ${root}, which has no ${prebuild}`);
-  return found;
+export function libcOfNode(): 'glibc' | 'musl' {
+  const { header } = process.report.getReport() as { header: object };
+  return 'glibcVersionRuntime' in header ? 'glibc' : 'musl';
 }
 
 /** The addon, or why there is none. */
@@ -56,11 +20,12 @@ export function loadAddon<Addon>(): Addon | Error {
   if (process.platform !== 'linux') return new Error(`SDP needs Linux, and this is ${process.platform}`);
   if (otherRuntime) return new Error(`this is ${otherRuntime}`);
   if (isBundled) return new Error('sdp-net has been bundled, and the addon cannot be');
+  if (isDisabled) return new Error('SDP_DISABLE is set');
   try {
-    // Not require(): a test runner that resets its modules would hand this copy an addon that another has started.
-    const loading = { exports: {} as Addon };
-    process.dlopen(loading, findBinary('addon'));
-    return loading.exports;
+    // The permission model would refuse the file by which node-gyp-build knows Alpine.
+    if (process.permission) process.env.LIBC ??= libcOfNode();
+    // Tools that collect a program's files, such as @vercel/nft, know this very form of call.
+    return require('node-gyp-build')(`${__dirname}/../..`).instantiate();
   } catch (error) {
     // In a test runner's context, Node's own errors are not instances of this Error.
     return new Error((error as Error).message, { cause: error });
@@ -81,7 +46,7 @@ export function whyNoAddon(error: Error): Explanation {
     return ['', ['This Node process may not load native addons', remedy]];
   }
   if (code === 'ERR_ACCESS_DENIED') {
-    const remedy = "Give --allow-fs-read the whole of sdp-net's folder";
+    const remedy = 'Give --allow-fs-read the whole of node_modules';
     return [resource ?? '', ["This Node process may not read sdp-net's native addon", remedy]];
   }
   return [error.message.trim().split('\n')[0] as string];

@@ -32,6 +32,7 @@ export enum Cause {
   PortHandOver,
   NotBusy,
   GaveWay,
+  Captured,
 }
 
 /** Transport of native/sdp/join/diversion.h. */
@@ -60,6 +61,7 @@ export enum JoinEvent {
   NotAwaited,
   Moved,
   Connection,
+  Asked,
 }
 
 /** Route of native/socket/route.h. */

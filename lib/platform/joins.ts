@@ -60,6 +60,10 @@ interface Joins {
   acceptDirect(fd: number, profile: Profile, token: number, listener: number): JoinOutcome | Failure;
   /** Joins again on a socket that has come from another thread or process, whose pid is `sender`. */
   adopt(fd: number, profile: Profile, token: number, sender: number): JoinOutcome | Failure;
+  /** Gives `token` an event whenever an operator asks for the report of this thread. takeAsker() then has its socket. */
+  reportToOperators(thread: number, token: number): void;
+  /** A descriptor, or -1. */
+  takeAsker(): number;
   /** These bytes are written next, and stay unchanged until that is done. So the peer may read them in place. */
   lend(fd: number, bytes: Uint8Array): void;
   joinedInfo(

@@ -1,11 +1,13 @@
 // Whether this thread can use SDP, and if not why.
 import { otherRuntime, whyNoAddon } from './addon.js';
 import { loadError } from './binding.js';
+import { isDisabled } from './environment.js';
 import { hookNode } from './joins.js';
 import { missingNames } from './node-internals.js';
 import { type FallbackReason, reason, reasonFor } from './reasons.js';
 
 function examineRuntime(): FallbackReason | undefined {
+  if (isDisabled) return reason('SDP_DISABLED');
   if (otherRuntime) {
     return reason('SDP_UNSUPPORTED_NODE', `this is ${otherRuntime}`, [
       "sdp-net needs Node's own internals",

@@ -31,13 +31,14 @@ export const OPTIONS = {
 } as const;
 
 export const OTHER_VARIABLES = [
+  'SDP_DISABLE',
   'SDP_STAT_DIR',
   'LIBSDP_CONFIG_FILE',
 ] as const;
 
 export const REASONS = {
-  SDP_NO_LISTENER: {"cause":"NoListener","what":"Nothing listens for SDP at that address and port","remedy":"Run the server with sdp-net too, and with directDial if the client has that. If it is in a container, give both ends one `directory` and dial its own address"},
-  SDP_CLIENT_USED_TCP: {"cause":"ClientUsedTcp","what":"The client connected over TCP","remedy":"Run it with sdp-net too; if it does, see its own socket's fallbackReason"},
+  SDP_NO_LISTENER: {"cause":"NoListener","what":"Nothing listens for SDP at that address and port","remedy":"Give the server sdp-net too: libsdp-net.so in LD_PRELOAD suits any program, and `sdp-net survey` prints the exact settings. In a container it also needs a shared `directory`"},
+  SDP_CLIENT_USED_TCP: {"cause":"ClientUsedTcp","what":"The client connected over TCP","remedy":"Give it sdp-net too, with the settings that `sdp-net survey` prints. If it has that, see its own reason"},
   SDP_NOT_BUSY: {"cause":"NotBusy","what":"The connection has carried too little to gain from SDP","remedy":"Keep connections open, and use each for many requests"},
   SDP_NO_ROUTE: {"cause":"NoRoute","what":"No allowed SDP transport leads to that address","remedy":"Use an address of this host, or one on an RDMA interface. For a container on this host, give both ends one `directory` instead"},
   SDP_NOT_IN_DIRECTORY: {"cause":"NotInDirectory","what":"No server has that address and port in the shared directory","remedy":"Give the server the same directory, and dial its own address, not a published port or a service's address"},
@@ -47,11 +48,13 @@ export const REASONS = {
   SDP_UNVERIFIED: {"cause":"Unverified","what":"The kernel cannot show which process holds the other end","remedy":"Dial the server's own address, without NAT or a proxy, and allow both ends netlink sockets or /proc/net"},
   SDP_PASSED_ON: {"cause":"PassedOn","what":"The connection returned to TCP, because one end passed its socket on","remedy":"Run the process that receives the socket with sdp-net, and close the socket in the sender"},
   SDP_MEMORY_LIMIT: {"cause":"MemoryLimit","what":"SDP's buffers have reached memoryLimit","remedy":"Raise memoryLimit, or hold fewer connections"},
-  SDP_GAVE_WAY: {"cause":"GaveWay","what":"The connection returned to TCP, because one end needed its memory or descriptors","remedy":"It joins again once it is busy and there is room. Raise that end's `ulimit -n` or its memory"},
+  SDP_GAVE_WAY: {"cause":"GaveWay","what":"The connection returned to TCP, because one end needed its memory or descriptors, or was captured","remedy":"It joins again once it is busy and there is room. If not, raise that end's `ulimit -n` or its memory"},
+  SDP_CAPTURED: {"cause":"Captured","what":"`sdp-net capture` keeps this process's connections on TCP","remedy":"Interrupt that command, and each joins again once it is busy"},
   SDP_OUT_OF_FILES: {"cause":"Descriptors","what":"sdp-net has used up its share of the file descriptors of this process","remedy":"Raise `ulimit -n` (LimitNOFILE)"},
   SDP_SERVER_OUT_OF_FILES: {"cause":"ServerDescriptors","what":"The server has run out of file descriptors","remedy":"Raise the server's `ulimit -n` (LimitNOFILE)"},
   SDP_SHARED_PORT: {"cause":"None","what":"The socket was bound beforehand in a way that SDP cannot follow","remedy":"Let a client bind its own socket, and tie a listener to an address in place of a device"},
   SDP_SYSTEM_ERROR: {"cause":"System","what":"Setting up SDP failed","remedy":"Run `npx sdp-net doctor`, and check the limit on open files"},
+  SDP_DISABLED: {"cause":"None","what":"SDP_DISABLE has turned sdp-net off","remedy":"Remove that variable, and restart the program"},
   SDP_NO_ADDON: {"cause":"None","what":"sdp-net's native addon did not load","remedy":"On Linux, reinstall sdp-net, or build it with `npm explore sdp-net -- npm run compile`"},
   SDP_UNSUPPORTED_NODE: {"cause":"None","what":"This version of Node lacks something that sdp-net needs","remedy":"Upgrade sdp-net"},
   SDP_NOT_HOOKED: {"cause":"NotHooked","what":"sdp-net cannot divert this program's socket calls","remedy":"Use a build that is linked dynamically to the C library, and has io_uring turned off"},

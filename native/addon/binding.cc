@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <sys/un.h>
 
+#include "addon/host_sockets.h"
 #include "addon/joins.h"
 #include "addon/policy.h"
 #include "addon/values.h"
@@ -49,7 +50,9 @@ void define(Napi::Object& exports, const char* name) {
   exports.Set(name, Napi::Function::New<kFunction>(exports.Env(), name));
 }
 
-Napi::Object initialize(Napi::Env, Napi::Object exports) {
+// A test runner that resets its modules keeps the addon, and each new copy of lib/ needs state of its own.
+Napi::Value instantiate(Call call) {
+  auto exports = Napi::Object::New(call.Env());
   define<devices>(exports, "devices");
   define<stats>(exports, "stats");
   define<reservePort>(exports, "reservePort");
@@ -57,6 +60,12 @@ Napi::Object initialize(Napi::Env, Napi::Object exports) {
   define<describeListener>(exports, "describeListener");
   definePolicy(exports);
   defineJoins(exports);
+  defineHostSockets(exports);
+  return exports;
+}
+
+Napi::Object initialize(Napi::Env, Napi::Object exports) {
+  define<instantiate>(exports, "instantiate");
   return exports;
 }
 

@@ -1,9 +1,11 @@
 #include "addon/joins.h"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include "addon/join_events.h"
 #include "addon/rebind.h"
+#include "addon/thread_reports.h"
 #include "addon/values.h"
 #include "fabric/os/socket_address.h"
 #include "hooks/access.h"
@@ -74,9 +76,10 @@ class Joins {
   ~Joins() {
     hooks::expectConnect(nullptr);
     if (events_) events_->close();
-    if (!servers_.empty()) {
+    if (!servers_.empty() || reports_) {
       const Lock lock(Process::get()->engine());
       servers_.clear();
+      reports_.reset();
     }
     if (--threadLoop->users > 0) return;
     threadLoop->loop->detach();
@@ -188,6 +191,23 @@ class Joins {
     return begin(call, false, [sender = toInt(call[3])](Stream& stream) { return stream.adopt(sender); });
   }
 
+  Napi::Value reportToOperators(Call call) {
+    Failure failure;
+    Process* process = Process::open(failure);
+    if (process == nullptr) return {};
+    const Lock lock(process->engine());
+    reports_.emplace(*process, toUint32(call[0]), [events = events_, token = toUint32(call[1])] {
+      events->onEvent({token, false}, sockets::Event::kAsked, join::Transport::kKernel, {});
+    });
+    return {};
+  }
+
+  Napi::Value takeAsker(Call call) {
+    const Lock lock(Process::get()->engine());
+    return Napi::Number::New(call.Env(),
+                             fcntl(reports_ ? reports_->takeAsker().get() : -1, F_DUPFD_CLOEXEC, 3));
+  }
+
   Napi::Value lend(Call call) {
     const Bytes bytes = bytesOf(call[1]);
     const hooks::Access socket(toInt(call[0]));
@@ -257,6 +277,7 @@ class Joins {
   std::shared_ptr<JoinEvents> events_;
   std::optional<hooks::ExpectedConnect> expected_;
   std::map<uint32_t, sockets::Server> servers_;
+  std::optional<ThreadReports> reports_;
 };
 
 template <Napi::Value (Joins::*kMethod)(Joins::Call)>
@@ -290,6 +311,8 @@ void defineJoins(Napi::Object& exports) {
   define("closeListener", callJoins<&Joins::closeListener>);
   define("findRoute", callJoins<&Joins::findRoute>);
   define("acceptDirect", callJoins<&Joins::acceptDirect>);
+  define("reportToOperators", callJoins<&Joins::reportToOperators>);
+  define("takeAsker", callJoins<&Joins::takeAsker>);
   define("lend", callJoins<&Joins::lend>);
   define("expectConnect", callJoins<&Joins::expectConnect>);
   define("connectOutcome", callJoins<&Joins::connectOutcome>);

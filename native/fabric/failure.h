@@ -38,6 +38,7 @@ enum class Cause : uint8_t {
   kPortHandOver,       // a shared port has no listener just now, since one of its holders has left
   kNotBusy,            // the connection has carried too little to try
   kGaveWay,            // it has returned to TCP, to free memory or descriptors
+  kCaptured,           // `sdp-net capture` keeps it on TCP
 };
 
 struct Failure {

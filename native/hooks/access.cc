@@ -49,7 +49,7 @@ bool leave(int fd, sockets::Stream::Sharing sharing) {
       socket.lock().waitUntil([&] { return slot->socket == nullptr || !slot->socket->stream().isLeaving(); });
       return true;
     } else if (makePlain(*slot, kind) && kind == Kind::kCandidate) {
-      onCandidateEnded(*slot, Cause::kPassedOn);
+      onCandidateEnded(fd, *slot, Cause::kPassedOn);
     }
   }
   return true;
@@ -86,7 +86,7 @@ void forget(int fd) {
       if (kind == Kind::kEpoll) EpollSet::close(*slot);
       if (kind == Kind::kCandidate) {
         releaseToChild(fd, *slot);
-        onCandidateEnded(*slot, slot->reason);
+        onCandidateEnded(fd, *slot, slot->reason);
       }
       // Again, so that the thread which next gets this number sees that this one has finished with the slot.
       slot->kind = Kind::kPlain;

@@ -60,19 +60,19 @@ void makeCandidate(Slot& slot, bool eager) {
   slot.kind = Kind::kCandidate;
 }
 
-void onCandidateEnded(Slot& slot, Cause reason) {
+void onCandidateEnded(int fd, Slot& slot, Cause reason) {
   slot.reason = reason;
   connectionCount--;
   if (const uint64_t earned = (slot.sent + slot.received) / kBytesPerEarlyJoin)
     earlyJoins = std::min(earlyJoins + earned, kMostEarlyJoins);
-  if (host.onConnectionEnded != nullptr) host.onConnectionEnded(slot);
+  if (host.onConnectionEnded != nullptr) host.onConnectionEnded(fd, slot);
 }
 
 bool hasConnections() { return connectionCount > 0; }
 
 bool isShortage(Cause cause) {
   return cause == Cause::kDescriptors || cause == Cause::kServerDescriptors || cause == Cause::kMemoryLimit ||
-         cause == Cause::kGaveWay;
+         cause == Cause::kGaveWay || cause == Cause::kCaptured;
 }
 
 bool mayJoinLater(const Failure& failure) {
@@ -83,7 +83,8 @@ bool mayJoinLater(const Failure& failure) {
 
 void postponeJoin(Slot& slot) {
   const uint64_t traffic = trafficOf(slot);
-  const uint64_t recent = traffic - slot.diverted.traffic;
+  // A try during a capture costs no system call, and the end of one should show soon.
+  const uint64_t recent = slot.reason == Cause::kCaptured ? 0 : traffic - slot.diverted.traffic;
   const uint64_t pause = slot.tracking.label.accepted ? std::min(recent / 4, kLongestServerPause)
                                                       : std::min(recent * 4, kLongestClientPause);
   slot.nextTry = traffic + std::max(pause, isShortage(slot.reason) ? kFirstTry : 0) + 1;

@@ -10,7 +10,7 @@ namespace sdp::hooks {
 
 // For a slot that has its `tracking`. One that is `eager` tries at its first use.
 void makeCandidate(Slot& slot, bool eager = false);
-void onCandidateEnded(Slot& slot, Cause reason);
+void onCandidateEnded(int fd, Slot& slot, Cause reason);
 // Whether any connection is a candidate or tracked. After a fork it may say yes wrongly.
 bool hasConnections();
 

@@ -30,7 +30,7 @@ struct Host {
   // A connection is about to look for its peer.
   void (*beforeJoin)();
   // The hooks stop following one.
-  void (*onConnectionEnded)(const Slot& slot);
+  void (*onConnectionEnded)(int fd, const Slot& slot);
   // Whether the program is known to use its sockets only through libc.
   bool (*seesAllCalls)();
   bool (*isShortOfMemory)();

@@ -186,10 +186,9 @@ void TrackedSocket::onEvent(sockets::Event event, join::Transport transport, con
   if (event == sockets::Event::kJoined) slot_.hasJoined = true;
   if (event == sockets::Event::kJoined || why) slot_.reason = why.cause;
   if (event != sockets::Event::kNotAwaited) slot_.transport = transport;
-  if (event == sockets::Event::kLeft && why.cause == Cause::kGaveWay) {
+  if (event == sockets::Event::kLeft && why.cause != Cause::kPassedOn) {
     slot_.hasJoined = false;
-    slot_.diverted = {trafficOf(slot_), slot_.sent - stream_.sentOnTcp(),
-                      slot_.received - stream_.receivedOnTcp()};
+    hasDrained_ = true;
   }
   if (why) mayJoinLater_ = !slot_.hasJoined && stream_.direct() == nullptr && mayJoinLater(why);
   stalls_++;
@@ -214,12 +213,16 @@ void TrackedSocket::onLeft() {
 void TrackedSocket::onFinished() {
   // Outside Node, only the hooks can go on counting for `sdp-net stat`.
   const bool staysCandidate = (mayJoinLater_ || !slot_.tracking.loop) && !isClosing_ && !isLeavingForGood_;
+  if (hasDrained_) {
+    slot_.diverted = {trafficOf(slot_), slot_.sent - stream_.sentOnTcp(),
+                      slot_.received - stream_.receivedOnTcp()};
+  }
   if (!isClosing_ && !substituted_) tellChildrenItIsPlain(descriptor(), slot_);
   onLeft();
   if (loop_ != nullptr) loop_->remove(loopEntry_);
   while (!memberships_.empty()) memberships_.back()->set->release(*memberships_.back(), isClosing_);
   slot_.socket = nullptr;
-  staysCandidate ? postponeJoin(slot_) : onCandidateEnded(slot_, slot_.reason);
+  staysCandidate ? postponeJoin(slot_) : onCandidateEnded(descriptor(), slot_, slot_.reason);
   if (!mayJoinLater_) slot_.nextTry = UINT64_MAX;
   slot_.kind = staysCandidate ? Slot::Kind::kCandidate : Slot::Kind::kPlain;
   delete this;

@@ -73,6 +73,7 @@ class TrackedSocket final : public Pollable, private sockets::Stream::Owner {
   std::optional<Blocking> blocking_;
   uint64_t stalls_ = 0;
   bool mayJoinLater_ = false;
+  bool hasDrained_ = false;
   bool isLeavingForGood_ = false;
   bool isClosing_ = false;
   bool substituted_ = false;

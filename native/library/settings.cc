@@ -33,9 +33,16 @@ std::shared_ptr<const sockets::Profile> complain(std::string message) {
   return nullptr;
 }
 
+// Whoever sets it in a hurry means "off", however they spell that.
+bool isDisabled() {
+  const std::string word = sockets::lowerCase(std::string(sockets::trim(variable("SDP_DISABLE"))));
+  return !word.empty() && word != "0" && word != "false";
+}
+
 std::shared_ptr<const sockets::Profile> readProfile() {
   const OwnCalls own;
   saveEnvironment();
+  if (isDisabled()) return nullptr;
   sockets::Options options;
   if (const std::optional<sockets::BadVariable> bad = sockets::readVariables(variable, options))
     return complain(bad->message);

@@ -10,7 +10,6 @@
 #include "hooks/access.h"
 #include "library/settings.h"
 #include "socket/report.h"
-#include "socket/text.h"
 
 namespace sdp::library {
 namespace {
@@ -18,31 +17,6 @@ namespace {
 constexpr int kDescriptorsPerTurn = 128;
 // In the order of join::Transport.
 constexpr std::array kTransportNames{"shm", "rdma", "tcp"};
-
-std::string quoted(std::string_view text) {
-  std::string json = "\"";
-  for (const char letter : sockets::printable(text)) {
-    if (letter == '"' || letter == '\\') json += '\\';
-    json += letter;
-  }
-  return json + "\"";
-}
-
-// The members of one JSON object.
-class Members {
- public:
-  Members& json(std::string_view name, const std::string& value) {
-    text_ += (text_.empty() ? "" : ",") + quoted(name) + ":" + value;
-    return *this;
-  }
-  Members& text(std::string_view name, std::string_view value) { return json(name, quoted(value)); }
-  Members& number(std::string_view name, uint64_t value) { return json(name, std::to_string(value)); }
-
-  std::string object() const { return "{" + text_ + "}"; }
-
- private:
-  std::string text_;
-};
 
 // As net.Socket's readyState.
 const char* readyStateOf(int fd) {
@@ -63,14 +37,8 @@ uint64_t queued(int fd, unsigned long request) {
 
 std::string describeConnection(int fd, const hooks::Slot& slot) {
   const char* transport = kTransportNames[static_cast<size_t>(slot.transport.load())];
-  Members members;
-  members.text("transport", transport).text("role", slot.tracking.label.accepted ? "server" : "client");
-  if (const std::optional<Endpoints> ends = endpointsOf(fd)) {
-    members.text("localAddress", formatIp(ends->local)).number("localPort", ends->local.port);
-    members.text("remoteAddress", formatIp(ends->remote)).number("remotePort", ends->remote.port);
-  }
+  Members members = summaryOf(slot, endpointsOf(fd));
   members.text("readyState", readyStateOf(fd));
-  members.number("bytesRead", slot.received).number("bytesWritten", slot.sent);
   members.number("readableLength", queued(fd, SIOCINQ)).number("writableLength", queued(fd, SIOCOUTQ));
   const bool isTracked = slot.kind == hooks::Slot::Kind::kTracked;
   if (const join::Diversion* joined = isTracked ? slot.socket->stream().joined() : nullptr) {
@@ -79,15 +47,28 @@ std::string describeConnection(int fd, const hooks::Slot& slot) {
     sdp.text("transport", transport).text("state", sockets::stateOf(report));
     for (const auto& [name, number] : sockets::numbersOf(report)) sdp.number(name, number);
     members.json("sdp", sdp.object());
-  } else if (const Cause cause = slot.reason; cause != Cause::kNone) {
-    const sockets::Reason& reason = sockets::reasonFor(cause);
-    const std::string message = std::string(reason.what) + ". " + reason.remedy + ".";
-    members.json("fallbackReason", Members().text("code", reason.code).text("message", message).object());
   }
   return members.object();
 }
 
 }  // namespace
+
+Members summaryOf(const hooks::Slot& slot, const std::optional<Endpoints>& ends) {
+  Members members;
+  members.text("transport", kTransportNames[static_cast<size_t>(slot.transport.load())]);
+  members.text("role", slot.tracking.label.accepted ? "server" : "client");
+  if (ends) {
+    members.text("localAddress", formatIp(ends->local)).number("localPort", ends->local.port);
+    members.text("remoteAddress", formatIp(ends->remote)).number("remotePort", ends->remote.port);
+  }
+  members.number("bytesRead", slot.received).number("bytesWritten", slot.sent);
+  if (const Cause cause = slot.reason; cause != Cause::kNone) {
+    const sockets::Reason& reason = sockets::reasonFor(cause);
+    const std::string message = std::string(reason.what) + ". " + reason.remedy + ".";
+    members.json("fallbackReason", Members().text("code", reason.code).text("message", message).object());
+  }
+  return members;
+}
 
 void Traffic::add(const hooks::Slot& slot, bool isOpen) {
   const std::array<uint64_t, 4> amounts{isOpen ? 1U : 0U, 1, slot.received, slot.sent};

@@ -1,10 +1,15 @@
 // What a process under the library tells `sdp-net stat`: the lines of JSON that lib/observe/stat reads.
 #pragma once
 
+#include "fabric/os/peer_socket.h"
 #include "hooks/descriptor_table.h"
+#include "library/json.h"
 #include "socket/reasons.h"
 
 namespace sdp::library {
+
+// What can be said of a connection with no lock.
+Members summaryOf(const hooks::Slot& slot, const std::optional<Endpoints>& ends);
 
 // Connections and bytes, by transport and by the reason for TCP. Any thread may add to it.
 class Traffic {

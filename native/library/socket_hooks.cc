@@ -12,6 +12,7 @@
 #include "library/host.h"
 #include "library/listeners.h"
 #include "library/settings.h"
+#include "library/traffic_log.h"
 
 namespace sdp::library {
 namespace {
@@ -31,6 +32,7 @@ void beginCandidate(Slot& slot, bool accepted, sockets::Transports allowed, bool
   slot.tracking.allowed = allowed;
   slot.reason = Cause::kNotBusy;
   hooks::watchForExit();
+  logTrafficAtExit();
   hooks::makeCandidate(slot, eager);
 }
 

@@ -23,6 +23,7 @@ enum class Event : uint8_t {
   kNotAwaited,  // an accepted socket's client has stopped waiting for the join
   kMoved,       // to another path between hosts
   kConnection,  // a server has one that was dialled directly
+  kAsked,       // an operator waits for the thread's report
 };
 
 }  // namespace sdp::sockets

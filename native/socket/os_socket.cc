@@ -12,23 +12,10 @@
 
 #include "fabric/os/proc_file.h"
 #include "fabric/os/socket_option.h"
+#include "fabric/os/tcp_counts.h"
 
 namespace sdp::sockets {
 namespace {
-
-// The kernel's struct tcp_info as of Linux 4.19. glibc's ends before these fields.
-struct TcpCounts {
-  uint8_t state;
-  std::array<uint8_t, 119> earlier;
-  uint64_t bytesAcked;
-  uint64_t bytesReceived;
-  std::array<uint32_t, 2> segments;
-  uint32_t notSentBytes;
-  std::array<uint8_t, 52> later;
-  uint64_t bytesSent;
-  uint64_t bytesRetransmitted;
-};
-static_assert(offsetof(TcpCounts, bytesAcked) == 120 && offsetof(TcpCounts, bytesSent) == 200);
 
 constexpr int kCountingTries = 8;
 constexpr size_t kSmallestRoom = 1024;

@@ -69,6 +69,11 @@ void Reclaimer::giveWay(const Failure& why) {
   wake();
 }
 
+void Reclaimer::beginCapture() {
+  captures_++;
+  for (Stream* stream : streams_) stream->wake();
+}
+
 void Reclaimer::takeBack(bool onlyIdle, Time now) {
   // One that has yet to join finishes at once, and so leaves the set.
   for (Stream* stream : std::vector(streams_.begin(), streams_.end())) {

@@ -25,6 +25,10 @@ class Reclaimer final : public Task {
   void onShortage();
   // The program is near one of its own limits. All streams give way, and none joins for a while.
   void giveWay(const Failure& why);
+  // Between these two, every stream returns to TCP, where tcpdump can see it. Captures may overlap.
+  void beginCapture();
+  void endCapture() { captures_--; }
+  bool isCaptured() const { return captures_ > 0; }
   // Under a limit on memory, it watches that for as long as bytes move.
   void onTraffic() {
     if (isResting_) isResting_ = false, wake();
@@ -46,6 +50,7 @@ class Reclaimer final : public Task {
   Time closesLinksUntil_{};
   Time closingPause_{};
   uint64_t bytesMoved_ = 0;
+  uint32_t captures_ = 0;
   bool hasMemoryLimit_ = false;
   bool mustGiveWay_ = false;
   bool isResting_ = false;

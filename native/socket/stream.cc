@@ -64,6 +64,7 @@ void Stream::close() {
 
 void Stream::run(Time now) {
   if (diversion_) {
+    if (process_.reclaimer().isCaptured() && state_ == State::kJoined && !isLeaving()) diversion_->drain();
     wakeAt(diversion_->run(now));
     if (diversion_->watchesKernel() && !watchKernel()) kernel_.reset();
     followDiversion();
@@ -84,6 +85,7 @@ void Stream::followDiversion() {
     if (direct_ == nullptr) kernel_.setAcknowledgeAtOnce(true);
     if (direct_ != nullptr && !accepted_) process_.rdma().destination(direct_->destination())->failures = 0;
     tell(Event::kJoined);
+    if (process_.reclaimer().isCaptured()) wake();
   } else if (state_ == State::kJoined && seen_.moves != before.moves) {
     tell(Event::kMoved);
   }

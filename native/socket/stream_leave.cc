@@ -34,6 +34,7 @@ Time Stream::longestLeave() const {
 void Stream::giveWay() {
   if (!mayGiveWay_ || isLeaving()) return;
   if (state_ == State::kJoined) diversion_->drain();
+  wake();
   if (meeting_ == nullptr) return;
   meeting_->cancel();
   onMeetingFailed({Cause::kGaveWay, ECONNREFUSED});
@@ -56,8 +57,8 @@ void Stream::runLeave(Time now) {
 }
 
 void Stream::tellOfLeave() {
-  const Cause cause =
-      diversion_ && diversion_->hasDrained() && !gaveAway_ ? Cause::kGaveWay : Cause::kPassedOn;
+  const Cause whyDrained = process_.reclaimer().isCaptured() ? Cause::kCaptured : Cause::kGaveWay;
+  const Cause cause = diversion_ && diversion_->hasDrained() && !gaveAway_ ? whyDrained : Cause::kPassedOn;
   tell(state_ == State::kJoined ? Event::kLeft : Event::kDeclined, {cause, ECONNREFUSED});
 }
 
@@ -116,6 +117,8 @@ void Stream::afterLeft() {
   if (!diversion_->allInKernel()) return;
   if (otherHolders_ == 2 || diversion_->peerClosed()) return finish();
   if (gaveAway_ || diversion_->rejoin() == Rejoin::kUnknown) return;
+  // A later join compares these counts with the kernel's, which include RDMA's frames and proofs.
+  if (isOnRdma_ && diversion_->hasDrained()) std::ignore = kernel_.loadCounts();
   if (diversion_->rejoin() == Rejoin::kImpossible) return finish();
   const std::optional<join::RejoinTicket> ticket = diversion_->rejoinTicket();
   unwatchKernel();

@@ -183,6 +183,7 @@ RdmaStream* Stream::startOnRdma(const Endpoints& endpoints, Time lifetime, Failu
 // A connection that has been busy on TCP.
 
 Failure Stream::joinLate(LateStart start) {
+  if (process_.reclaimer().isCaptured()) return {Cause::kCaptured, ECONNREFUSED};
   wasBusy_ = true;
   Failure failure = startLate(start);
   noteFailure(failure);
@@ -308,9 +309,11 @@ void Stream::onMet(std::unique_ptr<QueuePair> pair, const std::optional<Hello>& 
   }
   Settings settings = profile_->settings;
   settings.startsLarge = isBulk_;
-  divert<join::JoinedStream>(stack_, settings, kernel_, static_cast<join::Diversion::Owner&>(*this),
-                             std::move(pair), hello)
-      .setStaysClose(getOption(socket(), SOL_SOCKET, SO_SNDBUF) <= 2 * kSmallSendBuffer);
+  auto& joined = divert<join::JoinedStream>(
+      stack_, settings, kernel_, static_cast<join::Diversion::Owner&>(*this), std::move(pair), hello);
+  joined.setStaysClose(getOption(socket(), SOL_SOCKET, SO_SNDBUF) <= 2 * kSmallSendBuffer);
+  // A refusal would fail a peer that does not allow TCP. So it joins, and returns before its first byte.
+  if (process_.reclaimer().isCaptured()) joined.drain();
 }
 
 void Stream::onMeetingFailed(const Failure& failure) {

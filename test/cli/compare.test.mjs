@@ -11,7 +11,7 @@ const env = { SDP_FALLBACK_DELAY: '20000' };
 const isRunning = (pid) =>
   existsSync(`/proc/${pid}`) && !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'latin1'));
 
-test('alternates, and counts the connections and bytes of a load on each transport', async () => {
+test('alternates, and counts each connection of a load once, under its transport', async () => {
   const plain = createServer((socket) => socket.end('plain'));
   await new Promise((resolve) => plain.listen(0, '127.0.0.1', resolve));
   onTestFinished(() => plain.close());
@@ -35,10 +35,14 @@ test('alternates, and counts the connections and bytes of a load on each transpo
       time: { without: timed, with: timed },
       cpu: { without: timed, with: timed },
       transports: {
-        shm: { connections: 2, bytesRead: 1000, bytesWritten: 1000 },
+        shm: { connections: 1, bytesRead: 1000, bytesWritten: 0 },
         tcp: { connections: 1, bytesRead: 5, bytesWritten: 0 },
       },
-      reasons: { SDP_NO_LISTENER: { connections: 1 } },
+      reasons: {
+        SDP_NO_LISTENER: {
+          destinations: { [`127.0.0.1:${plain.address().port}`]: { connections: 1, bytesRead: 5 } },
+        },
+      },
     },
   ]);
 });
@@ -62,20 +66,20 @@ test('counts the CPU and connections of a server that is left running, and ends 
   const { messages } = await cli(['compare', '-n', '2', '--json', 'sh', '-c', script], { cwd, env });
   const [{ cpu, transports }] = messages;
   expect(Math.min(...cpu.without.values, ...cpu.with.values)).toBeGreaterThan(0.2);
-  expect(transports).toMatchObject({ shm: { connections: 2 } });
+  expect(transports).toMatchObject({ shm: { connections: 1 } });
   const pids = readFileSync(`${cwd}/pids`, 'utf8').trim().split('\n');
   expect(pids.map(isRunning)).toEqual(Array(5).fill(false));
 });
 
 test('holds a program that loads sdp-net itself to TCP, and says when nothing connected', async () => {
-  const command = ['sh', '-c', 'echo "on $SDP_TRANSPORTS" "$@"', 'sh', '--help'];
+  const command = ['sh', '-c', 'echo "on $SDP_DISABLE$SDP_TRANSPORTS" "$@"', 'sh', '--help'];
   const { stdout, stderr } = await cli(['compare', '-n', '2', '-t', 'shm', ...command]);
-  expect(stderr.match(/(?<=^on )\w+(?= --help)/gm)).toEqual(['shm', 'tcp', 'shm', 'tcp', 'shm']);
-  expect(stdout).toContain('No Node process of the command made or accepted a connection');
+  expect(stderr.match(/(?<=^on )\w+(?= --help)/gm)).toEqual(['shm', '1', 'shm', '1', 'shm']);
+  expect(stdout).toContain('No process of the command made or accepted a connection');
 });
 
 test.for([
-  [['sh', '-c', 'test "$SDP_TRANSPORTS" != tcp || exit 7'], /without sdp-net\n.*ended with status 7/],
+  [['sh', '-c', 'test -z "$SDP_DISABLE" || exit 7'], /without sdp-net\n.*ended with status 7/],
   [['sh', '-c', 'kill -9 $$'], /ended with SIGKILL/],
   [['/no/such/command'], /command not found/],
 ])('stops, with no figures, when %j fails', async ([command, message]) => {
@@ -129,10 +133,8 @@ test('prints spreads, shares, the top reasons and a plain verdict', () => {
   const text = printed({
     transports: { shm: tally(30, 4608), tcp: tally(10, 512) },
     reasons: {
-      SDP_NO_ROUTE: tally(1),
-      SDP_TIMEOUT: tally(2),
-      SDP_NO_LISTENER: tally(4),
-      SDP_OF_A_LATER_VERSION: tally(3),
+      SDP_TIMEOUT: { destinations: { '127.0.0.1:80': tally(2, 100), '[::1]:80': tally(5, 12) } },
+      SDP_OF_A_LATER_VERSION: { destinations: { '127.0.0.1:6379': tally(3, 400) } },
     },
   });
   expect(text.replace(/ +/g, ' ').split('\n')).toEqual([
@@ -144,10 +146,12 @@ test('prints spreads, shares, the top reasons and a plain verdict', () => {
     'shm 30 75% 9 KiB 90%',
     'tcp 10 25% 1 KiB 10%',
     '',
-    'WHY TCP CONNECTIONS',
-    'SDP_NO_LISTENER 4 Nothing listens for SDP at that address and port',
-    'SDP_OF_A_LATER_VERSION 3',
-    'SDP_TIMEOUT 2 The SDP attempt got no answer in time',
+    'WHY TCP DESTINATION CONNECTIONS BYTES',
+    'SDP_OF_A_LATER_VERSION 127.0.0.1:6379 3 800 B',
+    'SDP_TIMEOUT 127.0.0.1:80 2 200 B',
+    'SDP_TIMEOUT [::1]:80 5 24 B',
+    '',
+    expect.stringMatching(/^SDP_TIMEOUT: The SDP attempt got no answer in time/),
     '',
     'With sdp-net it took 20% less time. The difference in CPU is within the noise.',
     '',

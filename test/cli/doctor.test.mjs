@@ -60,7 +60,7 @@ test('says which transport a client gets, and why', async () => {
   const refused = await cli(['doctor', '-t', 'shm', `127.0.0.1:${tcp.port}`]);
   expect(refused).toMatchObject({
     status: 1,
-    stdout: expect.stringMatching(/can't connect.*Run the server with sdp-net too/s),
+    stdout: expect.stringMatching(/can't connect.*Give the server sdp-net too/s),
   });
   await once(tcp.server.close(), 'close');
   expect(await ask(tcp.port)).toMatchObject({ status: 1, transport: null, error: 'ECONNREFUSED' });

@@ -10,7 +10,8 @@ const NOBODY = 65534;
 function isolated() {
   const directory = `${scratch()}/stat`;
   const env = { SDP_STAT_DIR: directory, SDP_FALLBACK_DELAY: '20000' };
-  const stat = (...args) => cli(['stat', '--timeout', '20', ...args], { env });
+  // Other tests' programs under the library are listed whatever the folder.
+  const stat = (...args) => cli(['stat', '--timeout', '20', '--program', 'call.cjs', ...args], { env });
   return { directory, env, stat, files: () => fs.readdirSync(directory) };
 }
 
@@ -29,7 +30,7 @@ async function watched(env, count = 1) {
 
 test('shows listeners, connections, queues and reasons', async () => {
   const { env, stat } = isolated();
-  expect(await stat()).toMatchObject({ status: 0, stdout: expect.stringContaining('No process of yours') });
+  expect(await stat()).toMatchObject({ status: 0, stdout: expect.stringMatching(/^No /) });
   const child = await watched(env);
   await once(owned(nodeNet.connect(child.port, '127.0.0.1')), 'connect');
   await child.run(async ({ kept, net, until }) => {
@@ -51,6 +52,62 @@ test('shows listeners, connections, queues and reasons', async () => {
   expect(await stat('1')).toMatchObject({ status: 1, stderr: expect.stringContaining('process 1 is not') });
 });
 
+test('filters by port, program and transport', async () => {
+  const { env, stat } = isolated();
+  const [first, second] = await Promise.all([watched(env, 2), watched(env, 1)]);
+  await once(owned(nodeNet.connect(first.port, '127.0.0.1')), 'connect');
+  await first.run(({ net, until }) => until(() => net.connections().length === 5));
+  const seen = async (...args) =>
+    (await stat('--json', ...args)).messages[0].map(({ pid, connections }) => [pid, connections.length]);
+  expect(await seen('--port', second.port)).toEqual([[second.pid, 2]]);
+  expect(await seen('--port', first.port, '--transport', 'shm')).toEqual([[first.pid, 4]]);
+  expect(await seen('--program', 'nothing')).toEqual([]);
+  const [totals] = (await stat('--json', '--totals', '-t', 'tcp')).messages;
+  expect(totals.transports).toEqual({ tcp: expect.objectContaining({ open: 1 }) });
+  expect((await stat('--port', '1')).stdout).toBe('No listener or connection fits.\n');
+});
+
+test('still shows a process, and its workers, once its folder has been removed', async () => {
+  const { env, directory, stat } = isolated();
+  const child = await watched(env);
+  await child.run(async ({ require, kept, once }, port) => {
+    const source = `require('sdp-net').connect(${port}, '127.0.0.1', () => require('worker_threads').parentPort.postMessage(0))`;
+    kept.worker = new (require('node:worker_threads').Worker)(source, { eval: true });
+    await once(kept.worker, 'message');
+  }, child.port);
+  await child.run(({ net, until }) => until(() => net.connections().length === 3));
+  const ask = async (...args) =>
+    (await stat('--json', '--program', '', '--port', child.port, ...args)).messages[0];
+  const before = await ask();
+  fs.rmSync(directory, { recursive: true });
+  expect(before.map(({ thread, connections }) => [thread, connections.length])).toEqual([
+    [0, 3],
+    [1, 1],
+  ]);
+  expect([await ask(), await ask(child.pid)]).toEqual([before, before]);
+});
+
+test("root sees another user's process, with a network and mounts of its own", async (context) => {
+  needs(context, process.getuid() === 0, 'only root can start a process of another user');
+  const hidden = scratch();
+  const isolate = `ip link set lo up && mount -t tmpfs none ${hidden} && exec "$@"`;
+  const child = drive({
+    under: ['unshare', '--net', '--mount', 'sh', '-c', isolate, 'sh'],
+    env: { SDP_STAT_DIR: `${hidden}/stat` },
+  });
+  const port = await child.run(async ({ serve, connect, kept }, uid) => {
+    process.setuid(uid);
+    const port = await serve();
+    kept.socket = await connect({ host: '127.0.0.1', port });
+    return port;
+  }, NOBODY);
+  const { messages } = await cli(['stat', '--json', '--port', port]);
+  expect(messages[0].find(({ pid }) => pid === child.pid)).toMatchObject({
+    listeners: [{ port }],
+    connections: [{}, {}],
+  });
+});
+
 test('shows more connections than a socket buffer holds', async () => {
   const { env, stat } = isolated();
   await watched(env, 500);
@@ -60,7 +117,9 @@ test('shows more connections than a socket buffer holds', async () => {
 test('--watch follows a listener until it closes', async () => {
   const { env } = isolated();
   const child = await watched(env, 0);
-  const watch = start(['stat', '--watch', '--json', '--interval', '0.05', '--timeout', '20'], { env });
+  const watch = start(['stat', '--watch', '--json', '--interval', '0.05', '--timeout', '20', child.pid], {
+    env,
+  });
   expect(await watch.next()).toMatchObject([{ listeners: [{ port: child.port }] }]);
   await child.run(({ kept }) => void kept.server.close());
   await until(async () => (await watch.next())[0].listeners.length === 0);
@@ -74,7 +133,9 @@ test('covers a worker thread, for as long as it lives', async () => {
     kept.worker = new (require('node:worker_threads').Worker)(source, { eval: true });
     await once(kept.worker, 'message');
   });
-  expect((await stat()).stdout).toMatch(new RegExp(`^${child.pid}/1 .* listening`, 'm'));
+  expect((await stat('--program', '', child.pid)).stdout).toMatch(
+    new RegExp(`^${child.pid}/1 .* listening`, 'm'),
+  );
   await child.run(({ kept }) => kept.worker.terminate());
   expect(files()).toEqual([]);
 });
@@ -88,7 +149,7 @@ test('totals count a connection once, however many threads its process has', asy
     await Promise.all(kept.workers.map((worker) => once(worker, 'message')));
   }, child.port);
   await child.run(({ net, until }) => until(() => net.stats().established.shm === 10));
-  const [totals] = (await stat('--json', '--totals')).messages;
+  const [totals] = (await stat('--json', '--totals', '--program', '', child.pid)).messages;
   expect(totals).toMatchObject({ processes: 1, transports: { shm: { open: 10, connections: 10 } } });
 });
 
@@ -101,7 +162,7 @@ test("totals count a process's moves once, though each of its threads reports th
     onTestFinished(() => void server.close());
     await once(server.listen(`${directory}/1-${thread}.sock`), 'listening');
   }
-  const { messages } = await stat('--json', '--totals');
+  const { messages } = await stat('--json', '--totals', '--program', 'mock');
   expect(messages).toMatchObject([{ processes: 2, movesToRdma: 2, movesToTcp: 4, resumeTimeouts: 6 }]);
 });
 
@@ -212,7 +273,7 @@ test('what a process sends stays text', async () => {
     onTestFinished(() => void server.close());
     await once(server.listen(`${directory}/1-${index + 1}-0.sock`), 'listening');
   }
-  const [table, json] = [await stat(), await stat('--json')];
+  const [table, json] = [await stat('--program', '[2J'), await stat('--json', '--program', '[2J')];
   expect(table.stdout).toContain('\\u{1b}[2J');
   expect(table.stderr).toBe(
     'sdp-net: process 2: its answer is unreadable\nsdp-net: process 3: its answer was cut short\n',

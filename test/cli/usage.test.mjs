@@ -11,7 +11,7 @@ test('--version', async () => {
 test('--help lists the commands, and each has its own, whatever the settings', async () => {
   const env = { SDP_TOS: 'nonsense' };
   const names = (await cli(['--help'], { env })).stdout.match(/(?<=^ {2})[a-z]+/gm);
-  expect(names).toEqual(['doctor', 'bench', 'cat', 'stat', 'run', 'library', 'compare', 'explain']);
+  expect(names.join(' ')).toBe('survey run compare stat capture doctor library explain bench cat');
   for (const name of names) {
     const { status, stdout } = await cli([name, '--help'], { env });
     expect([status, stdout]).toEqual([0, expect.stringContaining(`Usage: sdp-net ${name}`)]);
@@ -32,6 +32,9 @@ test.for([
   ['bench --time 0', /--time must be a number from 0.01 to 3600/],
   ['bench -t tcp', /needs shm or rdma/],
   ['stat \x1b[2J', /not "\\u\{1b\}\[2J"/],
+  ['stat --port http', /--port must be a number/],
+  ['capture', /Expected the PID/],
+  ['survey 80', /Unexpected argument/],
   ['compare', /Expected a command/],
   ['compare -n 1 true', /--runs must be a number from 2 to 1000/],
   ['run', /Expected a command/],

@@ -1,5 +1,5 @@
 // Real PM2, with a daemon of each test's own, and its update checks off.
-import { writeFileSync } from 'node:fs';
+import { rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import plain from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { cli, scratch } from '../cli/cli.mjs';
@@ -75,4 +75,35 @@ test('`run` says when the daemon lacks the preload, and its cure works', async (
   expect(await run('update')).toMatchObject({ status: 0 });
   await client.meet(['shm 0', 'shm 1']);
   expect(await run('reload', 'api')).toMatchObject({ status: 0, stderr: '' });
+});
+
+test('the steps of docs/rolling-out.md: one worker, all, off, and away', async () => {
+  const { home, pm2, client } = await setUp();
+  const installed = `${home}/sdp-net`;
+  symlinkSync(project, installed);
+  const preload = ['--require', `${installed}/dist/register.js`];
+  const api = { name: 'api', script: `${home}/api.js`, exec_mode: 'cluster', instances: 2 };
+  const apply = (command, ...apps) => {
+    writeFileSync(`${home}/ecosystem.json`, JSON.stringify({ apps }));
+    return pm2(command, `${home}/ecosystem.json`, '--update-env');
+  };
+  const outcomes = async () => Object.keys(await client.ask(12)).sort();
+  await apply('start', api);
+  await client.meet(['tcp 0', 'tcp 1']);
+
+  await apply('startOrReload', api, { ...api, name: 'api-sdp', instances: 1, node_args: preload });
+  await client.meet(['tcp 0', 'tcp 1', 'shm 0']);
+  await pm2('delete', 'api-sdp');
+  await apply('reload', { ...api, node_args: preload });
+  expect(await outcomes()).toEqual(['shm 0', 'shm 1']);
+
+  await apply('reload', { ...api, node_args: preload, env: { SDP_DISABLE: '1' } });
+  expect(await outcomes()).toEqual(['tcp 0', 'tcp 1']);
+  await apply('reload', { ...api, node_args: preload, env: { SDP_DISABLE: '0' } });
+  expect(await outcomes()).toEqual(['shm 0', 'shm 1']);
+
+  await apply('reload', { ...api, node_args: [] });
+  rmSync(installed);
+  await pm2('reload', 'api');
+  expect(await outcomes()).toEqual(['tcp 0', 'tcp 1']);
 });

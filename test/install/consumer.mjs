@@ -72,11 +72,11 @@ export async function tarball() {
   if (fs.existsSync(kept)) return kept;
   const copy = await freshCopy();
   try {
+    const files = await sourceFiles();
+    const times = () => files.map((file) => [file, fs.statSync(path.join(copy, file)).mtimeMs]);
+    const before = times();
     const { stdout } = await run(copy, ['npm', 'pack', '--silent']);
-    const [before, after] = [project, copy].map((root) =>
-      fs.readFileSync(path.join(root, 'package.json'), 'utf8'),
-    );
-    assert.equal(after, before, 'packing has changed package.json');
+    assert.deepEqual(times(), before, 'packing has written to a file of the checkout');
     remove(cache);
     fs.cpSync(path.join(copy, stdout.trim()), kept);
     return kept;
@@ -124,4 +124,15 @@ export async function typeScriptOutcomes(directory) {
   const tsc = path.join(project, 'node_modules/.bin/tsc');
   await run(directory, [tsc, '--strict', '--module', 'node16', ...types, 'typed.mts', 'typed.cts']);
   return Promise.all(['typed.mjs', 'typed.cjs'].map((file) => outcome(directory, ['node', file])));
+}
+
+/** Which way the bytes go between two programs under the library that is installed there. */
+export async function wayUnderLibrary(directory) {
+  const { stdout } = await run(directory, [...SDP_NET, 'library']);
+  assert.ok(stdout.startsWith(installed(fs.realpathSync(directory))), stdout);
+  await run(project, ['test/library/build']);
+  const exchange = await run(directory, [`${project}/.cache/library/exchange`], {
+    LD_PRELOAD: stdout.trim(),
+  });
+  return JSON.parse(exchange.stdout) ? 'shm' : 'tcp';
 }

@@ -10,6 +10,7 @@ import {
   run,
   typeScriptOutcomes,
   WAYS_IN,
+  wayUnderLibrary,
 } from './consumer.mjs';
 
 let repository;
@@ -50,6 +51,10 @@ test('npm gives no warning, in a project that allows the build', () => {
 
 test.for(WAYS_IN)('uses shm through %s', async ([, command]) => {
   expect(await outcome(app, command)).toEqual({ text: 'hello', transport: 'shm', stderr: '' });
+});
+
+test('has a library that works', async () => {
+  expect(await wayUnderLibrary(app)).toBe('shm');
 });
 
 test('has types for both kinds of module', async () => {

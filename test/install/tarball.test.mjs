@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { nodeFileTrace } from '@vercel/nft';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { project } from '../support/index.mjs';
 import {
@@ -15,6 +16,7 @@ import {
   tarball,
   typeScriptOutcomes,
   WAYS_IN,
+  wayUnderLibrary,
 } from './consumer.mjs';
 
 const PREBUILD = `prebuilds/linux-${process.arch}/sdp-net.glibc.node`;
@@ -75,10 +77,25 @@ test.for(WAYS_IN)('uses shm through %s', async ([, command]) => {
   expect(await outcome(app, command)).toEqual(ON_SHM);
 });
 
+test('has a library that works', async () => {
+  expect(await wayUnderLibrary(app)).toBe('shm');
+});
+
 test('has types for both kinds of module', async () => {
   const expected = { state: 'established', transport: 'shm', ends: 2, stderr: '' };
   expect(await typeScriptOutcomes(app)).toEqual([expected, expected]);
 });
+
+test.for(['esm.mjs', 'commonjs.cjs'])(
+  'works from only the files that @vercel/nft traces for %s',
+  async (file) => {
+    const standalone = newProject();
+    onTestFinished(() => remove(standalone));
+    const { fileList } = await nodeFileTrace([path.join(app, file)], { base: app });
+    for (const each of fileList) fs.cpSync(path.join(app, each), path.join(standalone, each));
+    expect(await outcome(standalone, ['node', file])).toEqual(ON_SHM);
+  },
+);
 
 test('satisfies publint and arethetypeswrong', async () => {
   const tool = (name, ...args) => run(app, [path.join(project, 'node_modules/.bin', name), ...args]);

@@ -33,6 +33,8 @@ const FUNCTIONS = {
   // The C library's name service and loader, for allowUsers, rule files and RDMA.
   'getpwnam_r getaddrinfo dlopen': 'openat',
   syscall: 'capget',
+  // Only the command line calls these.
+  'setns dup getpwuid_r': 'close',
 };
 const WITHOUT_CALLS = new RegExp(
   `^(${[

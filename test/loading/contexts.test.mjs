@@ -20,11 +20,12 @@ async function runFiles({ require }, root, entry, echoSource) {
         if (isOver) throw new Error(`${name} was required after its context was torn down`);
         return name.startsWith('.') ? load(resolve(module.path, name)) : require(name);
       };
-      const names = ['module', 'exports', 'require'];
+      const names = ['module', 'exports', 'require', '__dirname'];
       vm.compileFunction(readFileSync(file, 'utf8'), names, { parsingContext: context })(
         module,
         module.exports,
         requireHere,
+        module.path,
       );
       return module.exports;
     }

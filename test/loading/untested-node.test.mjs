@@ -41,7 +41,9 @@ test("where Node's imports cannot be hooked, it is plain net with that reason", 
     process.dlopen = (module, file) => {
       dlopen(module, file);
       const { Cause } = require('${project}/dist/platform/enums.js');
-      module.exports.startJoins = () => ({ cause: Cause.NotHooked, errno: -95, detail: 'no read' });
+      const startJoins = () => ({ cause: Cause.NotHooked, errno: -95, detail: 'no read' });
+      const instance = { ...module.exports.instantiate(), startJoins };
+      module.exports.instantiate = () => instance;
     };`;
   expect(await runOn(change)).toMatchObject({
     seen: onTcp('SDP_NOT_HOOKED'),

@@ -1,4 +1,5 @@
 import { cli, portOf, start } from '../cli/cli.mjs';
+import { drive } from '../support/children/driven.mjs';
 import { expect, test } from '../support/guests/index.mjs';
 
 // An emulated host can take longer than the default to answer.
@@ -80,4 +81,43 @@ test('bench, doctor, cat and stat work between hosts', async ({ a, b }) => {
     stdout: 'answer',
     stderr: expect.stringContaining('over rdma'),
   });
+});
+
+test('capture returns a stream to plain TCP, where survey finds it, and it joins again', async ({ a, b }) => {
+  const [server, client] = [drive({ env }, a), drive({ env }, b)];
+  const port = await server.run(({ serve }) => serve((socket) => socket.setNoDelay().pipe(socket)));
+  const talkUntil = async ({ kept, once, pattern }, transport, least = 0) => {
+    const { socket } = kept;
+    for (let count = 0; count < least || socket.transport !== transport; count++) {
+      const bytes = pattern(100, socket.bytesWritten);
+      socket.write(bytes);
+      if (!bytes.equals((await once(socket, 'data'))[0])) throw new Error('a wrong echo');
+    }
+  };
+  await client.run(
+    async ({ connect, kept }, options) => {
+      kept.socket = await connect(options);
+    },
+    { host: a.address, port, noDelay: true },
+  );
+  await client.run(talkUntil, 'rdma', 3);
+  const capture = start(['capture', server.pid, '--timeout', '60'], {}, a);
+  await client.run(talkUntil, 'tcp');
+  const sent = async () => Number((await b.run(`ss -Htni dport = :${port}`)).match(/bytes_sent:(\d+)/)[1]);
+  const before = await sent();
+  await client.run(talkUntil, 'tcp', 50);
+  expect(await sent()).toBe(before + 50 * 100);
+
+  await client.run(({ kept }) => {
+    kept.timer = setInterval(() => kept.socket.resume().write('x'), 100);
+  });
+  const [{ hops }] = (await cli(['survey', '--time', '1', '--json'], {}, b)).messages;
+  expect(hops).toMatchObject([{ server: { address: a.address, port, isLocal: false }, transport: 'rdma' }]);
+  capture.kill('SIGINT');
+  await client.run(({ kept, until }) => {
+    clearInterval(kept.timer);
+    return until(() => kept.socket.bytesRead === kept.socket.bytesWritten);
+  });
+  await client.run(talkUntil, 'rdma');
+  await client.run(talkUntil, 'rdma', 10);
 });

@@ -1,13 +1,20 @@
 import fs from 'node:fs';
 import { expect, nextPort, test } from '../support/guests/index.mjs';
 
-/** rping says nothing when it is ready, so the client tries until the server is. */
+/**
+ * rping says nothing when it is ready, so the client waits for its listener. Its exit races with its own threads, so
+ * only the pings that it has checked count, and not its status.
+ */
 async function rping(server, client, address, options) {
-  const common = `-a ${address} -p ${nextPort()} -C 3 -V`;
+  const port = nextPort();
+  const common = `-a ${address} -p ${port} -C 3 -V`;
   const listener = server.spawn(`rping -s ${common}`);
-  const attempts = `for i in $(seq 50); do rping -c -v ${common} && exit; sleep 0.1; done; exit 1`;
-  expect((await client.run(attempts, options)).match(/ping data: rdma-ping-\d/g)).toHaveLength(3);
-  await listener.exit();
+  await server.run(`until rdma resource show cm_id | grep -q 'LISTEN.*:${port} '; do sleep 0.1; done`);
+  const pinger = client.spawn(`stdbuf -oL rping -c -v ${common}`, options);
+  await pinger.printed(/ping data: rdma-ping-2/);
+  expect(pinger.stdout.match(/ping data: rdma-ping-\d/g)).toHaveLength(3);
+  for (const each of [pinger, listener]) each.kill('SIGKILL');
+  await Promise.all([pinger.exit(), listener.exit()]);
 }
 
 test('rping crosses between the hosts, for an ordinary user too', async ({ a, b }) => {

@@ -59,9 +59,11 @@ test('a server with one descriptor left serves over TCP, does not spin, and give
     return cpuMilliseconds() - before;
   });
   expect(cpu).toBeLessThan(50);
+  await until(() => joined.fallbackReason);
   expect([await echoed(joined, 'y'), joined.fallbackReason.code]).toEqual(['y', 'SDP_GAVE_WAY']);
   await server.run(release);
   await until(async () => (await echoed(joined, 'z')) === 'z' && joined.transport === 'shm');
+  expect(await newcomer.run(outcomeOf, { host, port, sdp: patient })).toBe('shm');
 });
 
 test('offers to a stopped server take at most an eighth of the limit', async () => {

@@ -1,7 +1,7 @@
 // Containers: each has its own network, mount, pid and user namespaces, and the shared folder at a path of its own.
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { beforeEach, expect, test } from 'vitest';
-import { scratch } from '../cli/cli.mjs';
+import { cli, scratch } from '../cli/cli.mjs';
 import { local, needs, until } from '../support/index.mjs';
 import { startClient, startCluster } from '../support/scenarios/cluster.mjs';
 
@@ -170,4 +170,28 @@ test('a cluster is found too, and outlives its first worker', async () => {
   await startClient(b, options).meet(['shm 1', 'shm 2', 'shm 3']);
   await run('kill', 1);
   expect(Object.keys(await startClient(b, options).ask(10)).sort()).toEqual(['shm 2', 'shm 3']);
+});
+
+test('survey finds a hop between two containers, and asks for a shared folder', async () => {
+  const { a, b } = await containers();
+  const env = { SDP_DISABLE: '1' };
+  const server = a.node(
+    async ({ net, send, receive }, port) => {
+      net.createServer((socket) => socket.pipe(socket)).listen(port, () => send('listening'));
+      await receive();
+    },
+    { args: [port], env },
+  );
+  await server.next();
+  const talk = ({ net, send }, port, host) => {
+    const socket = net.connect(port, host, () => send(socket.transport));
+    setInterval(() => socket.resume().write('x'), 5);
+    return new Promise(() => {});
+  };
+  expect(await b.node(talk, { args: [port, SERVER], env }).next()).toBe('tcp');
+  const [{ hops }] = (await cli(['survey', '--time', '0.5', '--json'])).messages;
+  const sharing = { SDP_DIRECTORY: '/run/sdp' };
+  expect(hops.filter((hop) => hop.server.address === SERVER)).toMatchObject([
+    { client: { address: CLIENT }, transport: 'shm', settings: { client: sharing, server: sharing } },
+  ]);
 });

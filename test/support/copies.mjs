@@ -1,16 +1,19 @@
 // Other installations of sdp-net.
-import { cpSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
+import { chmodSync, cpSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { onTestFinished } from 'vitest';
 import { project } from './children/host.mjs';
 import { local } from './children/local.mjs';
 
-/** The directory of a copy of this build, until the test ends. */
+const BINARIES = ['build/Release/sdp_net.node', 'build/Release/libsdp-net.so'];
+
+/** The directory of a copy of this build that any user can read, until the test ends. */
 export function copyOfPackage({ addon = true } = {}) {
   const copy = mkdtempSync(path.join(tmpdir(), 'sdp-net-copy-'));
+  chmodSync(copy, 0o755);
   onTestFinished(() => rmSync(copy, { recursive: true }));
-  for (const name of ['dist', 'package.json', ...(addon ? ['build/Release/sdp_net.node'] : [])])
+  for (const name of ['dist', 'package.json', ...(addon ? BINARIES : [])])
     cpSync(path.join(project, name), path.join(copy, name), { recursive: true });
   symlinkSync(path.join(project, 'node_modules'), path.join(copy, 'node_modules'));
   return copy;

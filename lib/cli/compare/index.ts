@@ -1,25 +1,29 @@
 // sdp-net compare: the user's own load test, with and without the preload.
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import { chmodSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Traffic } from '../../observe/traffic.js';
-import { WRITE_EVERY_MS } from '../../observe/traffic-file.js';
+import { LOG_EVERY_MS } from '../../observe/traffic-log.js';
 import { EXIT, parseCommand, parseNumber, splitAtProgram, UsageError } from '../arguments.js';
 import { printJson, tell } from '../output.js';
 import { preloadEnvironment } from '../run.js';
-import { sumTraffic } from '../stat-totals.js';
+import { type Connections, readConnections } from './connections.js';
 import { measure, type Run } from './measure.js';
 import { type Result, show } from './report.js';
 import { TICK_SECONDS } from './session.js';
 import { compare } from './statistics.js';
 
 /** Counting costs a little, so it has a run of its own. That also warms the caches for the rest. */
-async function countTraffic(command: string[], env: NodeJS.ProcessEnv): Promise<Traffic> {
+async function countTraffic(command: string[], env: NodeJS.ProcessEnv): Promise<Connections> {
   const directory = mkdtempSync(join(tmpdir(), 'sdp-net-compare-'));
   try {
-    await measure(command, { ...env, SDP_NET_TRAFFIC_FILES: directory }, 4 * WRITE_EVERY_MS);
-    const files = readdirSync(directory).filter((file) => file.endsWith('.json'));
-    return sumTraffic(files.map((file) => JSON.parse(readFileSync(join(directory, file), 'utf8'))));
+    // The command's processes may run as any user. Only they are told the file's name, and nobody can list it.
+    const log = join(directory, randomUUID());
+    writeFileSync(log, '');
+    chmodSync(log, 0o622);
+    chmodSync(directory, 0o711);
+    await measure(command, { ...env, SDP_NET_TRAFFIC_LOG: log }, 4 * LOG_EVERY_MS);
+    return await readConnections(log);
   } finally {
     rmSync(directory, { recursive: true, force: true });
   }
@@ -36,12 +40,7 @@ export async function main(args: string[]): Promise<number> {
     return EXIT.failed;
   }
   // A program that loads sdp-net for itself is held to TCP.
-  const plain = {
-    ...process.env,
-    SDP_TRANSPORTS: 'tcp',
-    SDP_RULES: undefined,
-    LIBSDP_CONFIG_FILE: undefined,
-  };
+  const plain = { ...process.env, SDP_DISABLE: '1' };
 
   tell('a first run with sdp-net, to count connections');
   const traffic = await countTraffic(command, preloaded);

@@ -1,19 +1,18 @@
 // What `sdp-net compare` prints.
-import type { Tally, Traffic } from '../../observe/traffic.js';
+import type { Tally } from '../../observe/traffic.js';
 import { isFallbackCode, reason } from '../../platform/reasons.js';
-import { byteSize, print, printable, table, threeDigits } from '../output.js';
+import { byteSize, percent, print, printable, table, threeDigits } from '../output.js';
+import type { Connections } from './connections.js';
 import type { Comparison, Sample } from './statistics.js';
 
-export interface Result extends Traffic {
+export interface Result extends Connections {
   runs: number;
   time: Comparison;
   cpu: Comparison;
 }
 
-const TOP_REASONS = 3;
+const TOP_DESTINATIONS = 10;
 
-const percent = (part: number, whole: number): string =>
-  whole > 0 ? `${Number(((100 * part) / whole).toFixed(1))}%` : '-';
 const bytesOf = ({ bytesRead, bytesWritten }: Tally): number => bytesRead + bytesWritten;
 const byConnections = (tallies: Record<string, Tally>): [string, Tally][] =>
   Object.entries(tallies).sort(([, a], [, b]) => b.connections - a.connections);
@@ -45,14 +44,24 @@ function shares({ transports }: Result): string {
 }
 
 function topReasons({ reasons }: Result): string {
-  const rows = byConnections(reasons)
-    .slice(0, TOP_REASONS)
-    .map(([code, { connections }]) => [
-      printable(code),
-      String(connections),
-      isFallbackCode(code) ? reason(code).message.replace(/\. .*/, '') : '',
-    ]);
-  return table([['WHY TCP', 'CONNECTIONS', ''], ...rows], [1]);
+  const top = Object.entries(reasons)
+    .flatMap(([code, { destinations }]) =>
+      Object.entries(destinations).map(([to, tally]) => ({ code, to, tally })),
+    )
+    .sort((a, b) => bytesOf(b.tally) - bytesOf(a.tally))
+    .slice(0, TOP_DESTINATIONS);
+  const rows = top.map(({ code, to, tally }) => [
+    printable(code),
+    printable(to),
+    String(tally.connections),
+    byteSize(bytesOf(tally)),
+  ]);
+  const legend = [...new Set(top.map(({ code }) => code))]
+    .filter(isFallbackCode)
+    .map((code) => `${code}: ${reason(code).message}`);
+  return [table([['WHY TCP', 'DESTINATION', 'CONNECTIONS', 'BYTES'], ...rows], [2, 3]), '', ...legend].join(
+    '\n',
+  );
 }
 
 function verdict(what: string, { verdict, difference, without }: Comparison): string {
@@ -68,7 +77,10 @@ export function show(result: Result): void {
   if (Object.keys(result.reasons).length > 0) print(`\n${topReasons(result)}`);
   print(`\n${verdict('time', result.time)} ${verdict('CPU', result.cpu)}`);
   if (transports.length === 0) {
-    print('No Node process of the command made or accepted a connection, so this says nothing about SDP.');
+    print(
+      'No process of the command made or accepted a connection with sdp-net, so this says nothing about it.',
+    );
+    print('sudo and su clear the variables that load it, and each user must be able to read its files.');
   } else if (transports.every((name) => name === 'tcp')) {
     print('No connection used SDP, so this says nothing about it. Both ends need sdp-net.');
   }

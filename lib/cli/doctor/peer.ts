@@ -3,6 +3,8 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { configure, type FallbackReason, type Options, type Socket } from '../../net/api.js';
 import { type Address, EXIT } from '../arguments.js';
+import { programListeningOn } from '../host/programs.js';
+import { asAssignments, loadingVariable } from '../host/settings.js';
 import { describeError, endpoint, paint, print, printable, printJson } from '../output.js';
 import { type Open, withConnections } from '../sockets.js';
 
@@ -12,12 +14,24 @@ interface Request {
   json: boolean | undefined;
 }
 
-function whyThisTransport({ transport, fallbackReason, localAddress }: Socket, asked: boolean): string {
+/** Advice that fits the program which listens there, if it is on this host and may be looked into. */
+function adviceFor({ localAddress, remoteAddress, remotePort }: Socket): string | undefined {
+  const server = localAddress === remoteAddress ? programListeningOn(remotePort) : undefined;
+  if (!server || server.hasSdpNet) return undefined;
+  if (server.obstacle) return `The server ${server.name} ${server.obstacle}, so it can only use TCP.`;
+  const users =
+    server.uid === process.geteuid?.() ? '' : ", and each end with the other's user in SDP_ALLOW_USERS";
+  return `The server ${server.name} lacks sdp-net. Start it with ${asAssignments(loadingVariable(server))}${users}.`;
+}
+
+function whyThisTransport(socket: Socket, asked: boolean): string {
+  const { transport, fallbackReason, localAddress } = socket;
   if (transport === 'shm') return 'The server is on this host and uses sdp-net, so the two share memory.';
   const how = configure().directDial ? 'direct dials' : 'SDP';
   if (transport === 'rdma')
     return `The server accepts ${how}, and ${localAddress} is on an RDMA device that reaches it.`;
-  if (fallbackReason) return `${fallbackReason.code}: ${fallbackReason.message}`;
+  const advice = fallbackReason?.code === 'SDP_NO_LISTENER' ? adviceFor(socket) : undefined;
+  if (fallbackReason) return `${fallbackReason.code}: ${advice ?? fallbackReason.message}`;
   if (asked) return 'Only TCP was allowed, by --transports.';
   const { transports, rules } = configure();
   if (transports[0] === 'tcp') return 'Only TCP was allowed, by SDP_TRANSPORTS.';

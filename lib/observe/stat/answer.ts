@@ -1,13 +1,14 @@
-// The watched thread's side of `sdp-net stat`. It reads nothing: whoever connects is sent a snapshot, as lines of JSON.
-// It uses bare handles, so that cluster, tracers and node:net's diagnostics channels see no server or socket of ours.
+// The watched thread's side of `sdp-net stat`: each asker is sent a snapshot, as lines of JSON. An asker comes through
+// a socket in the user's folder, or through the addon, which has checked its password.
+// This uses bare handles, so that cluster, tracers and node:net's diagnostics channels see no server or socket of ours.
 import { mkdirSync, rmSync, writeSync } from 'node:fs';
-import { basename } from 'node:path';
-import { setTimeout } from 'node:timers';
 import { threadId } from 'node:worker_threads';
-import { scriptPath } from '../../config/program.js';
+import { programName } from '../../config/program.js';
 import { debug } from '../../platform/channels.js';
+import { joinListeners, joins, newToken } from '../../platform/joins.js';
 import { createServerHandle, type TcpHandle } from '../../platform/node-internals.js';
-import { keepTrafficFile } from '../traffic-file.js';
+import { unavailable } from '../../platform/node-support.js';
+import { setTimeout } from '../../platform/timers.js';
 import { entriesOf, isPrivate, ownPath, statDirectory } from './directory.js';
 import { snapshot } from './snapshot.js';
 
@@ -17,7 +18,7 @@ const BACKLOG = 8;
 
 /** A little at a time, and with no write request, which a reader that stalls would turn into a hold on the loop. */
 function answer(client: TcpHandle): void {
-  const lines = snapshot(basename(scriptPath() ?? process.title));
+  const lines = snapshot(programName());
   let unsent = Buffer.alloc(0);
   let progressedAt = performance.now();
   const writeSome = (): boolean => {
@@ -66,6 +67,18 @@ function listen(directory: string): void {
   process.once('exit', () => server.close());
 }
 
+function answerThroughAddon(): void {
+  const token = newToken();
+  joinListeners.set(token, {
+    onEvent() {
+      const fd = joins.takeAsker();
+      const client = fd < 0 ? fd : createServerHandle('', 0, -1, fd);
+      if (typeof client !== 'number') answer(client);
+    },
+  });
+  joins.reportToOperators(threadId, token);
+}
+
 let started = false;
 
 /** Called for each connection and listener. A program must run the same whether or not this works. */
@@ -73,8 +86,8 @@ export function becomeVisible(): void {
   if (started) return;
   started = true;
   try {
-    if (process.env.SDP_NET_TRAFFIC_FILES) keepTrafficFile(process.env.SDP_NET_TRAFFIC_FILES);
     const directory = statDirectory();
+    if (directory && !unavailable) answerThroughAddon();
     if (directory) listen(directory);
   } catch (error) {
     debug('hidden from `sdp-net stat`: %s', (error as Error).message);

@@ -39,10 +39,14 @@ class FramedStream : public join::Diversion, private Path::Events, private Frame
   void onExit() override;
 
   void leave() override;
+  void drain() override { leave_.drain(); }
+  bool hasDrained() const override { return isPlainAgain() && leave_.isDrain(); }
   bool refusesWrites() const override { return context_.failed || sender_.ended(); }
   bool allInKernel() const override;
   bool peerClosed() const override;
-  Rejoin rejoin() const override { return isPlainAgain() ? Rejoin::kPossible : Rejoin::kImpossible; }
+  Rejoin rejoin() const override {
+    return isPlainAgain() && !leave_.isDrain() ? Rejoin::kPossible : Rejoin::kImpossible;
+  }
 
   Time run(Time now) override;
   bool watchesKernel() const override { return proof_.step() != Proof::Step::kIdle; }

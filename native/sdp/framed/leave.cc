@@ -17,6 +17,12 @@ void Leave::begin() {
   if (state_ == State::kJoined) state_ = State::kAsking;
 }
 
+void Leave::drain() {
+  if (state_ != State::kJoined || isCutOff() || sender_.ended() || receiver_.peerEnded()) return;
+  state_ = State::kAsking;
+  drains_ = true;
+}
+
 bool Leave::onFrame(const Frame& frame, ByteQueue& body) {
   if (frame.type == Frame::Type::kStop) return !std::exchange(peerStoppedAt_, frame.offset);
   if (frame.type == Frame::Type::kHandBack) {
@@ -27,6 +33,7 @@ bool Leave::onFrame(const Frame& frame, ByteQueue& body) {
   }
   if (frame.type != Frame::Type::kPlain || !gotHandBack_ || state_ < State::kHandedBack) return false;
   if (handedBack_) receiver_.held().clear();
+  peerDrains_ = frame.offset == 1;
   return true;
 }
 
@@ -84,7 +91,7 @@ void Leave::step() {
   if (state_ == State::kHandedBack && gotHandBack_) {
     // A FIN before the last of these bytes would pass for the end of the stream.
     context_.setResetOnClose(true);
-    frames_.send(Frame::Type::kPlain);
+    frames_.send(Frame::Type::kPlain, drains_ && !wanted_ ? 1 : 0);
     sentLastFrame_ = true;
     if (wanted_) context_.tcp.makeRoomToSend(returned_.size());
     frames_.sendPlain(returned_);

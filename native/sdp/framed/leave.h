@@ -38,7 +38,11 @@ class Leave {
   uint64_t readAhead() const { return readAhead_; }
   void onWrittenAgain(uint64_t count) { readAhead_ -= count; }
 
+  // Whether either end has asked only for a return to TCP, and keeps its descriptor.
+  bool isDrain() const { return drains_ || peerDrains_; }
+
   void begin();
+  void drain();
   void onPeerAsks() { peerAsks_ = true; }
   // False if the peer has broken the rules.
   bool onFrame(const Frame& frame, ByteQueue& body);
@@ -64,6 +68,8 @@ class Leave {
   Time heardAt_{};
   State state_ = State::kJoined;
   bool wanted_ = false;
+  bool drains_ = false;
+  bool peerDrains_ = false;
   bool peerAsks_ = false;
   bool asked_ = false;
   bool sentLastFrame_ = false;

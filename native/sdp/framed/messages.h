@@ -15,7 +15,8 @@ struct Frame {
     kKeepAlive,  // nothing
     kStop,       // the sender has written `offset` bytes, and is returning to plain TCP
     kHandBack,   // the sender's unread bytes, which end at `offset`, or none if it keeps them
-    kPlain,      // the last frame: the bytes that were handed back follow, and then the rest of the stream
+    kPlain,      // the last frame: the bytes that were handed back follow, and then the rest of the stream.
+                 // Its `offset` is 1 if the sender asked for this, and keeps its socket.
   };
 
   Type type{};

@@ -172,7 +172,7 @@ void JoinedStream::leave() {
 }
 
 void JoinedStream::drain() {
-  if (state() != State::kJoined || isDraining()) return;
+  if ((state() != State::kJoined && state() != State::kJoining) || isDraining()) return;
   writer_.stopDiverting();
   paths_.own().set(Position::kDraining);
   paths_.alert();

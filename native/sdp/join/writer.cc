@@ -56,7 +56,9 @@ size_t Writer::room() const {
 }
 
 bool Writer::mayDivert() const {
-  if (stopped_ || paths_.own().has(Position::kMixed) || paths_.peer().has(Position::kClosed)) return false;
+  if (stopped_ || paths_.own().has(Position::kMixed) ||
+      paths_.peer().has(Position::kClosed | Position::kDraining))
+    return false;
   return diverting_ || unreadByPeer() == 0;
 }
 

@@ -66,6 +66,10 @@ void HookedSocket::close() {
 
 void HookedSocket::leave() {
   if (!stream_ || relayed_) return;
+  if (stream_->status().wasJoined && run_.random.percent(30)) {
+    stream_->drain();
+    return wake();
+  }
   stream_->leave();
   leaveEndsAt_ = run_.now + 5s;
   wake();
@@ -104,6 +108,7 @@ void HookedSocket::run(Time now) {
   if (stream_->state() == Diversion::State::kDeclined) return finish();
   left_ = left_ || stream_->state() == Diversion::State::kLeft;
   if (!left_ || !stream_->allInKernel()) return;
+  run_.count("drains", stream_->hasDrained());
   const bool rejoins = !stream_->peerClosed() && stream_->rejoin() == Diversion::Rejoin::kPossible;
   finish();
   if (rejoins) start(false);
@@ -116,7 +121,7 @@ void HookedSocket::runLeave(Time now) {
   run_.trace(host_, " has left; relayed", relayed_ ? 1 : 0);
   run_.count("leaves that needed a relay", relayed_);
   if (relayed_) return;
-  const bool wasFramed = stream_->isFramed();
+  const bool wasFramed = stream_->isFramed() && !stream_->hasDrained();
   run_.count("leaves to plain TCP", wasFramed);
   // The old holder goes, and the socket stays open.
   run_.random.percent(50) ? stream_->close() : stream_->onExit();

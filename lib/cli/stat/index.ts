@@ -1,12 +1,14 @@
-// sdp-net stat: the listeners and connections of this user's processes.
+// sdp-net stat: the listeners and connections of this user's processes, or for root of the whole host.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { askThreads, type ThreadReport } from '../observe/stat/ask.js';
-import { statDirectory } from '../observe/stat/directory.js';
-import type { ListenerInfo } from '../observe/stat/snapshot.js';
-import type { ConnectionInfo } from '../platform/types.js';
-import { EXIT, parseCommand, parseNumber, parseSeconds } from './arguments.js';
-import { byteSize, endpoint, paint, print, printable, printJson, table, tell } from './output.js';
-import { amount, showTotals, sumTotals } from './stat-totals.js';
+import { statDirectory } from '../../observe/stat/directory.js';
+import type { ListenerInfo } from '../../observe/stat/snapshot.js';
+import type { ConnectionInfo } from '../../platform/types.js';
+import { EXIT, parseCommand, parsePids, parseSeconds } from '../arguments.js';
+import { whyUnseen } from '../host/operator.js';
+import { byteSize, endpoint, paint, print, printable, printJson, table, tell } from '../output.js';
+import { askThreads, type ThreadReport } from './ask.js';
+import { parseFilter } from './filter.js';
+import { amount, showTotals, sumTotals } from './totals.js';
 
 const HEADING = 'PID PROGRAM TRANSPORT STATE LOCAL PEER RECV-Q SEND-Q CREDITS BUFFERS MOVES FALLBACK'.split(
   ' ',
@@ -18,7 +20,6 @@ const TCP_STATES = new Map([
   ['writeOnly', 'receivedEnd'],
   ['closed', 'closing'],
 ]);
-const MAX_PID = 2 ** 22;
 const CLEAR_SCREEN = '\x1b[H\x1b[2J';
 
 // Another process has sent these values, so they may be anything.
@@ -50,7 +51,7 @@ function connectionCells(connection: ConnectionInfo): string[] {
 
 const nameOf = ({ pid, thread }: ThreadReport): string => (thread === 0 ? `${pid}` : `${pid}/${thread}`);
 
-function show(reports: ThreadReport[]): void {
+function show(reports: ThreadReport[], isFiltered: boolean): void {
   const rows = reports.flatMap((report) =>
     [...report.listeners.map(listenerCells), ...report.connections.map(connectionCells)].map((cells) => [
       nameOf(report),
@@ -59,8 +60,9 @@ function show(reports: ThreadReport[]): void {
     ]),
   );
   if (rows.length > 0) print(table([HEADING, ...rows], NUMERIC));
+  else if (isFiltered) print('No listener or connection fits.');
   else if (!reports.some(({ error }) => error))
-    print('No process of yours has an sdp-net listener or connection.');
+    print(`No process ${process.geteuid?.() === 0 ? '' : 'of yours '}has an sdp-net listener or connection.`);
 
   const reasons = reports.flatMap(({ connections }) =>
     connections.map((each) => each.fallbackReason).filter((each) => !!each),
@@ -71,8 +73,18 @@ function show(reports: ThreadReport[]): void {
 }
 
 export async function main(args: string[]): Promise<number> {
-  const { values, positionals } = parseCommand(args, ['watch', 'interval', 'timeout', 'totals', 'json']);
-  const pids = positionals.map((pid) => parseNumber('A PID', pid, 1, MAX_PID));
+  const { values, positionals } = parseCommand(args, [
+    'watch',
+    'interval',
+    'timeout',
+    'totals',
+    'json',
+    'port',
+    'program',
+    'transport',
+  ]);
+  const pids = parsePids(positionals);
+  const filter = parseFilter(values);
   const interval = parseSeconds('--interval', values.interval ?? '1');
   const timeout = parseSeconds('--timeout', values.timeout ?? '2');
   const directory = statDirectory();
@@ -82,17 +94,18 @@ export async function main(args: string[]): Promise<number> {
   }
 
   for (; ; await sleep(interval)) {
-    const reports = await askThreads(directory, pids, timeout);
+    const all = await askThreads(directory, pids, timeout);
+    const reports = filter(all);
     if (values.json) printJson(values.totals ? sumTotals(reports) : reports);
     else {
       if (values.watch) print(`${process.stdout.isTTY ? CLEAR_SCREEN : '\n'}${new Date().toTimeString()}`);
-      if (!values.totals) show(reports);
+      if (!values.totals) show(reports, reports.length < all.length);
       showTotals(sumTotals(reports), !values.totals);
       for (const report of reports) if (report.error) tell(`process ${nameOf(report)}: ${report.error}`);
     }
     if (values.watch) continue;
-    const unseen = pids.filter((pid) => !reports.some((report) => report.pid === pid));
-    for (const pid of unseen) tell(`process ${pid} is not one of yours that has used sdp-net`);
+    const unseen = pids.filter((pid) => !all.some((report) => report.pid === pid));
+    for (const pid of unseen) tell(`process ${pid} ${whyUnseen(pid)}`);
     return unseen.length > 0 || reports.some(({ error }) => error) ? EXIT.failed : EXIT.ok;
   }
 }

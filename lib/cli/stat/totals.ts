@@ -1,8 +1,9 @@
 // The totals of `sdp-net stat`, over all the threads that answered.
-import type { ThreadReport } from '../observe/stat/ask.js';
-import type { ThreadTotals } from '../observe/stat/snapshot.js';
-import { newTally, type Tally, type Traffic } from '../observe/traffic.js';
-import { byteSize, print, printable, table } from './output.js';
+
+import type { ThreadTotals } from '../../observe/stat/snapshot.js';
+import { newTally, type Tally, type Traffic } from '../../observe/traffic.js';
+import { byteSize, print, printable, table } from '../output.js';
+import type { ThreadReport } from './ask.js';
 
 type Totals = ThreadTotals & { processes: number };
 
