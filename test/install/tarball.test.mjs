@@ -1,6 +1,6 @@
 import fs from 'node:fs';
+import { createRequire } from 'node:module';
 import path from 'node:path';
-import { nodeFileTrace } from '@vercel/nft';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { project } from '../support/index.mjs';
 import {
@@ -86,16 +86,19 @@ test('has types for both kinds of module', async () => {
   expect(await typeScriptOutcomes(app)).toEqual([expected, expected]);
 });
 
-test.for(['esm.mjs', 'commonjs.cjs'])(
-  'works from only the files that @vercel/nft traces for %s',
-  async (file) => {
+test('works from only the files that @vercel/nft traces', async () => {
+  // It is not among our own tools, since its command would hide the firewall's nft from the other tests.
+  const tracer = await install('@vercel/nft@1');
+  onTestFinished(() => remove(tracer));
+  const { nodeFileTrace } = createRequire(`${tracer}/`)('@vercel/nft');
+  for (const file of ['esm.mjs', 'commonjs.cjs']) {
     const standalone = newProject();
     onTestFinished(() => remove(standalone));
     const { fileList } = await nodeFileTrace([path.join(app, file)], { base: app });
     for (const each of fileList) fs.cpSync(path.join(app, each), path.join(standalone, each));
     expect(await outcome(standalone, ['node', file])).toEqual(ON_SHM);
-  },
-);
+  }
+});
 
 test('satisfies publint and arethetypeswrong', async () => {
   const tool = (name, ...args) => run(app, [path.join(project, 'node_modules/.bin', name), ...args]);
