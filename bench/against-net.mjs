@@ -1,7 +1,6 @@
-// sdp-net against node:net: on this host over shm, or over RDMA to a host that runs `--listen`.
-import { availableParallelism } from 'node:os';
-import { compare } from './measure.mjs';
-import { start, startClient, startServer } from './processes.mjs';
+// Raw sockets through the import, against node:net: on this host, or over RDMA to a host that runs `--listen`.
+import { alternate, figuresOf } from './measure.mjs';
+import { startClient, startServer } from './processes.mjs';
 import { METRICS } from './rows.mjs';
 
 const LOOPBACK = '127.0.0.1';
@@ -12,38 +11,32 @@ function memoize(make) {
 }
 
 // A process for each contender, so that none inherits compiled code or a heap that its rival lacks.
-const clientFor = memoize((flavour, cpus) => startClient(flavour, { cpus }));
-const localServer = memoize((flavour, address, cpus) => startServer(flavour, address, { cpus }));
+const clientFor = memoize(startClient);
+const localServer = memoize(startServer);
 
-/** `remote` is `{ host, places }`, with the servers of each flavour. */
-export async function measureRow(row, { rounds, milliseconds, remote }) {
-  const { flavour = 'sdp', plainServer, cpus, clients = 1 } = row;
-  const contender = async (client, server, transport) => {
-    const address = transport === 'ipc' ? 'unix' : LOOPBACK;
-    const places = remote?.places[server] ?? (await localServer(server, address, cpus));
-    const job = { ...row.job, milliseconds, target: { host: remote?.host ?? LOOPBACK, places, transport } };
-    let runs = 0;
-    return () => clientFor(client, cpus, transport, plainServer, runs++ % clients)(job);
-  };
-  const transport = plainServer ? 'tcp' : remote ? 'rdma' : 'shm';
-  const contenders = {
-    'sdp-net': await contender(flavour, plainServer ? 'node' : flavour, transport),
-    TCP: await contender('node', 'node', 'tcp'),
-  };
-  if (!remote && !cpus && !plainServer) contenders.Unix = await contender('node', 'node', 'ipc');
-
-  // V8 takes seconds to optimise HTTP and the setting up of sockets.
-  const warmUps = Math.ceil((row.metric === 'rate' && !row.busy ? 3000 : (row.warmUp ?? 900)) / milliseconds);
-  // Twice what the runs should take, so that they outlast the row but not a crash of this process.
-  const hogLife = 2 * Object.keys(contenders).length * clients * (rounds + warmUps) * (milliseconds + 100);
-  const spin = ['-e', `for (const end = Date.now() + ${hogLife}; Date.now() < end; );`];
-  const hogs = Array.from({ length: row.busy ? availableParallelism() : 0 }, () => start(spin));
-  try {
-    return {
-      ...row,
-      ...(await compare(contenders, METRICS[row.metric], clients * rounds, clients * warmUps)),
+/** `remote` is `{ host, places }`, with the server of each flavour. */
+export async function measureRow({ name, metric, job }, { rounds, milliseconds, remote }) {
+  const contender = async (flavour, transport) => {
+    const places = remote?.places[flavour] ?? (await localServer(flavour, LOOPBACK));
+    const target = { host: remote?.host ?? LOOPBACK, places, transport };
+    return async () => {
+      const run = await clientFor(flavour)({ ...job, milliseconds, target });
+      return {
+        speed: METRICS[metric].of(run),
+        cpu: run.cpuMicroseconds / run.count,
+        ...(run.p99 && { p99: run.p99 }),
+      };
     };
-  } finally {
-    for (const hog of hogs) hog.stop();
-  }
+  };
+  const contenders = {
+    ours: await contender('sdp', remote ? 'rdma' : 'shm'),
+    peer: await contender('node', 'tcp'),
+    ...(!remote && { released: await contender('released', 'shm') }),
+  };
+  const runs = await alternate(contenders, rounds, 1);
+  const rival = runs.released && {
+    name: 'Release 0.2.0',
+    ratio: figuresOf({ ours: runs.released, peer: runs.peer }).speed.ratio,
+  };
+  return { name, unit: METRICS[metric].unit, figures: figuresOf(runs), rival };
 }

@@ -1,11 +1,10 @@
 // One contender's client: `node client.mjs MODULE`. Runs each job on its input, and prints the result.
 import { createInterface } from 'node:readline';
-import { openEcho, roundTrips, serverUsage, shortConnections, stream } from '../dist/cli/workloads/client.js';
+import { openEcho, roundTrips, serverUsage, stream } from '../dist/cli/workloads/client.js';
 import { cpuMicroseconds } from '../dist/cli/workloads/server.js';
 import { firstAnswers, warmUp, withoutChecks } from './bare.mjs';
-import { webWorkloads } from './web.mjs';
 
-const workloads = { firstAnswers, roundTrips, shortConnections, stream, warmUp };
+const workloads = { firstAnswers, roundTrips, stream, warmUp };
 const net = await import(process.argv[2]);
 
 /** `after` less `before`, through nested objects of counters. */
@@ -22,13 +21,14 @@ async function run(job) {
 
   const ownUsage = () => ({ cpuMicroseconds: cpuMicroseconds(), ...(net.stats && { stats: net.stats() }) });
   const before = { server: await serverUsage(connect), client: ownUsage() };
-  const work = await (webWorkloads[job.workload]?.(host, places, job) ??
-    ((job.unchecked && withoutChecks[job.workload]) || workloads[job.workload])(connect, job));
+  const work = await ((job.unchecked && withoutChecks[job.workload]) || workloads[job.workload])(
+    connect,
+    job,
+  );
   const used = difference({ client: ownUsage(), server: await serverUsage(connect) }, before);
   for (const socket of idle) socket.destroy();
 
   const carriers = Object.entries(used.client.stats?.established ?? {}).filter(([, count]) => count > 0);
-  // With default options, a connection this short may end before it has joined.
   if (net.stats && transport && carriers.map(([name]) => name).join() !== transport) {
     throw new Error(`${job.workload} should have run on ${transport}, but used ${JSON.stringify(carriers)}`);
   }

@@ -1,5 +1,5 @@
 // The contenders' processes: a client and a server for each way of running.
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
@@ -7,11 +7,11 @@ import { fileURLToPath } from 'node:url';
 const here = fileURLToPath(new URL('.', import.meta.url));
 const started = new Set();
 // A cold or busy server answers late, and a run must not begin on TCP for that.
-const env = { SDP_FALLBACK_DELAY: '5000', ...process.env };
+const PATIENT = { SDP_FALLBACK_DELAY: '5000', ...process.env };
 
-/** A Node process that speaks lines of JSON. `cpus` pins it, as taskset does. */
-export function start(args, cpus) {
-  const [command, ...rest] = [...(cpus ? ['taskset', '-c', cpus] : []), process.execPath, ...args];
+/** A Node process that speaks lines of JSON. `under` is a command that runs the rest. */
+export function start(args, { under = [], env = PATIENT } = {}) {
+  const [command, ...rest] = [...under, process.execPath, ...args];
   const child = spawn(command, rest, { cwd: here, env, stdio: ['pipe', 'pipe', 'inherit'] });
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   const exited = once(child, 'exit').then(() => started.delete(child));
@@ -35,16 +35,20 @@ export function stopAll() {
   for (const child of started) child.kill();
 }
 
+const buildReleased = () =>
+  execFileSync(`${here}../test/support/build-released`, { encoding: 'utf8' }).trim();
+
 /** How each flavour of process loads its sockets. */
 const FLAVOURS = {
   sdp: (script) => [script, 'sdp-net'],
   preload: (script) => ['--import', 'sdp-net/register', script, 'sdp-net'],
   node: (script) => [script, 'node:net'],
+  released: (script) => [script, `${buildReleased()}/dist/index.mjs`],
 };
 
 /** A process that runs `answerCalls`. */
-export function startCallee(flavour, script, nodeArgs = []) {
-  const { pid, send, next, stop } = start([...nodeArgs, ...FLAVOURS[flavour](script)]);
+export function startCallee(flavour, script, nodeArgs = [], options = {}) {
+  const { pid, send, next, stop } = start([...nodeArgs, ...FLAVOURS[flavour](script)], options);
   const call = (name, ...args) => {
     send([name, ...args]);
     return next();
@@ -52,14 +56,11 @@ export function startCallee(flavour, script, nodeArgs = []) {
   return { pid, call, stop };
 }
 
-/** Resolves to the port or path of each of its servers. */
-export function startServer(flavour, address, { cpus } = {}) {
-  const options = flavour === 'sdp' ? [] : ['--web'];
-  return start([...FLAVOURS[flavour]('server.mjs'), address, ...options], cpus).next();
-}
+/** Resolves to the port or path at which it listens. */
+export const startServer = (flavour, address) => start([...FLAVOURS[flavour]('server.mjs'), address]).next();
 
-export function startClient(flavour, { cpus } = {}) {
-  const client = start(FLAVOURS[flavour]('client.mjs'), cpus);
+export function startClient(flavour) {
+  const client = start(FLAVOURS[flavour]('client.mjs'));
   return (job) => {
     client.send(job);
     return client.next();

@@ -7,82 +7,29 @@ const ranged = (of, unit = '') =>
 const table = (head, rows) =>
   rows.length ? `${markdownTable([head, ...rows], { alignDelimiters: false })}\n` : '';
 
-export function progressLine({ name, unit, contenders, figures }) {
-  if (figures) {
-    const describe = ([key, { ours, peer, ratio }]) =>
-      `${key} ${figure(ours.median)} / ${figure(peer.median)} = ${ranged(ratio, '×')}`;
-    return `${name.padEnd(42)} ${Object.entries(figures).map(describe).join(', ')}`;
-  }
+const times = (of) => (of ? `${figure(of.ratio.median)}×` : '');
+
+function remarkOn({ rival, added, figures: { fairness, stall, memory } }) {
+  if (rival) return `${rival.name} ${times(rival)}`;
+  if (added) return `It adds ${figure(added.median)} ms`;
+  return fairness
+    ? `Fairness ${figure(fairness.ours.median)}, stalls ${times(stall)}, memory ${times(memory)}`
+    : '';
+}
+
+/** A row's `speed` is in its `unit`. With `isCost`, less is better. */
+function cellsOf(row) {
+  const { speed, cpu, p99 } = row.figures;
+  const withUnit = ({ median }) => `${figure(median)}${row.unit === '/s' ? '' : ' '}${row.unit}`;
+  const ratio = row.isCost ? '' : ranged(speed.ratio, '×');
+  return [row.name, withUnit(speed.ours), withUnit(speed.peer), ratio, times(cpu), times(p99), remarkOn(row)];
+}
+
+export function progressLine(row) {
+  if (row.figures) return cellsOf(row).join(' | ');
   const describe = ([who, { median, ratio }]) =>
-    `${who} ${figure(median)} ${unit}${ratio ? ` [${ranged(ratio, '×')}]` : ''}`;
-  return `${name.padEnd(42)} ${Object.entries(contenders).map(describe).join(', ')}`;
-}
-
-/** Our value, the peer's, and the ratio. */
-const beside = ({ ours, peer, ratio }, unit = '') => [
-  figure(ours.median) + unit,
-  figure(peer.median),
-  ranged(ratio, '×'),
-];
-const withRatio = (of) => (of ? `${figure(of.ours.median)} (${figure(of.ratio.median)}×)` : '');
-
-function serviceTables(rows) {
-  const speed = rows.map(({ name, figures: { requests, cpu, kernelShare } }) => [
-    name,
-    ...beside(requests),
-    withRatio(cpu),
-    `${Math.round(100 * kernelShare.peer.median)}%`,
-  ]);
-  const delays = rows
-    .filter(({ figures }) => figures.p99)
-    .map(({ name, figures: { p99, flood } }) => [name, ...beside(p99), withRatio(flood)]);
-  return [
-    table(['', 'Requests a second', "TCP's", 'Ratio', 'CPU µs a request', "Kernel's share on TCP"], speed),
-    table(['', 'p99 µs', "TCP's", 'Ratio', 'Flood MB/s'], delays),
-  ];
-}
-
-function crowdTables(rows) {
-  const busy = rows
-    .filter((row) => !row.unit)
-    .map(({ name, figures: { speed, fairness, stall, memory } }) => [
-      name,
-      ...beside(speed),
-      ...[fairness.ours.median, fairness.peer.median].map(figure),
-      ...[stall, memory].map(withRatio),
-    ]);
-  const single = rows
-    .filter((row) => row.unit)
-    .map(({ name, unit, figures: { size } }) => [
-      name,
-      ...beside(size, ` ${unit}`),
-      `${figure(size.ours.median - size.peer.median)} ${unit}`,
-    ]);
-  return [
-    table(['', 'MB/s', "TCP's", 'Ratio', 'Fairness', "TCP's", 'Longest stall, ms', 'Memory, MiB'], busy),
-    table(['', 'sdp-net', 'TCP', 'Ratio', 'Difference'], single),
-  ];
-}
-
-function startUpTable(rows) {
-  const cells = rows.map(({ name, added, figures }) => [name, ...beside(figures.ms), figure(added.median)]);
-  return table(['Start-up', 'ms', 'Without sdp-net', 'Ratio', 'Added, ms'], cells);
-}
-
-function netTables(rows) {
-  const speed = rows.map((row) => {
-    const { 'sdp-net': ours, TCP, Unix } = row.contenders;
-    const values = [ranged(ours, ` ${row.unit}`), figure(TCP.median), figure(Unix?.median)];
-    return [row.name, ...values, ranged(TCP.ratio, '×'), Unix ? `${figure(Unix.ratio.median)}×` : ''];
-  });
-  const cost = rows.map(({ name, contenders: { 'sdp-net': ours, TCP } }) => [
-    name,
-    ...[ours.p99, TCP.p99, ours.cpuNanosecondsPerByte, TCP.cpuNanosecondsPerByte].map(figure),
-  ]);
-  return [
-    table(['', 'sdp-net', 'TCP', 'Unix', 'Against TCP', 'Against Unix'], speed),
-    table(['', 'p99 µs', "TCP's", 'CPU ns a byte', "TCP's"], cost),
-  ];
+    `${who} ${figure(median)} ${row.unit}${ratio ? ` [${ranged(ratio, '×')}]` : ''}`;
+  return `${row.name.padEnd(42)} ${Object.entries(row.contenders).map(describe).join(', ')}`;
 }
 
 function rdmaTables(rows) {
@@ -108,13 +55,10 @@ function resumeTable(rows) {
   return table(['Soft-RoCE, 50 streams', 'From', 'The last, ms'], cells);
 }
 
-export function tables({ machine, rounds, milliseconds, services, crowd, startup, net, rdma, resume, core }) {
+export function tables({ machine, rounds, milliseconds, parts: { rdma, resume, core, ...onHost } }) {
   return [
     `${machine}. --rounds ${rounds} --ms ${milliseconds}. Medians, with the least and the most in brackets.\n`,
-    ...serviceTables(services ?? []),
-    ...crowdTables(crowd ?? []),
-    startUpTable(startup ?? []),
-    ...(net?.length ? netTables(net) : []),
+    table(['', 'sdp-net', 'TCP', 'Speed', 'CPU', 'p99', 'Also'], Object.values(onHost).flat().map(cellsOf)),
     ...(rdma?.length ? rdmaTables(rdma) : []),
     resumeTable(resume ?? []),
     ...(core ?? []).map(

@@ -1,5 +1,6 @@
 // The time that loading sdp-net adds to a process, against the same way of loading nothing or node:net.
 import { execFileSync } from 'node:child_process';
+import { findLibrary } from '../dist/cli/library.js';
 import { alternate, figuresOf, spread } from './measure.mjs';
 
 const STARTS_A_ROUND = 8;
@@ -8,27 +9,17 @@ const AS_MODULE = '--input-type=module';
 // Node's arguments. Ours go on to run `code`.
 const ROWS = [
   {
-    name: '--require sdp-net/register',
+    name: 'Start of Node with the preload',
     ours: (code) => ['--require', 'sdp-net/register', '-e', code],
     peer: ['-e', '0'],
   },
   {
-    name: 'the same, in a program that loads node:http',
+    name: 'Start of Node with the preload and node:http',
     ours: (code) => ['--require', 'sdp-net/register', '-e', `require('node:http'); ${code}`],
     peer: ['-e', "require('node:http')"],
   },
   {
-    name: '--import sdp-net/register',
-    ours: (code) => ['--import', 'sdp-net/register', '-e', code],
-    peer: ['--import', './empty.cjs', '-e', '0'],
-  },
-  {
-    name: "require('sdp-net')",
-    ours: (code) => ['-e', `const net = require('sdp-net'); ${code}`],
-    peer: ['-e', "require('node:net')"],
-  },
-  {
-    name: "import 'sdp-net'",
+    name: 'Start of Node with the import',
     ours: (code) => [AS_MODULE, '-e', `import net from 'sdp-net'; ${code}`],
     peer: [AS_MODULE, '-e', "import 'node:net'"],
   },
@@ -41,18 +32,33 @@ const PRINT_TRANSPORTS = `net.createServer().listen(0, '127.0.0.1', function () 
 
 const node = (args) => execFileSync(process.execPath, args, { cwd: import.meta.dirname, encoding: 'utf8' });
 
-function time(args) {
+function time(run) {
   const start = performance.now();
-  node(args);
-  return { ms: performance.now() - start };
+  run();
+  return { speed: performance.now() - start };
+}
+
+async function measure(name, ours, peer, rounds) {
+  const runs = await alternate(
+    { ours: () => time(ours), peer: () => time(peer) },
+    STARTS_A_ROUND * rounds,
+    1,
+  );
+  const added = spread(runs.ours.map(({ speed }, i) => speed - runs.peer[i].speed));
+  return { name, unit: 'ms', isCost: true, added, figures: figuresOf(runs) };
 }
 
 export async function* measureStartUp({ rounds, wanted }) {
   for (const { name, ours, peer } of ROWS.filter(wanted)) {
     if (!node(ours(PRINT_TRANSPORTS)).includes('shm')) throw new Error(`${name} does not listen on shm`);
-    const contenders = { ours: () => time(ours('0')), peer: () => time(peer) };
-    const runs = await alternate(contenders, STARTS_A_ROUND * rounds, 1);
-    const added = spread(runs.ours.map(({ ms }, i) => ms - runs.peer[i].ms));
-    yield { name, added, figures: figuresOf(runs) };
+    yield measure(
+      name,
+      () => node(ours('0')),
+      () => node(peer),
+      rounds,
+    );
   }
+  const name = 'Start of a C program with the library';
+  const withLibrary = (LD_PRELOAD) => () => execFileSync('/bin/true', { env: { LD_PRELOAD } });
+  if (wanted({ name })) yield measure(name, withLibrary(findLibrary()), withLibrary(''), 4 * rounds);
 }

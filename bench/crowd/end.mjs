@@ -7,11 +7,9 @@ const HOST = '127.0.0.1';
 const CHUNK = Buffer.alloc(64 * 1024, 'crowd');
 const CONNECTS_AT_ONCE = 50;
 const TICK_MS = 5;
-const MOST_ROOM = 256 * 1024 * 1024;
 
 const sockets = [];
 const received = [];
-const kept = [];
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 const READERS = {
@@ -22,11 +20,6 @@ const READERS = {
     });
   },
   echo: (socket) => socket.on('data', (chunk) => socket.write(chunk)),
-  stall() {},
-  keepOneIn64(socket) {
-    let count = 0;
-    socket.on('data', (chunk) => count++ % 64 === 0 && kept.push(chunk));
-  },
 };
 
 const server = {
@@ -80,25 +73,6 @@ const client = {
       socket.write('hello');
       await once(socket, 'data');
     }
-  },
-
-  async send(bytes) {
-    const [socket] = sockets;
-    while (socket.bytesWritten < bytes) if (!socket.write(CHUNK)) await once(socket, 'drain');
-    await once(socket.end().resume(), 'close');
-  },
-
-  /** The bytes whose writes complete, before one takes longer than `patience` milliseconds. */
-  async fill(patience) {
-    const piece = CHUNK.subarray(0, 16 * 1024);
-    const completes = () =>
-      new Promise((resolve) => {
-        sockets[0].write(piece, () => resolve(true));
-        setTimeout(resolve, patience, false);
-      });
-    let bytes = 0;
-    while (bytes < MOST_ROOM && (await completes())) bytes += piece.length;
-    return bytes;
   },
 };
 

@@ -19,6 +19,7 @@ const tcpBuffers = () =>
 // Lengths of time are in units of --ms.
 const busy = (count, length) => ({
   name: `${count.toLocaleString('en-US')} busy connections`,
+  unit: 'MB/s',
   reader: 'count',
   mostRounds: 3,
   async run({ server, client, connect }, unit) {
@@ -33,12 +34,13 @@ const busy = (count, length) => ({
 });
 
 const ROWS = [
-  busy(200, 5),
-  busy(1500, 7),
-  busy(10_000, 12),
+  busy(200, 1),
+  busy(1500, 1.5),
+  busy(10_000, 2),
   {
-    name: 'RSS of a long-idle connection, at each end',
+    name: 'Memory of an idle connection, at each end',
     unit: 'KiB',
+    isCost: true,
     reader: 'echo',
     // The young generation would otherwise grow by as much as all the sockets take.
     nodeArgs: ['--expose-gc', '--max-semi-space-size=1'],
@@ -48,33 +50,14 @@ const ROWS = [
         await client.call('exchange');
         await sleep(idleMilliseconds);
         for (const end of [server, client]) await end.call('collectGarbage');
-        await sleep(unit);
+        await sleep(unit / 5);
         return (resident(server) + resident(client)) / 2;
       }
       // The first few pay for the code and the tables that all share.
       const few = IDLE_CONNECTIONS / 20;
       const before = await rssWith(few, 0);
-      const after = await rssWith(few + IDLE_CONNECTIONS, 15 * unit);
-      return { size: (after - before) / IDLE_CONNECTIONS / KiB };
-    },
-  },
-  {
-    name: 'RSS of a reader that keeps one chunk in 64',
-    unit: 'MiB',
-    reader: 'keepOneIn64',
-    async run({ server, client, connect }, unit) {
-      await connect(1);
-      await client.call('send', 8 * MiB * unit);
-      return { size: resident(server) / MiB };
-    },
-  },
-  {
-    name: 'room ahead of a stalled reader',
-    unit: 'MiB',
-    reader: 'stall',
-    async run({ client, connect }, unit) {
-      await connect(1);
-      return { size: (await client.call('fill', 2 * unit)) / MiB };
+      const after = await rssWith(few + IDLE_CONNECTIONS, 2.5 * unit);
+      return { speed: (after - before) / IDLE_CONNECTIONS / KiB };
     },
   },
 ];
@@ -99,6 +82,6 @@ export async function* measureCrowd({ rounds, milliseconds, wanted }) {
       peer: () => runOnce('node', row, milliseconds),
     };
     const runs = await alternate(contenders, Math.min(rounds, row.mostRounds ?? 1), 0);
-    yield { name: row.name, unit: row.unit, figures: figuresOf(runs) };
+    yield { name: row.name, unit: row.unit, isCost: row.isCost, figures: figuresOf(runs) };
   }
 }

@@ -1,12 +1,8 @@
 // The server or the client of one service.
-import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { stream } from '../../dist/cli/workloads/client.js';
-import { serveWorkloads } from '../../dist/cli/workloads/server.js';
-import { answerCalls, net } from '../callee.mjs';
-import { CONCURRENCY, HOST, SERVICES } from './services.mjs';
+import { answerCalls } from '../callee.mjs';
+import { CONCURRENCY, SERVICES } from './services.mjs';
 
-const FLOOD_WRITE_SIZE = 64 * 1024;
 let client;
 
 /** Each lane asks again as soon as it has its answer. Resolves to the milliseconds that each request took. */
@@ -44,25 +40,18 @@ async function atRate(milliseconds, perSecond) {
 await answerCalls({
   cpuUsage: () => process.cpuUsage(),
 
-  async serve(service) {
-    const floods = net.createServer((socket) => serveWorkloads(socket));
-    await once(floods.listen(0, HOST), 'listening');
-    return { port: await SERVICES[service].serve(), floodPort: floods.address().port };
-  },
+  serve: (service) => SERVICES[service].serve(),
 
   async connect(service, port, size) {
     await client?.close();
     client = await SERVICES[service].connect(port, size);
   },
 
-  async load({ milliseconds, perSecond, floodPort }) {
+  async load({ milliseconds, perSecond }) {
     const start = performance.now();
-    const [delays, flood] = await Promise.all([
-      perSecond ? atRate(milliseconds, perSecond) : flatOut(milliseconds),
-      floodPort && stream(() => net.connect(floodPort, HOST), { size: FLOOD_WRITE_SIZE, milliseconds }),
-    ]);
+    const delays = await (perSecond ? atRate(milliseconds, perSecond) : flatOut(milliseconds));
     const seconds = (performance.now() - start) / 1000;
     const p99 = 1000 * Float64Array.from(delays).sort()[Math.floor(0.99 * delays.length)];
-    return { count: delays.length, seconds, p99, flood };
+    return { count: delays.length, seconds, p99 };
   },
 });

@@ -2,34 +2,29 @@
 import { alternate, figuresOf } from '../measure.mjs';
 import { startCallee } from '../processes.mjs';
 
-// In units of --ms. A run spans several collections of garbage, and at a fixed rate has enough requests for a p99.
-// V8 is still compiling gRPC's code after five seconds, and two runs on TCP then differ by a third.
-const LENGTHS = { warmUp: 10, grpcWarmUp: 35, leadIn: 0.2, flatOut: 1.6, atRate: 4 };
-// Closest around the powers of two, where buffers and allocators change their ways.
-const TEXT_KILOBYTES = [4, 8, 12, 16, 20, 30, 40, 60, 70, 100, 140, 200, 280, 500, 1000];
+// In units of --ms. V8 is still compiling gRPC's code after five seconds, and two runs on TCP then differ by a third.
+const LENGTHS = { warmUp: 2, grpcWarmUp: 5, leadIn: 0.05, run: 1 };
 
 const row = (name, service, kilobytes, load) => ({ name, service, size: 1000 * kilobytes, ...load });
 
 // Neighbours with the same service share warm processes. Sizes rise, so that no row finds a heap grown for a larger one.
 const ROWS = [
   ...[1, 30, 100].map((size) => row(`JSON, ${size} KB`, 'json', size)),
-  ...TEXT_KILOBYTES.map((size) => row(`text, ${size} KB`, 'text', size)),
+  ...[16, 100].map((size) => row(`Ready-made text, ${size} KB`, 'text', size)),
   row('HTTPS, 5 KB of JSON', 'https', 5),
-  row('gRPC unary, 1 KB', 'grpc', 1),
+  row('gRPC, 1 KB', 'grpc', 1),
   row('socket.io, 100 B', 'socketIo', 0.1),
-  row('a steady 1,000 a second', 'json', 1, { perSecond: 1000 }),
-  row('beside a flood, flat out', 'json', 1, { flooded: true }),
-  row('beside a flood, 1,000 a second', 'json', 1, { flooded: true, perSecond: 1000 }),
+  row('JSON at a steady 1,000 a second', 'json', 1, { perSecond: 1000 }),
 ];
 
 async function startContender(flavour, service, unit) {
   const ends = [startCallee(flavour, 'services/end.mjs'), startCallee(flavour, 'services/end.mjs')];
   const [server, client] = ends;
-  const { port, floodPort } = await server.call('serve', service);
+  const port = await server.call('serve', service);
   const onBoth = (name) => Promise.all(ends.map((end) => end.call(name)));
   async function cpuUsage() {
     const [a, b] = await onBoth('cpuUsage');
-    return { all: a.user + a.system + b.user + b.system, kernel: a.system + b.system };
+    return a.user + a.system + b.user + b.system;
   }
   let warm = false;
 
@@ -38,27 +33,19 @@ async function startContender(flavour, service, unit) {
     async prepare({ size }) {
       await client.call('connect', service, port, size);
       const warmUp = service === 'grpc' ? LENGTHS.grpcWarmUp : LENGTHS.warmUp;
-      await client.call('load', { milliseconds: unit * (warm ? LENGTHS.flatOut : warmUp) });
+      await client.call('load', { milliseconds: unit * (warm ? LENGTHS.run : warmUp) });
       warm = true;
     },
 
-    async run({ perSecond, flooded }) {
-      const load = (length) =>
-        client.call('load', { milliseconds: unit * length, perSecond, floodPort: flooded && floodPort });
+    async run({ perSecond }) {
+      const load = (length) => client.call('load', { milliseconds: unit * length, perSecond });
       // Its connections and caches have been idle during the rival's turn.
       await load(LENGTHS.leadIn);
       const before = await cpuUsage();
-      const { count, seconds, p99, flood } = await load(perSecond ? LENGTHS.atRate : LENGTHS.flatOut);
-      const after = await cpuUsage();
+      const { count, seconds, p99 } = await load(LENGTHS.run);
+      const cpu = (await cpuUsage()) - before;
       await onBoth('assertOnShm');
-      const cpu = after.all - before.all;
-      return {
-        requests: count / seconds,
-        kernelShare: (after.kernel - before.kernel) / cpu,
-        // A flood's CPU would be charged to the requests.
-        ...(flood ? { flood: flood.bytes / flood.seconds / 1e6 } : { cpu: cpu / count }),
-        ...((perSecond || flood) && { p99 }),
-      };
+      return { speed: count / seconds, cpu: cpu / count, p99 };
     },
 
     stop: () => Promise.all(ends.map((end) => end.stop())),
@@ -75,7 +62,7 @@ export async function* measureServices({ rounds, milliseconds, wanted }) {
     const [ours, peer] = both;
     for (const contender of both) await contender.prepare(row);
     const runs = await alternate({ ours: () => ours.run(row), peer: () => peer.run(row) }, rounds, 0);
-    yield { ...row, figures: figuresOf(runs) };
+    yield { name: row.name, unit: '/s', figures: figuresOf(runs) };
     if (rows[index + 1]?.service !== row.service) {
       await Promise.all([ours.stop(), peer.stop()]);
       both = undefined;

@@ -1,9 +1,9 @@
 // Services on well-known libraries, which know nothing of SDP. `serve` resolves to a port. `connect` resolves to a
 // client, whose `request` fetches and checks one answer of about `size` bytes.
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import http from 'node:http';
 import { promisify } from 'node:util';
-import { selfSigned } from '../web.mjs';
 
 export const HOST = '127.0.0.1';
 /** Requests in flight: each has a connection, except on gRPC, which shares one. */
@@ -11,6 +11,12 @@ export const CONCURRENCY = 16;
 
 function check(isRight) {
   if (!isRight) throw new Error('Wrong answer');
+}
+
+function selfSigned() {
+  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench -keyout -';
+  const pem = execFileSync('openssl', request.split(' '), { stdio: ['ignore', 'pipe', 'ignore'] });
+  return { key: pem, cert: pem };
 }
 
 const RECORD_BYTES = 100;
