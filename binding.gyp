@@ -2,10 +2,10 @@
   "target_defaults": {
     "include_dirs": ["native"],
     # g++ takes an included source for a header, and would warn of its anonymous namespace.
-    "cflags_cc": ["-std=c++20", "-O2", "-fvisibility=hidden", "-ffunction-sections", "-Wno-subobject-linkage", "-Wno-unknown-warning-option"],
+    "cflags_cc": ["-std=c++20", "-O2", "-flto=auto", "-fno-plt", "-fvisibility=hidden", "-ffunction-sections", "-Wno-subobject-linkage", "-Wno-unknown-warning-option"],
     "cflags_cc!": ["-std=gnu++17", "-std=gnu++20"],
     # Never unloaded: an exit handler and buffer finalizers may outlive the worker that loaded it.
-    "ldflags": ["-Wl,-z,nodelete,--gc-sections"],
+    "ldflags": ["-O2", "-flto=auto", "-Wl,-z,nodelete,--gc-sections"],
     "libraries": ["-ldl"]
   },
   "targets": [

@@ -70,4 +70,5 @@ export enum Route {
   LateShm,
   Rdma,
   Direct,
+  WhenBusy,
 }

@@ -30,8 +30,15 @@ export function reasonForPath(failure: Failure): FallbackReason {
   ]);
 }
 
-export function reasonFor({ cause, detail }: Failure): FallbackReason {
-  return reason(CODES.get(cause) ?? 'SDP_SYSTEM_ERROR', detail);
+// The addon gives the same object for the same failure, and connections on TCP may have it by the thousand.
+const worded = new WeakMap<Failure, FallbackReason>();
+
+export function reasonFor(failure: Failure): FallbackReason {
+  const known = worded.get(failure);
+  if (known) return known;
+  const made = reason(CODES.get(failure.cause) ?? 'SDP_SYSTEM_ERROR', failure.detail);
+  worded.set(failure, made);
+  return made;
 }
 
 /** Puts `why` on the error that Node is about to emit. */

@@ -9,9 +9,11 @@
 #include "addon/values.h"
 #include "fabric/os/socket_address.h"
 #include "hooks/access.h"
+#include "hooks/candidates.h"
 #include "hooks/connect_hook.h"
 #include "hooks/host.h"
 #include "hooks/libc.h"
+#include "hooks/short_connections.h"
 
 constinit const sdp::hooks::Host sdp::hooks::host{};
 
@@ -156,20 +158,36 @@ class Joins {
   }
 
   Napi::Value findRoute(Call call) {
-    return withPlace(call, [&](Process& process, const sockets::Place& place, Transports allowed) {
-      sockets::Route route{};
-      const Failure failure = [&] {
-        const Lock lock(process.engine());
-        return sockets::findRoute(process, *profileOf(call[0]), allowed, place, route);
-      }();
-      return failure ? toValue(call.Env(), failure) : Napi::Number::New(call.Env(), static_cast<int>(route));
-    });
+    return withPlace(
+        call, [&](Process& process, const sockets::Place& place, Transports allowed) -> Napi::Value {
+          const Profile& profile = *profileOf(call[0]);
+          const bool maySkip =
+              allowed.tcp && !profile.fallbackDelayRaised && !profile.directDial && place.path.empty();
+          destination_ = maySkip ? &hooks::ShortConnections::to(place.address) : nullptr;
+          if (maySkip && destination_->areUsual())
+            return Napi::Value::From(call.Env(), static_cast<int>(sockets::Route::kWhenBusy));
+          sockets::Route route{};
+          const Failure failure = [&] {
+            const Lock lock(process.engine());
+            return sockets::findRoute(process, profile, allowed, place, route);
+          }();
+          return failure ? failures_.valueOf(call.Env(), failure)
+                         : Napi::Number::New(call.Env(), static_cast<int>(route));
+        });
   }
 
   Napi::Value expectConnect(Call call) {
     expected_.emplace(hooks::ExpectedConnect{
         tracking(call[0], call[1], false), static_cast<sockets::Route>(toUint32(call[2])), toBool(call[3])});
+    expected_->tracking.destination = destination_;
     hooks::expectConnect(&*expected_);
+    return {};
+  }
+
+  Napi::Value joinWhenBusy(Call call) {
+    hooks::Tracking later = tracking(call[1], call[2], false);
+    later.destination = destination_;
+    hooks::follow(toInt(call[0]), std::move(later), Cause::kNotBusy);
     return {};
   }
 
@@ -179,7 +197,15 @@ class Joins {
   }
 
   Napi::Value answer(Call call) {
-    return begin(call, true, [&server = serverOf(call[3])](Stream& stream) { return stream.answer(server); });
+    sockets::Server& server = serverOf(call[3]);
+    const int fd = toInt(call[0]);
+    const bool mayHaveOffer = [&] {
+      const Lock lock(Process::get()->engine());
+      return server.mayHaveOffer(fd);
+    }();
+    if (mayHaveOffer) return begin(call, true, [&](Stream& stream) { return stream.answer(server); });
+    hooks::follow(fd, tracking(call[1], call[2], true), Cause::kClientUsedTcp);
+    return outcome(call, {{Cause::kClientUsedTcp, ECONNREFUSED}, sockets::Outcome::kLater});
   }
 
   Napi::Value acceptDirect(Call call) {
@@ -229,11 +255,9 @@ class Joins {
  private:
   using Transports = sockets::Transports;
 
-  static Napi::Value outcome(Call call, const Stream::Start& start) {
+  Napi::Value outcome(Call call, const Stream::Start& start) {
     if (!start.failure) return Napi::Number::New(call.Env(), static_cast<int>(start.outcome));
-    auto failure = toValue(call.Env(), start.failure).As<Napi::Object>();
-    if (start.outcome == sockets::Outcome::kLater) failure.Set("mayJoinLater", true);
-    return failure;
+    return failures_.valueOf(call.Env(), start.failure, start.outcome == sockets::Outcome::kLater);
   }
 
   // The arguments are a profile, an address or an absolute path, a port, and the bits of the transports.
@@ -261,15 +285,13 @@ class Joins {
 
   hooks::Tracking tracking(const Napi::Value& profile, const Napi::Value& token, bool accepted) const {
     restoreImports();
-    return {profileOf(profile),
-            threadLoop->loop,
-            events_,
-            {toUint32(token), accepted},
-            profileOf(profile)->transports};
+    hooks::Tracking made{profileOf(profile), threadLoop->loop, events_, {toUint32(token), accepted}};
+    made.allowed = made.profile->transports;
+    return made;
   }
 
   // The arguments are a descriptor, a profile and a token.
-  Napi::Value begin(Call call, bool accepted, const std::function<Stream::Start(Stream&)>& begin) const {
+  Napi::Value begin(Call call, bool accepted, const std::function<Stream::Start(Stream&)>& begin) {
     return outcome(call, hooks::track(toInt(call[0]), tracking(call[1], call[2], accepted), begin));
   }
 
@@ -278,6 +300,8 @@ class Joins {
   std::optional<hooks::ExpectedConnect> expected_;
   std::map<uint32_t, sockets::Server> servers_;
   std::optional<ThreadReports> reports_;
+  FailureValues failures_;
+  hooks::ShortConnections* destination_ = nullptr;  // of the latest findRoute()
 };
 
 template <Napi::Value (Joins::*kMethod)(Joins::Call)>
@@ -315,6 +339,7 @@ void defineJoins(Napi::Object& exports) {
   define("takeAsker", callJoins<&Joins::takeAsker>);
   define("lend", callJoins<&Joins::lend>);
   define("expectConnect", callJoins<&Joins::expectConnect>);
+  define("joinWhenBusy", callJoins<&Joins::joinWhenBusy>);
   define("connectOutcome", callJoins<&Joins::connectOutcome>);
   define("answer", callJoins<&Joins::answer>);
   define("adopt", callJoins<&Joins::adopt>);

@@ -25,6 +25,17 @@ Napi::Value toValue(Napi::Env env, const Failure& failure) {
   return object;
 }
 
+Napi::Value FailureValues::valueOf(Napi::Env env, const Failure& failure, bool mayJoinLater) {
+  constexpr size_t kMostKept = 64;
+  if (kept_.size() == kMostKept) kept_.clear();
+  Napi::ObjectReference& kept = kept_[{failure.cause, failure.error, failure.detail, mayJoinLater}];
+  if (kept.IsEmpty()) {
+    kept = Napi::Persistent(toValue(env, failure).As<Napi::Object>());
+    if (mayJoinLater) kept.Set("mayJoinLater", true);
+  }
+  return kept.Value();
+}
+
 Napi::Value toValue(Napi::Env env, const join::Diversion::Report& report) {
   Napi::Object object = Napi::Object::New(env);
   for (const auto& [name, number] : sockets::numbersOf(report)) object.Set(name, static_cast<double>(number));

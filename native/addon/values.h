@@ -3,6 +3,7 @@
 
 #include <napi.h>
 
+#include <map>
 #include <memory>
 
 #include "fabric/verbs/verbs.h"
@@ -49,6 +50,15 @@ inline std::shared_ptr<const Profile> profileOf(const Napi::Value& value) {
 }
 
 Napi::Value toValue(Napi::Env env, const Failure& failure);
+// Making an object takes longer than all else that a connection on TCP needs, so each usual one is kept.
+class FailureValues {
+ public:
+  Napi::Value valueOf(Napi::Env env, const Failure& failure, bool mayJoinLater = false);
+
+ private:
+  std::map<std::tuple<Cause, int, std::string, bool>, Napi::ObjectReference> kept_;
+};
+
 Napi::Value toValue(Napi::Env env, const join::Diversion::Report& report);
 Napi::Value toValue(Napi::Env env, const verbs::DeviceInfo& device);
 Napi::Value toValue(Napi::Env env, const std::vector<sockets::Statistic>& statistics);

@@ -70,6 +70,9 @@ class ProcessEngine final : private Poller::Watcher {
   // Its watchers are called even while the program is busy, once the thread has started.
   Poller& control() { return control_; }
   WaitCounters& waitCounters() { return waitCounters_; }
+  // Under a quota, the time that a thread spins is taken from the program's work.
+  void setHasCpuQuota(bool has) { hasCpuQuota_ = has; }
+  bool hasCpuQuota() const { return hasCpuQuota_; }
   // The engine then lives as long as the process.
   Failure startThread();
 
@@ -136,6 +139,7 @@ class ProcessEngine final : private Poller::Watcher {
   bool rdmaActive_ = false;
   int sleepers_ = 0;
   bool open_;
+  bool hasCpuQuota_ = false;
   bool threadStarted_ = false;
 };
 

@@ -7,9 +7,6 @@
 
 namespace sdp::engine {
 
-// A yield that takes this long has let another process run.
-inline constexpr Time kShortestSwitch = std::chrono::microseconds(3);
-
 // Tells the processor that this thread is spinning.
 inline void relax() {
 #if defined(__x86_64__)
@@ -61,11 +58,16 @@ class SpinPolicy {
 
   void onMiss(Time now) {
     const Time began = until_ - limit_;
-    const Time overrun = now - until_;
     stop();
-    if (overrun >= kShortestTimeSlice) onCoreLost(now, overrun);
     score_ = std::max(score_ - kMissCost, 0);
     if (score_ == 0) pause(now, began);
+  }
+
+  // Another process has taken a whole time slice from a spin, whether or not the spin then found its answer.
+  // Spinning rests in proportion to how long that has gone on, so a passing burst of work costs little.
+  void onCoreLost(Time now, Time lost) {
+    if (now - lost > restEnd_ + kCrowding * lost) crowdedSince_ = now;
+    restEnd_ = now + std::min(kRestFactor * (now - crowdedSince_), kLongestRest);
   }
 
  private:
@@ -73,7 +75,6 @@ class SpinPolicy {
   static constexpr int kMissCost = 4;
   static constexpr uint32_t kLongestPause = 128;
   static constexpr Time kForgiveness = std::chrono::milliseconds(5);
-  static constexpr Time kShortestTimeSlice = std::chrono::microseconds(500);
   static constexpr Time kLongestRest = std::chrono::milliseconds(500);
   // Cores count as crowded when lost time slices are more than one part in this many of the time.
   static constexpr int kCrowding = 4;
@@ -90,13 +91,6 @@ class SpinPolicy {
     skips_ = pause_;
     pauseEnd_ = now + std::min(limit_ * pause_, kLongestRest);
     pause_ = std::min(2 * pause_, kLongestPause);
-  }
-
-  // Hits are no sign of room: on crowded cores a run of them comes before every lost time slice. The rest
-  // follows how long the crowding has lasted, so a passing burst, such as V8's compiler, costs little.
-  void onCoreLost(Time now, Time lost) {
-    if (now - lost > restEnd_ + kCrowding * lost) crowdedSince_ = now;
-    restEnd_ = now + std::min(kRestFactor * (now - crowdedSince_), kLongestRest);
   }
 
   Time limit_{};

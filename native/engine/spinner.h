@@ -10,14 +10,15 @@ namespace sdp::engine {
 // One thread's choice between spinning and sleeping, while it waits.
 class Spinner {
  public:
-  // A spin asks the kernel about the other descriptors this often, and offers its core to others.
-  static constexpr Time kGlanceInterval = std::chrono::microseconds(8);
-
-  void setLimit(Time limit) { policy_.setLimit(limit); }
+  void setLimit(Time limit) { limit_ = limit; }
   void expectAnswer() { policy_.expectAnswer(); }
   void beginWait(Time now) {
     policy_.onTurn(now, kTurnGrace);
     spinning_ = false;
+  }
+  // When a spin should next ask the kernel about the other descriptors.
+  Time nextGlance(Time now) const {
+    return now + (sharesCore(now) ? kSharedGlanceInterval : kGlanceInterval);
   }
 
   // These two need the lock.
@@ -29,6 +30,7 @@ class Spinner {
   }
   // For a wait that has nothing yet.
   bool shouldSpin(ProcessEngine& engine, Time now) {
+    policy_.setLimit(engine.hasCpuQuota() ? std::min(limit_, kLimitUnderQuota) : limit_);
     const Time until = policy_.expecting() ? policy_.spinUntil(now) : Time::zero();
     if (now < until) {
       if (!std::exchange(spinning_, true)) yieldAt_ = now + kGlanceInterval;
@@ -41,28 +43,44 @@ class Spinner {
     return spinning_ = false;
   }
 
-  // The kernel often wakes a peer on the waker's own core, where spinning would only keep it from answering.
-  // Yielding lets it run, and with both runnable the scheduler soon moves one to an idle core.
+  // A spin must not keep the core from a process that has work, least of all from its own peer. So it yields
+  // now and then, and at every step once a yield has let another process run. Processes that answer each
+  // other then take turns, which costs less than waking each from sleep.
   void pause(Time now) {
-    if (!sharesCore_ && now < yieldAt_) {
+    if (!sharesCore(now) && now < yieldAt_) {
       // The lock stays free meanwhile, for the other threads.
       for (int i = 0; i < 4; i++) relax();
       return;
     }
     sched_yield();
     const Time after = steadyNow();
-    sharesCore_ = after - now >= kShortestSwitch;
+    if (after - now >= kShortestSwitch) sharedUntil_ = after + kSharingMemory;
+    if (after - now >= kShortestTimeSlice) policy_.onCoreLost(after, after - now);
     yieldAt_ = after + kGlanceInterval;
   }
 
  private:
+  static constexpr Time kGlanceInterval = std::chrono::microseconds(8);
+  // Each turn on a shared core lasts longer than that, and would otherwise begin with a system call.
+  static constexpr Time kSharedGlanceInterval = std::chrono::microseconds(100);
+  // A yield that takes this long has let another process run.
+  static constexpr Time kShortestSwitch = std::chrono::microseconds(2);
+  // One that takes this long has given the core to a process that doesn't hand it back.
+  static constexpr Time kShortestTimeSlice = std::chrono::milliseconds(1);
+  // The scheduler may answer a yield with the same process, so one quick yield does not show a free core.
+  static constexpr Time kSharingMemory = std::chrono::milliseconds(1);
   // If the thread has been away for this much longer than a spin would last, no answer is near any more.
   static constexpr Time kTurnGrace = std::chrono::microseconds(100);
+  // About what it costs to sleep and be woken, so a spin that pays uses no more CPU than it saves.
+  static constexpr Time kLimitUnderQuota = std::chrono::microseconds(10);
+
+  bool sharesCore(Time now) const { return now < sharedUntil_; }
 
   SpinPolicy policy_;
+  Time limit_{};
   Time yieldAt_{};
+  Time sharedUntil_{};
   bool spinning_ = false;
-  bool sharesCore_ = false;
 };
 
 }  // namespace sdp::engine

@@ -3,6 +3,7 @@
 #include "hooks/access.h"
 #include "hooks/epoll_set.h"
 #include "hooks/host.h"
+#include "hooks/short_connections.h"
 
 namespace sdp::hooks {
 namespace {
@@ -60,9 +61,20 @@ void makeCandidate(Slot& slot, bool eager) {
   slot.kind = Kind::kCandidate;
 }
 
+void follow(int fd, Tracking tracking, Cause reason) {
+  Slot* slot = renew(fd);
+  if (slot == nullptr) return;
+  slot->tracking = std::move(tracking);
+  slot->reason = reason;
+  slot->inode = 0;
+  makeCandidate(*slot);
+}
+
 void onCandidateEnded(int fd, Slot& slot, Cause reason) {
   slot.reason = reason;
   connectionCount--;
+  if (ShortConnections* destination = slot.tracking.destination)
+    destination->onEnded(trafficOf(slot) < kFirstTry && reason != Cause::kPassedOn);
   if (const uint64_t earned = (slot.sent + slot.received) / kBytesPerEarlyJoin)
     earlyJoins = std::min(earlyJoins + earned, kMostEarlyJoins);
   if (host.onConnectionEnded != nullptr) host.onConnectionEnded(fd, slot);
@@ -87,7 +99,8 @@ void postponeJoin(Slot& slot) {
   const uint64_t recent = slot.reason == Cause::kCaptured ? 0 : traffic - slot.diverted.traffic;
   const uint64_t pause = slot.tracking.label.accepted ? std::min(recent / 4, kLongestServerPause)
                                                       : std::min(recent * 4, kLongestClientPause);
-  slot.nextTry = traffic + std::max(pause, isShortage(slot.reason) ? kFirstTry : 0) + 1;
+  slot.nextTry = std::max(traffic + std::max(pause, isShortage(slot.reason) ? kFirstTry : 0) + 1,
+                          slot.tracking.loop ? kFirstTry : 0);
 }
 
 void tryJoining(int fd, Slot& slot, Occasion occasion) {

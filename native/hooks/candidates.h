@@ -10,6 +10,8 @@ namespace sdp::hooks {
 
 // For a slot that has its `tracking`. One that is `eager` tries at its first use.
 void makeCandidate(Slot& slot, bool eager = false);
+// For a connection of Node's that stays on TCP until it has been busy.
+void follow(int fd, Tracking tracking, Cause reason);
 void onCandidateEnded(int fd, Slot& slot, Cause reason);
 // Whether any connection is a candidate or tracked. After a fork it may say yes wrongly.
 bool hasConnections();

@@ -15,6 +15,7 @@ namespace sdp::hooks {
 
 class EpollSet;
 class EventLoop;
+class ShortConnections;
 class TrackedSocket;
 
 // Who hears what becomes of a socket. It is called with the process's lock held, on any thread.
@@ -37,6 +38,7 @@ struct Tracking {
   Observer::Label label{};
   sockets::Transports allowed{};
   bool wasAnnounced = false;  // its server, at the connect. That may have closed its listener since.
+  ShortConnections* destination = nullptr;  // of a client that would otherwise join at its connect
 };
 
 // What the hooks know of one descriptor number. It is never freed, so a thread needs no lock to look.

@@ -190,7 +190,7 @@ void EpollSet::setInKernel(Member& member, uint32_t events) {
 uint32_t EpollSet::look(Member& member) {
   const uint32_t wanted = wantedBy(member);
   if (wanted == 0) return 0;
-  const Events events = member.socket->events();
+  const Events events = member.socket->events(wanted);
   const uint32_t ready = events.ready & wanted;
   uint32_t needed = wanted & ~events.withheld & ~kAlways;
   if (isEdgeTriggered(member)) {
@@ -215,7 +215,7 @@ uint32_t EpollSet::look(Member& member) {
   return isEdgeTriggered(member) && !member.hasEdge ? 0 : ready;
 }
 
-Pollable::Events EpollSet::events() {
+Pollable::Events EpollSet::events(uint32_t /*wanted*/) {
   std::erase_if(listed_, [&](Member* member) {
     member->due = look(*member);
     return !(member->isListed = member->due != 0);
@@ -230,7 +230,7 @@ void EpollSet::onReported(Member& member) {
 
 int EpollSet::collect(std::span<epoll_event> events, int count) {
   const uint64_t pass = ++pass_;
-  this->events();
+  this->events(kInput);
   int kept = 0;
   for (const epoll_event event : events.first(count)) {
     if ((event.data.u64 ^ kTag) >> 32 != 0) {
@@ -241,7 +241,7 @@ int EpollSet::collect(std::span<epoll_event> events, int count) {
     if (found == members_.end()) continue;
     Member& member = found->second;
     const uint32_t confirmed = member.socket->confirm(event.events);
-    const Events own = member.socket->events();
+    const Events own = member.socket->events(wantedBy(member));
     const uint32_t wanted = wantedBy(member) & ~own.withheld;
     // Otherwise the kernel would report it again at once, and the program would never sleep.
     if ((event.events & ~wanted) != 0) setInKernel(member, wanted & ~kAlways);

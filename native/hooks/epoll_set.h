@@ -64,7 +64,7 @@ class EpollSet final : public Pollable {
     return most - std::min<int>(static_cast<int>(listed_.size()), (most + pass_ % 2) / 2);
   }
 
-  Events events() override;
+  Events events(uint32_t wanted) override;
 
  private:
   struct Disarmed {

@@ -27,7 +27,7 @@ int EventLoop::wait(std::span<epoll_event> events, int timeout, const sigset_t* 
     const int limit = step == Plan::kSleep ? engine::millisecondsUntil(deadline, now) : 0;
     int count = next.epoll_pwait(epoll_, events.data(), static_cast<int>(events.size()), limit, signals);
     const int error = errno;
-    glanceAt = now + engine::Spinner::kGlanceInterval;
+    glanceAt = spin_.nextGlance(now);
     if (count == 0 && step == Plan::kSpin) continue;
     if (idle &&
         std::ranges::none_of(events.first(std::max(count, 0)), [&](auto event) { return isOwn(event); }))

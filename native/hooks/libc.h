@@ -20,7 +20,7 @@ namespace sdp::hooks {
 
 using SignalHandler = void (*)(int);
 
-#define SDP_ESSENTIAL(name, Result, ...) extern "C" Result sdp_##name(__VA_ARGS__);
+#define SDP_ESSENTIAL(name, Result, ...) extern "C" [[gnu::used]] Result sdp_##name(__VA_ARGS__);
 #include "hooks/calls.def"
 
 // One of libc's functions, or that of whoever hooked it earlier. Another library's start-up code may call a

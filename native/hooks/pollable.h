@@ -12,15 +12,17 @@ class Pollable {
  public:
   // In the bits of poll(2), which are also epoll's.
   struct Events {
-    uint32_t ready = 0;     // whatever the kernel says
-    uint32_t withheld = 0;  // not ready, whatever it says
+    uint32_t ready = 0;       // whatever the kernel says
+    uint32_t withheld = 0;    // not ready, whatever it says
+    bool knowsInput = false;  // the kernel could add to POLLIN only the news of a peer's death
   };
 
   Pollable() = default;
   Pollable(const Pollable&) = delete;
   Pollable& operator=(const Pollable&) = delete;
 
-  virtual Events events() = 0;
+  // It may leave out those that are not `wanted`.
+  virtual Events events(uint32_t wanted) = 0;
   // Leaves those of the kernel's events that are for the program.
   virtual uint32_t confirm(uint32_t kernelEvents) { return kernelEvents; }
 

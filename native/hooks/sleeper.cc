@@ -31,8 +31,8 @@ void Pollable::unwatch(const Sleeper& sleeper) {
 
 void Pollable::wakeWatchers() {
   if (watches_.empty()) return;
-  const Events now = events();
   for (const Watch& watch : watches_) {
+    const Events now = events(watch.wanted);
     if ((now.ready & watch.wanted) != 0 || ((now.withheld ^ watch.withheld) & watch.wanted) != 0)
       watch.sleeper->wake();
   }
@@ -100,12 +100,15 @@ int Sleeper::look(std::span<pollfd> descriptors, bool watches) {
   hasNews_ = false;
   kernel_.assign(descriptors.begin(), descriptors.end());
   int ready = 0;
+  knowsAll_ = true;
   for (size_t i = 0; i < descriptors.size(); i++) {
     Pollable* pollable = pollableOf(descriptors[i].fd);
-    const Pollable::Events events = pollable != nullptr ? pollable->events() : Pollable::Events{};
+    const Pollable::Events events =
+        pollable != nullptr ? pollable->events(wantedBy(descriptors[i])) : Pollable::Events{};
     descriptors[i].revents = static_cast<short>(events.ready & wantedBy(descriptors[i]));
     kernel_[i].events = static_cast<short>(kernel_[i].events & ~events.withheld);
     ready += descriptors[i].revents != 0 ? 1 : 0;
+    knowsAll_ = knowsAll_ && events.knowsInput && (descriptors[i].events & ~POLLERR) == POLLIN;
     // It has left since the wait began, and nothing keeps it from joining again.
     if (const Slot* slot = table.find(descriptors[i].fd, Slot::Kind::kCandidate))
       hasChanged_ |= slot->callers == 0;
@@ -159,7 +162,7 @@ int Sleeper::merge(std::span<pollfd> descriptors, bool* fromKernel) {
     if (found != 0 && fromKernel != nullptr) *fromKernel = true;
     if (pollable != nullptr) {
       if (found != 0) found = pollable->confirm(found);
-      const Pollable::Events events = pollable->events();
+      const Pollable::Events events = pollable->events(wantedBy(descriptors[i]));
       found = ((found & ~events.withheld) | events.ready) & wantedBy(descriptors[i]);
     }
     descriptors[i].revents = static_cast<short>(found);
@@ -171,7 +174,6 @@ int Sleeper::merge(std::span<pollfd> descriptors, bool* fromKernel) {
 int Sleeper::wait(const OwnCalls& own, std::span<pollfd> descriptors, const Until& until, bool* fromKernel) {
   Time now = engine::steadyNow();
   spinner_.beginWait(now);
-  if (!until.mayBePartial) glanceAt_ = now;
   for (bool first = true;; first = false, now = engine::steadyNow()) {
     const bool mayWait = now < until.deadline;
     int ready = 0;
@@ -182,6 +184,7 @@ int Sleeper::wait(const OwnCalls& own, std::span<pollfd> descriptors, const Unti
       spinner_.poll(engine_, now);
       if (first) hasChanged_ = false;
       if (first || hasNews_) ready = look(descriptors, mayWait);
+      if (first && !until.mayBePartial && !(knowsAll_ && mayWait)) glanceAt_ = now;
       if (ready > 0 && now < glanceAt_) return unwatchAll(), ready;
       if (ready == 0 && mayWait && !hasChanged_ && !spinner_.shouldSpin(engine_, now) && beginSleep()) {
         timeout = until.deadline == kNever ? kNever : until.deadline - now;
@@ -201,7 +204,7 @@ int Sleeper::wait(const OwnCalls& own, std::span<pollfd> descriptors, const Unti
     // A signal that the mask lets in does not end a call that has events.
     const int count = askKernel(own, timeout, ready > 0 ? nullptr : until.signals);
     if (timeout != Time::zero()) now = engine::steadyNow();
-    glanceAt_ = now + engine::Spinner::kGlanceInterval;
+    glanceAt_ = spinner_.nextGlance(now);
     if (count <= 0) std::ranges::for_each(kernel_, [](pollfd& each) { each.revents = 0; });
     if (count == 0 && ready == 0 && timeout == Time::zero() && mayWait && !hasChanged_) continue;
 

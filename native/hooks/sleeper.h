@@ -62,6 +62,7 @@ class Sleeper {
   std::vector<pollfd> kernel_;  // the program's descriptors, and then the doorbells and wakeUps_
   std::vector<Pollable*> watched_;
   Time glanceAt_{};
+  bool knowsAll_ = false;  // as of the last look, the kernel could add only the news of a death
   bool hasNews_ = false;
   bool hasChanged_ = false;  // one of watched_ has gone
   bool asleep_ = false;

@@ -13,6 +13,8 @@ namespace sdp::hooks {
 
 using sockets::Stream;
 
+constexpr Time kMoment = std::chrono::microseconds(10);
+
 TrackedSocket::TrackedSocket(sockets::Process& process, int fd, Slot& slot)
     : process_(process),
       slot_(slot),
@@ -88,7 +90,30 @@ Stream::Start track(int fd, Tracking tracking, const std::function<Stream::Start
   return start;
 }
 
+join::Diversion::Steady TrackedSocket::steady(bool asksForRoom) {
+  join::Diversion* joined = stream_.hasKeptError() ? nullptr : stream_.joined();
+  return joined != nullptr ? joined->steady(asksForRoom) : join::Diversion::Steady{};
+}
+
+// Most programs try a read right after a write or a read, and only then wait. That try need not ask the
+// kernel: no program can have learnt of its peer's death in so short a time.
+bool TrackedSocket::isCertainlyEmpty() {
+  const Time movedAt = std::exchange(movedAt_, {});
+  if (movedAt == Time::zero() || kernelHasNews_ || stream_.divertedUnread() > 0 || !steady(false).isSteady ||
+      engine::steadyNow() - movedAt >= kMoment)
+    return false;
+  stream_.joined()->holdsBytes();  // takes in what has come
+  const join::Diversion::Steady now = steady(false);
+  return now.isSteady && !now.isReadable;
+}
+
+uint32_t TrackedSocket::confirm(uint32_t kernelEvents) {
+  kernelHasNews_ = kernelHasNews_ || (kernelEvents & ~(POLLOUT | POLLWRNORM)) != 0;
+  return stream_.confirm(kernelEvents);
+}
+
 int64_t TrackedSocket::read(std::span<const iovec> pieces, size_t skipped, bool peeks) {
+  if (isCertainlyEmpty()) return -EAGAIN;
   int64_t total = 0;
   for (const iovec& piece : pieces) {
     const size_t before = std::min(skipped, piece.iov_len);
@@ -102,7 +127,8 @@ int64_t TrackedSocket::read(std::span<const iovec> pieces, size_t skipped, bool 
     if (count >= 0 || total == 0) total += count;
     if (count < std::ssize(out)) break;
   }
-  if (total > 0 && !peeks) slot_.received.fetch_add(total, std::memory_order_relaxed);
+  if (total > 0 && !peeks) count(slot_.received, total);
+  if (total == -EAGAIN) kernelHasNews_ = false;
   // The next bytes may lie on the other path.
   onReadinessChanged();
   return total;
@@ -114,11 +140,20 @@ int64_t TrackedSocket::write(Gather& bytes) {
     Sleeper::expectAnswer();
   }
   const auto size = static_cast<int64_t>(bytes.size());
-  const int64_t count = stream_.write(bytes);
-  if (count > 0) slot_.sent.fetch_add(count, std::memory_order_relaxed);
-  if (count != size) stalls_++;
-  if (count != size || loopEntry_.masked != 0) onReadinessChanged();
-  return count;
+  const int64_t written = stream_.write(bytes);
+  if (written > 0) count(slot_.sent, written);
+  if (written != size) stalls_++;
+  if (written != size || loopEntry_.masked != 0) onReadinessChanged();
+  return written;
+}
+
+// Only the holder of the lock changes a tracked socket's counts, so they need no locked instruction.
+void TrackedSocket::count(std::atomic<uint64_t>& total, int64_t bytes) {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  total.store(total.load(kRelaxed) + bytes, kRelaxed);
+  slot_.calls.store(slot_.calls.load(kRelaxed) + 1, kRelaxed);
+  // libuv makes no read in vain.
+  if (loop_ == nullptr) movedAt_ = engine::steadyNow();
 }
 
 // nginx reads as much as this says, and then waits for an edge. Between hosts there may be more.
@@ -156,10 +191,12 @@ void TrackedSocket::close() {
   stream_.close();
 }
 
-Pollable::Events TrackedSocket::events() {
+Pollable::Events TrackedSocket::events(uint32_t wanted) {
   using Ready = join::Diversion::Ready;
   constexpr uint32_t kInput = POLLIN | POLLRDNORM;
   constexpr uint32_t kOutput = POLLOUT | POLLWRNORM;
+  if (const auto [isSteady, isReadable, hasRoom] = steady((wanted & kOutput) != 0); isSteady)
+    return {.ready = (isReadable ? kInput : 0) | (hasRoom ? kOutput : 0), .knowsInput = !kernelHasNews_};
   const Stream::Readiness readiness = stream_.readiness();
   const join::Diversion::Condition condition = stream_.condition();
   Events events;

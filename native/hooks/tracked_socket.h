@@ -36,8 +36,8 @@ class TrackedSocket final : public Pollable, private sockets::Stream::Owner {
   // The program is closing the descriptor. This deletes the object.
   void close();
 
-  Events events() override;
-  uint32_t confirm(uint32_t kernelEvents) override { return stream_.confirm(kernelEvents); }
+  Events events(uint32_t wanted) override;
+  uint32_t confirm(uint32_t kernelEvents) override;
   void onReadinessChanged() override;
   // Each changes with every arrival on SDP, and with every call that stopped short for our own reasons.
   uint64_t arrivals() const {
@@ -58,6 +58,9 @@ class TrackedSocket final : public Pollable, private sockets::Stream::Owner {
   TrackedSocket(sockets::Process& process, int fd, Slot& slot);
   ~TrackedSocket() = default;
 
+  join::Diversion::Steady steady(bool asksForRoom);
+  bool isCertainlyEmpty();
+  void count(std::atomic<uint64_t>& total, int64_t bytes);
   void onEvent(sockets::Event event, join::Transport transport, const Failure& why) override;
   bool substitute(const Descriptor& substitute) override;
   void onLeft() override;
@@ -72,6 +75,8 @@ class TrackedSocket final : public Pollable, private sockets::Stream::Owner {
   std::vector<Descriptor> children_;
   std::optional<Blocking> blocking_;
   uint64_t stalls_ = 0;
+  Time movedAt_{};              // of the latest call, if that moved bytes
+  bool kernelHasNews_ = false;  // a wait has heard of input there, and no read has come up empty since
   bool mayJoinLater_ = false;
   bool hasDrained_ = false;
   bool isLeavingForGood_ = false;

@@ -71,7 +71,7 @@ using library::leaveForExec;
 using library::withArguments;
 
 // The child of vfork(2) would change its parent's table. That of fork(2) does all that the other may.
-extern "C" void* sdp_choose_vfork() {
+extern "C" [[gnu::used]] void* sdp_choose_vfork() {
   static constinit NextCall<pid_t()> real{"vfork"};
   bool hasSockets = sockets::Process::get() != nullptr;
   table.forEach([&](int, const Slot& slot) { hasSockets = hasSockets || slot.kind != Slot::Kind::kEpoll; });

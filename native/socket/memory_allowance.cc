@@ -18,17 +18,6 @@ struct MemoryLimits::Names {
 
 namespace {
 
-// Version 1 shows the lack of a limit as a number near 2^63.
-constexpr uint64_t kNoLimitFrom = uint64_t{1} << 62;
-
-// A file that is missing, or that says "max", gives `otherwise`.
-uint64_t numberIn(const std::string& path, uint64_t otherwise) {
-  const auto numbers = readNumbers(path.c_str());
-  return numbers && !numbers->empty() && numbers->front() != 0 && numbers->front() < kNoLimitFrom
-             ? numbers->front()
-             : otherwise;
-}
-
 uint64_t fieldOf(const std::string& text, const std::string& name) {
   const size_t at = text.find("\n" + name + " ");
   return at != std::string::npos ? std::strtoull(&text[at + name.size() + 2], nullptr, 10) : 0;
@@ -58,29 +47,15 @@ MemoryRoom addressSpace() {
 
 }  // namespace
 
-MemoryLimits::MemoryLimits(const char* membership, const std::string& mountPoint)
-    : lowest_(bytesOfPages(sysconf(_SC_PHYS_PAGES))) {
+MemoryLimits::MemoryLimits(const Cgroups& cgroups) : lowest_(bytesOfPages(sysconf(_SC_PHYS_PAGES))) {
   static constexpr Names kVersion1{"/memory.limit_in_bytes", "/memory.soft_limit_in_bytes",
                                    "/memory.usage_in_bytes", "total_"};
   static constexpr Names kVersion2{"/memory.max", "/memory.high", "/memory.current", ""};
-  const std::string lines = "\n" + readText(membership).value_or("");
-  const auto add = [&](std::string_view mark, const std::string& top, const Names& names) {
-    const size_t at = lines.find(mark);
-    if (at == std::string::npos) return;
-    const size_t start = at + mark.size();
-    addWithAncestors(top, lines.substr(start, lines.find('\n', start) - start), names);
-  };
-  add("\n0::", mountPoint, kVersion2);
-  add(":memory:", mountPoint + "/memory", kVersion1);
-}
-
-// That includes the top, where a container has its own group mounted, whatever path the host knows it by.
-void MemoryLimits::addWithAncestors(const std::string& top, std::string path, const Names& names) {
-  for (path = path == "/" ? "" : path;; path.erase(path.rfind('/'))) {
-    const uint64_t hardLimit = numberIn(top + path + names.hardLimit, UINT64_MAX);
-    if (hardLimit != UINT64_MAX) cgroups_.push_back({top + path, &names});
-    lowest_ = std::min({lowest_, hardLimit, numberIn(top + path + names.softLimit, UINT64_MAX)});
-    if (!path.starts_with('/')) return;
+  for (const auto& [folder, isVersion1] : cgroups.of("memory")) {
+    const Names& names = isVersion1 ? kVersion1 : kVersion2;
+    const uint64_t hardLimit = Cgroups::numberIn(folder + names.hardLimit, UINT64_MAX);
+    if (hardLimit != UINT64_MAX) cgroups_.push_back({folder, &names});
+    lowest_ = std::min({lowest_, hardLimit, Cgroups::numberIn(folder + names.softLimit, UINT64_MAX)});
   }
 }
 
@@ -89,8 +64,8 @@ uint64_t MemoryLimits::allowance() const { return std::min(lowest_, addressSpace
 MemoryRoom MemoryLimits::room() const {
   MemoryRoom room = addressSpace();
   for (const auto& [folder, names] : cgroups_) {
-    const uint64_t limit = numberIn(folder + names->hardLimit, UINT64_MAX);
-    uint64_t used = numberIn(folder + names->usage, 0);
+    const uint64_t limit = Cgroups::numberIn(folder + names->hardLimit, UINT64_MAX);
+    uint64_t used = Cgroups::numberIn(folder + names->usage, 0);
     // The kernel takes far longer over this file.
     const std::string statistics =
         used > limit / 2 ? "\n" + readText((folder + "/memory.stat").c_str()).value_or("") : "";

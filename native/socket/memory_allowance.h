@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "socket/cgroups.h"
+
 namespace sdp::sockets {
 
 struct MemoryRoom {
@@ -14,9 +16,7 @@ struct MemoryRoom {
 
 class MemoryLimits {
  public:
-  // The arguments are for tests.
-  explicit MemoryLimits(const char* membership = "/proc/self/cgroup",
-                        const std::string& mountPoint = "/sys/fs/cgroup");
+  explicit MemoryLimits(const Cgroups& cgroups = Cgroups());
 
   // The most that the process can take, or is asked to keep to.
   uint64_t allowance() const;
@@ -29,8 +29,6 @@ class MemoryLimits {
     std::string folder;
     const Names* names;
   };
-
-  void addWithAncestors(const std::string& top, std::string path, const Names& names);
 
   std::vector<Cgroup> cgroups_;  // those with a hard limit
   uint64_t lowest_;

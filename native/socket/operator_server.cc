@@ -78,6 +78,7 @@ class OperatorServer final : public Task, private Poller::Watcher {
     poller.forget(listener_.get());
     if (isClosingTooMany()) return true;
     asker_ = acceptOn(listener_);
+    if (asker_) keepUrgentBytesInline(asker_.get());
     admittedAt_ = now;
     return asker_ || errno != EAGAIN || !poller.watch(listener_.get(), *this);
   }

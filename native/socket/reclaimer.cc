@@ -24,7 +24,9 @@ constexpr uint64_t kLargestReserve = 64 << 20;
 Failure Reclaimer::admit() {
   const Time now = engine::steadyNow();
   if (now >= findLimitsAt_) {
-    limits_.emplace();
+    const Cgroups cgroups;
+    limits_.emplace(cgroups);
+    engine_.setHasCpuQuota(cgroups.hasCpuQuota());
     findLimitsAt_ = now + kLimitSearchInterval;
     reviewAt_ = {};
   }

@@ -7,9 +7,10 @@ namespace sdp::sockets {
 
 enum class Route : uint8_t {
   kShm,
-  kLateShm,  // to a listener that is not worth waiting for
-  kRdma,     // which joins on the TCP connection
-  kDirect,   // RDMA with no TCP connection
+  kLateShm,   // to a listener that is not worth waiting for
+  kRdma,      // which joins on the TCP connection
+  kDirect,    // RDMA with no TCP connection
+  kWhenBusy,  // none for now, since that destination's connections have been short
 };
 
 struct Dial {

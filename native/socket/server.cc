@@ -1,5 +1,6 @@
 #include "socket/server.h"
 
+#include "fabric/os/socket_address.h"
 #include "socket/limits.h"
 
 namespace sdp::sockets {
@@ -19,6 +20,18 @@ Server::Server(Process& process, std::shared_ptr<const Profile> profile, Plan pl
 Server::~Server() {
   if (announcement_ != nullptr) announcement_->withdraw();
   if (port_ != nullptr) port_->close();
+}
+
+bool Server::mayHaveOffer(int socket) {
+  if (!place_.path.empty() || !allowed_.tcp) return true;
+  const bool isPlain = hasStatedNoPurpose(socket);
+  const bool hasRdma = rdmaPort() != nullptr;
+  if (isPlain && !hasRdma) return false;
+  const std::optional<Address> peer = nameOf(socket, getpeername);
+  if (!peer) return true;
+  // A first offer on RDMA states nothing.
+  if (isPlain) return !peer->isLoopback();
+  return hasRdma || !profile_->directory.empty() || isLocalAddress(*peer);
 }
 
 bool Server::grantKey(int socket) {

@@ -35,6 +35,9 @@ class Server {
   bool isAnnounced() const { return announcement_ != nullptr; }
   // Null unless it listens.
   RdmaPort* rdmaPort() { return port_ != nullptr && !port_->open() ? port_ : nullptr; }
+  // False if the client of an accepted socket has certainly made no offer yet. It is far cheaper than
+  // looking.
+  bool mayHaveOffer(int socket);
   // For an accepted socket that has come for a key. False if no client there has reason to.
   bool grantKey(int socket);
   bool allowsTcp() const { return allowed_.tcp; }

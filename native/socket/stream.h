@@ -94,6 +94,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   }
   // For the next of those calls.
   void keepError(int error) { keptError_ = error != EPIPE ? error : 0; }
+  bool hasKeptError() const { return keptError_ != 0; }
   int shutDown();
   Readiness readiness() { return diverts() ? diversion_->readiness() : Readiness{}; }
   join::Diversion::Condition condition();

@@ -87,7 +87,8 @@ Stream::Start Stream::offerOnShm(const Dial& dial) {
   const bool insists = dial.needsSdp || options.fallbackDelayRaised;
   const bool isLate = dial.route == Route::kLateShm;
   if (isLate) terms.promptWithin = kNever;
-  if (isLate && insists) statePurpose(socket(), Purpose::kAwaitsShm);
+  if (dial.place.path.empty() && !wasBusy_ && (!isLate || insists))
+    statePurpose(socket(), Purpose::kAwaitsShm);
   const bool worthWaiting = insists || (!isLate && !process_.isUnresponsive(terms.destination));
   return Start{startOffer(std::move(terms)), worthWaiting ? Outcome::kWaiting : Outcome::kOffered};
 }
@@ -129,8 +130,9 @@ Stream::Start Stream::answer(Server& server) {
   const std::optional<Endpoints> endpoints = port != nullptr ? endpointsOf(socket()) : std::nullopt;
   if (!endpoints) return Start{failure, Outcome::kWaiting};
   // A client on loopback that could use shared memory never offers RDMA.
-  const bool mayOffer =
-      !server.isAnnounced() || !endpoints->remote.isLoopback() || purposeOf(socket()) != Purpose::kOrdinary;
+  const Purpose purpose = purposeOf(socket());
+  const bool mayOffer = !server.isAnnounced() || !endpoints->remote.isLoopback() ||
+                        (purpose != Purpose::kOrdinary && purpose != Purpose::kAwaitsShm);
   return mayOffer ? answerOnRdma(server, *endpoints) : Start{failure};
 }
 

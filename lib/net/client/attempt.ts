@@ -34,6 +34,8 @@ export const NO_PORT = -1;
 const SHM_OR_KERNEL = ['shm', 'tcp'];
 const KERNEL_ONLY = ['tcp'];
 
+const NOT_BUSY: Failure = { cause: Cause.NotBusy, errno: errno('ECONNREFUSED'), detail: '' };
+
 // Node raises a shorter autoSelectFamilyAttemptTimeout to this.
 const LEAST_PER_ADDRESS_MS = 10;
 
@@ -91,6 +93,7 @@ export class Attempt implements Holder {
       path ? 0 : this.port,
       bitsOf(transports),
     );
+    if (route === Route.WhenBusy) return this.joinWhenBusy();
     if (typeof route === 'number') return this.offer(route);
     if (debug.enabled)
       debug('no SDP to %s port %d: %s %s', address, this.port, Cause[route.cause], route.detail);
@@ -109,6 +112,17 @@ export class Attempt implements Holder {
       const handle = this.socket._handle;
       if (handle && streamBeneath(handle) === this.tcp) this.refuse(why, status);
     });
+    return 0;
+  }
+
+  private joinWhenBusy(): number {
+    const { settings, tcp } = this;
+    const status = this.connect();
+    if (status !== 0) return status;
+    const token = newToken();
+    joins.joinWhenBusy(tcp.fd, settings.profile, token);
+    this.join = Join.later(token, tcp, settings, NOT_BUSY);
+    setJoin(tcp, this.join);
     return 0;
   }
 

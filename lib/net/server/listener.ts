@@ -243,7 +243,7 @@ export class Listener implements JoinListener {
     if (failure && failure.cause !== Cause.ClientUsedTcp) return reasonFor(failure);
     // On a Unix path, a client without SDP is the usual kind.
     if (this.isOnPath || this.place.transports[0] === 'tcp') return undefined;
-    return this.refusal?.reason ?? this.whyNotOnRdma ?? reason('SDP_CLIENT_USED_TCP');
+    return this.refusal?.reason ?? this.whyNotOnRdma ?? reasonFor(NO_OFFER);
   }
 
   /** Set if the host has RDMA, and something about this port keeps it off that. */

@@ -28,6 +28,12 @@ class Poller {
     return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
   }
 
+  // Calls the watcher whenever bytes arrive, whether or not earlier ones have been read.
+  [[nodiscard]] bool watchArrivals(int fd, Watcher& watcher) {
+    epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.ptr = &watcher}};
+    return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
+  }
+
   // Calls the watcher once for each change, in either direction, and not for as long as it lasts.
   [[nodiscard]] bool watchChanges(int fd, Watcher& watcher) {
     epoll_event event{.events = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLET, .data = {.ptr = &watcher}};

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -28,7 +29,10 @@ bool hasUnreadMessages(int socket) {
   const int error = errno;
   pollfd input{socket, POLLIN, 0};
   bool hasAny = poll(&input, 1, 0) > 0 && (input.revents & POLLIN) != 0;
-  if (hasAny && getOption(socket, SOL_SOCKET, SO_ACCEPTCONN) == 0) {
+  const bool isConnection = hasAny && getOption(socket, SOL_SOCKET, SO_ACCEPTCONN) == 0;
+  if (int count = 0; isConnection && getOption(socket, SOL_SOCKET, SO_TYPE) == SOCK_STREAM) {
+    hasAny = ioctl(socket, FIONREAD, &count) != 0 || count > 0;
+  } else if (isConnection) {
     // An empty message reads like the end, except that it has credentials, for which this leaves no room.
     setOption(socket, SOL_SOCKET, SO_PASSCRED, 1);
     msghdr none{};
@@ -38,6 +42,8 @@ bool hasUnreadMessages(int socket) {
   errno = error;
   return hasAny;
 }
+
+void keepUrgentBytesInline(int socket) { setOption(socket, SOL_SOCKET, SO_OOBINLINE, 1); }
 
 void closeAside(Descriptor descriptor) {
   const int error = errno;

@@ -13,6 +13,8 @@ namespace sdp {
 bool closesAtOnce(int fd);
 // Also true of a listener with connections in its backlog.
 bool hasUnreadMessages(int socket);
+// For a stream socket. A read would otherwise throw away an urgent byte's descriptors, which no peek shows.
+void keepUrgentBytesInline(int socket);
 
 // Closes it on a thread of its own.
 void closeAside(Descriptor descriptor);

@@ -8,6 +8,9 @@
 
 namespace sdp::shm {
 
+// A socket of the usual size holds about 270 rings.
+constexpr uint32_t kSleepsPerEmptying = 32;
+
 Link::Link(Links& links, const PeerProcess& peer)
     : links_(links), peer_(peer), isOtherUser_(peer.uid != geteuid()), memory_(links, peer_) {}
 
@@ -159,10 +162,10 @@ void Link::announceRoom() {
 
 void Link::flush() {
   if (closed() || !ring_.publish()) return;
-  // If the socket is full, the peer has been rung already. If the kernel is short of memory, no later message
-  // would ring for this sleep, so the news goes by the control socket, which tries again.
+  // No later message would ring for this sleep. So if the socket is full, or the kernel is short of memory,
+  // the news goes by the control socket, which tries again.
   if (::send((peersDoorbell_ ? peersDoorbell_ : doorbell_).get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
-      (errno == ENOBUFS || errno == ENOMEM))
+      (errno == EAGAIN || errno == ENOBUFS || errno == ENOMEM))
     send({.type = ControlMessage::Type::kAlert});
 }
 
@@ -227,14 +230,19 @@ void Link::scanSlots() {
   }
 }
 
+// Each byte that arrives is an event of its own, so a wake-up need not read it. The bytes are taken out in
+// bulk, long before they fill the socket.
 void Link::onDoorbell() {
-  std::array<std::byte, 1> ring{};
-  const Received got = isOtherUser_ ? receiveUntrusted(doorbell_, ring)
-                                    : Received{recv(doorbell_.get(), ring.data(), ring.size(), MSG_DONTWAIT)};
-  // Once the peer has closed it, the control socket tells the rest.
-  if (got.size <= 0 && !got.wouldBlock()) links_.doorbells().forget(doorbell_.get());
   ring_.disarm();
   links_.onActive(*this);
+  if (ring_.sleeps() - sleepsAtEmptying_ >= kSleepsPerEmptying) emptyDoorbell();
+}
+
+void Link::emptyDoorbell() {
+  sleepsAtEmptying_ = ring_.sleeps();
+  std::array<std::byte, 1024> rings;
+  isOtherUser_ ? void(receiveUntrusted(doorbell_, rings))
+               : void(recv(doorbell_.get(), rings.data(), rings.size(), MSG_DONTWAIT));
 }
 
 }  // namespace sdp::shm

@@ -99,6 +99,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   void reclaimAll();
   std::optional<Block> allocateBlock(End& end, uint32_t size);
   void onDoorbell();
+  void emptyDoorbell();
 
   Failure watch(std::unique_ptr<ControlSocket>& control);
   Failure openDoorbell(Descriptor& peersEnd);
@@ -130,6 +131,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   uint32_t inUse_ = 0;
   uint32_t closing_ = 0;  // of those, the ends that only wait for the peer
   uint32_t idleTrims_ = 0;
+  uint32_t sleepsAtEmptying_ = 0;
   bool retired_ = false;
   bool peerRetired_ = false;
 

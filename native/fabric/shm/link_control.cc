@@ -4,6 +4,7 @@
 
 #include "fabric/os/system_failure.h"
 #include "fabric/os/unix_socket.h"
+#include "fabric/os/untrusted.h"
 #include "fabric/shm/link.h"
 #include "fabric/shm/links.h"
 
@@ -47,10 +48,11 @@ Failure Link::answer(std::unique_ptr<ControlSocket>& control, ControlSocket::Rec
 
 Failure Link::openDoorbell(Descriptor& peersEnd) {
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0)
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0)
     return systemFailure("socketpair");
   doorbell_ = Descriptor::exposed(ends[0]);
   peersEnd = Descriptor(ends[1]);
+  keepUrgentBytesInline(doorbell_.get());
   return {};
 }
 
@@ -63,7 +65,8 @@ Failure Link::onAnswer(ControlSocket::Received& received) {
 
 Failure Link::watch(std::unique_ptr<ControlSocket>& control) {
   ring_.attach(memory_.own());
-  if (!links_.doorbells().watch(doorbell_.get(), doorbellWatcher_) || !control->setWatcher(controlWatcher_))
+  if (!links_.doorbells().watchArrivals(doorbell_.get(), doorbellWatcher_) ||
+      !control->setWatcher(controlWatcher_))
     return systemFailure("epoll_ctl");
   control_ = std::move(control);
   return {};
@@ -132,6 +135,7 @@ bool Link::handle(ControlSocket::Received& received) {
       onPeerClosed(*end, refusalOf(message.cause));
       return true;
     case Type::kAlert:
+      if (message.to == 0) emptyDoorbell();
       if (pair != nullptr) pair->onNudge();
       if (end != nullptr && !std::exchange(end->alerted, true)) alertIfClosed(*end);
       return true;
@@ -187,6 +191,7 @@ void Link::shutDown(const Failure& failure) {
   if (ring_.hasPeer()) drainRing();
   control_.reset();
   links_.doorbells().forget(doorbell_.get());
+  emptyDoorbell();
   doorbell_ = {};
   peersDoorbell_ = {};
   for (End& end : ends_) onPeerClosed(end, failure);

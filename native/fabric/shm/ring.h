@@ -63,6 +63,8 @@ class Ring {
     }
     return peer_ == nullptr || !hasNews();
   }
+  // How many times it has asked. It wraps.
+  uint32_t sleeps() const { return (sleep_ + 1) / 2; }
   // The peer rings once for each arm(), so this must follow each ring of the doorbell.
   void disarm() {
     if (sleep_ % 2 != 0) own_->sleep.store(++sleep_, std::memory_order_relaxed);

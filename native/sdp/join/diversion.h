@@ -98,6 +98,15 @@ class Diversion {
   virtual void putBack(Bytes /*bytes*/) {}
   // As FIONREAD. It may be less than could be read, but is 0 only if nothing could.
   virtual size_t unread() { return divertedUnread(); }
+  // A short way to readiness() and condition() in the usual case, in which the peer has said that all its
+  // bytes come by SDP, and no write is waiting. Only the peer's death could then make the kernel's side
+  // readable.
+  struct Steady {
+    bool isSteady = false;
+    bool isReadable = false;
+    bool hasRoom = false;  // if it was asked for
+  };
+  virtual Steady steady(bool /*asksForRoom*/) { return {}; }
   // Unread bytes that the kernel doesn't have.
   virtual size_t divertedUnread() const = 0;
   // A program that has asked for a small send buffer counts on not getting far ahead of its reader.

@@ -143,6 +143,15 @@ size_t JoinedStream::unread() {
   return paths_.kernel.unread() + reader_.diverted();
 }
 
+JoinedStream::Steady JoinedStream::steady(bool asksForRoom) {
+  const Position& peer = paths_.peer();
+  if (peerGone() || peer.flags.load(std::memory_order_acquire) != Position::kDiverting ||
+      peer.runStart != paths_.kernel.received() || leave_.state() != Leave::State::kJoined ||
+      paths_.error != 0 || !reader_.readsOnlySdp() || writer_.isWaiting() || writer_.refusesWrites())
+    return {};
+  return {true, paths_.connection.unread() > 0, asksForRoom && writer_.hasRoom()};
+}
+
 void JoinedStream::close() {
   paths_.refresh();
   const bool unread = reader_.diverted() > 0;

@@ -41,6 +41,7 @@ class JoinedStream final : public Diversion, private Connection::Owner, private 
   bool requestMemory(size_t size) override { return writer_.requestMemory(size); }
   bool awaitsMemory() const override { return !peerGone() && paths_.side()->awaitsMemory(); }
   size_t unread() override;
+  Steady steady(bool asksForRoom) override;
   size_t divertedUnread() const override { return reader_.diverted(); }
 
   void close() override;

@@ -26,6 +26,8 @@ class Reader {
   // Whether the kernel's connection holds exactly what is left to read.
   bool allInKernel() const { return diverted() == 0 && duplicates_ == 0 && !broken_; }
   bool broken() const { return broken_; }
+  // It holds nothing back, and has nothing to skip.
+  bool readsOnlySdp() const { return !broken_ && held_.empty() && duplicates_ == 0; }
   // Some bytes are lost, so none that follow them may be read.
   void fail(int error);
 

@@ -29,6 +29,7 @@ class Writer {
   bool hasPipeError() const { return hasPipeError_; }
   int takePipeError() { return std::exchange(hasPipeError_, false) ? EPIPE : 0; }
   bool refusesWrites() const { return broken_ || ended(); }
+  bool isWaiting() const { return waiting_; }
   // Whether a write that had to wait can go on, although the kernel's connection may not be writable.
   bool writable();
   bool hasRoom() const { return !waiting_ && !broken_ && !ended() && mayDivert() && room() > 0; }

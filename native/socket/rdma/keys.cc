@@ -35,6 +35,10 @@ Purpose purposeOf(int socket) {
   return Purpose::kOrdinary;
 }
 
+bool hasStatedNoPurpose(int socket) {
+  return getOption(socket, IPPROTO_TCP, TCP_MAXSEG) > static_cast<int>(Purpose::kAwaitsShm);
+}
+
 PortKey PortKey::derive(const Secret& listeners, uint64_t id) {
   const uint64_t first = sipHash(listeners, id);
   const uint64_t second = sipHash(listeners, std::as_bytes(std::span<const uint64_t>(std::array{id, id})));

@@ -89,7 +89,7 @@ TEST_CASE("policy: the memory limit of either version of cgroups is found, and w
   };
   const auto limitOf = [&](const char* membership) {
     put("cgroup", membership);
-    return MemoryLimits((top / "cgroup").c_str(), top).allowance();
+    return MemoryLimits(Cgroups((top / "cgroup").c_str(), top)).allowance();
   };
   put("app/memory.max", "max\n");
   CHECK(limitOf("0::/app\n") == limitOf(""));
@@ -103,7 +103,19 @@ TEST_CASE("policy: the memory limit of either version of cgroups is found, and w
   CHECK(limitOf("0::/app/worker\n") == 1000);
   put("app/memory.current", "900\n");
   put("app/memory.stat", "anon 500\ninactive_file 100\nactive_file 200\n");
-  CHECK(MemoryLimits((top / "cgroup").c_str(), top).room().left == 400);
+  CHECK(MemoryLimits(Cgroups((top / "cgroup").c_str(), top)).room().left == 400);
+
+  const auto hasQuota = [&](const char* membership) {
+    put("cgroup", membership);
+    return Cgroups((top / "cgroup").c_str(), top).hasCpuQuota();
+  };
+  put("app/cpu.max", "max 100000\n");
+  put("cpu/app/cpu.cfs_quota_us", "-1\n");
+  CHECK_FALSE(hasQuota("3:cpu,cpuacct:/app\n0::/app\n"));
+  put("cpu/app/cpu.cfs_quota_us", "50000\n");
+  CHECK(hasQuota("4:cpuset:/\n3:cpu,cpuacct:/app\n"));
+  put("app/cpu.max", "50000 100000\n");
+  CHECK(hasQuota("0::/app/worker\n"));
   std::filesystem::remove_all(top);
 }
 

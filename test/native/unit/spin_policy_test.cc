@@ -28,6 +28,7 @@ struct Waiter {
     } else {
       const Time spent = kLimit + lost;
       wasted += spent;
+      if (lost > 0us) policy.onCoreLost(now + spent, lost);
       policy.onMiss(now + spent);
       now += std::max(delay, spent);
     }
