@@ -1,6 +1,6 @@
 // `node --require sdp-net/register app.js`, or `--import`: puts every socket and server of an unchanged program on SDP.
-import { preload } from './load.js';
 import type { ServerAdditions, SocketAdditions, WithSdp } from './net/types.js';
+import { preload } from './preload/index.js';
 
 // The options of tls, https and http2's secure server extend those of net.
 declare module 'node:net' {
@@ -21,4 +21,4 @@ declare module 'node:http2' {
   interface SessionOptions extends WithSdp {}
 }
 
-preload();
+preload(() => require('./load.js').preloadRuntime(), 'load' in module);

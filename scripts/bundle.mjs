@@ -1,4 +1,4 @@
-// Puts into dist/load.js all the files that it may require. Node takes longer to find and open sixty small files than
+// Puts into dist/load.js and dist/register.js all the files that each may require, but for each other. Node takes longer to find and open sixty small files than
 // to run them, and each process under the preload would pay that. In one scope, an import also costs no property
 // look-up. The separate files stay, for the command line.
 import { readFile } from 'node:fs/promises';
@@ -20,11 +20,11 @@ const keepDirectories = {
 
 export const bundle = () =>
   build({
-    entryPoints: ['lib/load.ts'],
-    outfile: 'dist/load.js',
+    entryPoints: ['lib/load.ts', 'lib/register.ts'],
+    outdir: 'dist',
     absWorkingDir: process.cwd(),
     bundle: true,
-    external: ['node-gyp-build'],
+    external: ['node-gyp-build', './load.js'],
     platform: 'node',
     target: 'node20.12',
     banner: { js: "'use strict';\nconst modulePath = module.path;" },

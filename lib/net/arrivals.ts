@@ -20,10 +20,11 @@ import {
   type NodeSocket,
   undeliveredHandles,
 } from '../platform/node-internals.js';
+import { unavailable } from '../platform/node-support.js';
 import { nextTick } from '../platform/timers.js';
 import { type SocketState, stateOf } from '../stream/socket-state.js';
 import { watchForTls } from '../stream/tls-above.js';
-import { setJoin, trackHandle } from './handles.js';
+import { trackHandle } from './handles.js';
 import { Join } from './join.js';
 import { claimSocket } from './socket.js';
 
@@ -45,8 +46,7 @@ function adopt(handle: Handle | null | undefined, role: SocketState['role'], sen
   const join = new Join(token, handle, settings, PASSED_ON);
   join.socket = socket;
   handle[kAdopted] = true;
-  trackHandle(handle, socket);
-  setJoin(handle, join);
+  Object.assign(trackHandle(handle), { socket, join });
   watchForTls(handle);
   claimSocket(socket);
   stateOf(socket).role = role;
@@ -62,12 +62,14 @@ function onHandleMessage(
   if (message.type === 'net.Socket') nextTick(adopt, handle, message.key ? 'server' : 'client', sender ?? 0);
 }
 
+export function watchChild(child: ChildProcess): void {
+  if (!unavailable)
+    child.prependListener(HANDLE_MESSAGE, (sent, handle) => onHandleMessage(child.pid, sent, handle));
+}
+
 /** Those that come with a message, from the parent or from a child. */
 export function watchForSentSockets(): void {
-  subscribe('child_process', (message) => {
-    const child = (message as { process: ChildProcess }).process;
-    child.prependListener(HANDLE_MESSAGE, (sent, handle) => onHandleMessage(child.pid, sent, handle));
-  });
+  subscribe('child_process', (message) => watchChild((message as { process: ChildProcess }).process));
   if (!process.channel) return;
   // It changes when the parent exits, which may be before its last socket has arrived.
   const { ppid } = process;
@@ -79,11 +81,13 @@ export function watchForSentSockets(): void {
 }
 
 /** Those that come from another thread, which Node 26 allows. It changes net.Socket, and so is for the preload. */
-export function watchForMovedSockets(): void {
-  if (!kDeserialize) return;
-  const deserialize = Reflect.get(net.Socket.prototype, kDeserialize);
-  Reflect.set(net.Socket.prototype, kDeserialize, function (this: NodeSocket, data: unknown) {
-    deserialize.call(this, data);
-    adopt(this._handle, 'server', process.pid);
-  });
+export function movedSocketOverlay(base: NodeSocket): object {
+  if (!kDeserialize || unavailable) return {};
+  const deserialize = base[kDeserialize] as (data: unknown) => void;
+  return {
+    [kDeserialize as symbol](this: NodeSocket, data: unknown) {
+      deserialize.call(this, data);
+      adopt(this._handle, 'server', process.pid);
+    },
+  };
 }

@@ -4,18 +4,25 @@ import { forgetSocket } from '../observe/traffic.js';
 import { type Handle, type NodeSocket, streamBeneath } from '../platform/node-internals.js';
 import type { Join } from './join.js';
 
-const kSocket = Symbol('sdp-net socket');
-const kJoin = Symbol('sdp-net join');
+/** It is one member of the handle, since each that is added takes time from every connection. */
+export class HandleState {
+  socket: NodeSocket | undefined;
+  join: Join | undefined;
+  /** That which accepted the connection, and may have closed since. */
+  acceptor: { onConnection(socket: NodeSocket, handle: Handle): void } | undefined;
+}
 
-export const socketOf = (handle: Handle) => handle[kSocket] as NodeSocket | undefined;
-export const joinOf = (handle: Handle) => handle[kJoin] as Join | undefined;
+const kState = Symbol('sdp-net handle');
+
+export const peekHandle = (handle: Handle) => handle[kState] as HandleState | undefined;
+const joinOf = (handle: Handle) => peekHandle(handle)?.join;
 export const joinBeneath = (socket: NodeSocket) =>
   socket._handle ? joinOf(streamBeneath(socket._handle)) : undefined;
 
 function close(this: Handle, callback?: () => void): void {
-  const socket = socketOf(this);
+  const { socket, join } = this[kState] as HandleState;
   if (socket && !socket._handle) forgetSocket(socket);
-  const holder = joinOf(this)?.close();
+  const holder = join?.close();
   // libuv, too, cancels a connect just before it reports the close.
   const onClosed = holder
     ? () => {
@@ -27,15 +34,11 @@ function close(this: Handle, callback?: () => void): void {
 }
 
 /** For a handle of the kernel's own socket. */
-export function trackHandle(handle: Handle, socket: NodeSocket | undefined): void {
-  if (!(kSocket in handle)) {
-    handle[kJoin] = undefined;
-    handle.close = close;
-  }
-  handle[kSocket] = socket;
-}
-
-/** For a tracked handle. */
-export function setJoin(handle: Handle, join: Join | undefined): void {
-  handle[kJoin] = join;
+export function trackHandle(handle: Handle): HandleState {
+  const known = peekHandle(handle);
+  if (known) return known;
+  const state = new HandleState();
+  handle[kState] = state;
+  handle.close = close;
+  return state;
 }

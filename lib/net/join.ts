@@ -1,8 +1,9 @@
 // The SDP side of one kernel connection, from the offer until its handle is closed. The addon moves the bytes and
 // decides where they go. This only follows its events, and holds the connection back from the program for a while.
 import type { Settings } from '../config/settings.js';
-import { countConnection, onTransportChange } from '../observe/established.js';
+import { onTransportChange } from '../observe/established.js';
 import { warnOfLateFallback } from '../observe/fallback-warnings.js';
+import { countOutcome } from '../observe/registry.js';
 import { Cause, type Failure } from '../platform/binding.js';
 import { resizeChannel } from '../platform/channels.js';
 import { errno } from '../platform/errors.js';
@@ -37,30 +38,35 @@ export class Join implements JoinListener, SdpConnection {
   failure: Failure | undefined;
   /** Whether it has ever been on SDP. */
   hasJoined = false;
-  mayStillJoin = true;
   /** Set once the program has the connection. */
   socket: NodeSocket | undefined;
   holder: Holder | undefined;
   /** What carries a joined stream. Between hosts, that is TCP while RDMA fails. */
   private carrier: Transport = 'tcp';
   private timer: NodeJS.Timeout | undefined;
-  private readonly scope = new Scope('SDPJOIN');
+  private madeScope: Scope | undefined;
 
   constructor(
     private readonly token: number,
     private readonly handle: TcpHandle,
     private readonly settings: Settings,
     failure = UNANSWERED,
+    public mayStillJoin = true,
   ) {
     this.failure = failure;
+    if (mayStillJoin) this.madeScope = new Scope('SDPJOIN');
     joinListeners.set(token, this);
   }
 
   /** For a connection that may join once it has been busy. Most never do, so it counts as one on TCP. */
   static later(token: number, handle: TcpHandle, settings: Settings, failure: Failure): Join {
-    const join = new Join(token, handle, settings, failure);
-    join.mayStillJoin = false;
-    return join;
+    return new Join(token, handle, settings, failure, false);
+  }
+
+  /** A later join has no 'connect' or 'connection' to give, and so needs no context of the program's. */
+  private get scope(): Scope {
+    this.madeScope ??= new Scope('SDPJOIN');
+    return this.madeScope;
   }
 
   get transport(): Transport {
@@ -122,7 +128,7 @@ export class Join implements JoinListener, SdpConnection {
 
   /** No event follows. Gives the holder, if the connection was being held. */
   close(): Holder | undefined {
-    if (joinListeners.get(this.token) === this) joinListeners.delete(this.token);
+    joinListeners.delete(this.token);
     this.onOutcome();
     return this.takeHolder();
   }
@@ -153,7 +159,7 @@ export class Join implements JoinListener, SdpConnection {
   }
 
   private onOutcome(): void {
-    if (this.mayStillJoin && this.socket) countConnection(this.transport);
+    if (this.mayStillJoin && this.socket) countOutcome(this.transport, undefined);
     this.mayStillJoin = false;
   }
 

@@ -14,8 +14,9 @@ import type { NodeSocket } from '../platform/node-internals.js';
 import type { FallbackReason } from '../platform/reasons.js';
 import { peekState, stateOf } from '../stream/socket-state.js';
 import { takeConnectOptions } from './client/options.js';
+import { optionTakers, type Runtime } from './preload.js';
 import { serverOptions } from './server/options.js';
-import { overlay, snapshot, subclass } from './subclass.js';
+import { overlay, subclass } from './subclass.js';
 import type { ServerClass, SocketClass, WithSdp } from './types.js';
 
 const refusal = (syscall: string, fallbackReason: FallbackReason): Error =>
@@ -96,7 +97,7 @@ function serverOverlay(
   };
 }
 
-export function plainNet(why: FallbackReason): { api: object; preload(): void } {
+export function plainNet(why: FallbackReason): Runtime {
   const Socket: SocketClass = subclass(net.Socket, (socket: NodeSocket, options: WithSdp | undefined) => {
     stateOf(socket).own = checkSdpOptions(options?.sdp);
   });
@@ -117,9 +118,10 @@ export function plainNet(why: FallbackReason): { api: object; preload(): void } 
 
   return {
     api: { ...net, ...own, configure, connections, devices, stats },
-    preload() {
-      overlay(net.Socket.prototype, socketOverlay(snapshot(net.Socket.prototype), why));
-      overlay(net.Server.prototype, serverOverlay(snapshot(net.Server.prototype), Socket, why));
-    },
+    ...optionTakers,
+    socketOverlay: (base) => socketOverlay(base, why),
+    serverOverlay: (base) => serverOverlay(base, Socket, why),
+    watchChild() {},
+    onTlsSocket() {},
   };
 }

@@ -17,8 +17,9 @@ import { nextTick } from '../platform/timers.js';
 import type { Transport } from '../platform/types.js';
 import { transportsOf } from '../stream/server-state.js';
 import { peekState, stateOf } from '../stream/socket-state.js';
+import { peekHandle } from './handles.js';
 import { bindForDirectDials } from './server/direct-only.js';
-import { acceptorOf, Listener, listenerOf, type Refusal } from './server/listener.js';
+import { Listener, listenerOf, type Refusal } from './server/listener.js';
 import { serverOptions } from './server/options.js';
 import { placeOf } from './server/place.js';
 import { claimSocket } from './socket.js';
@@ -70,7 +71,7 @@ function onAccepted(socket: NodeSocket): void {
   const client = socket._handle;
   stateOf(socket).role = 'server';
   claimSocket(socket);
-  if (client) acceptorOf(client)?.onConnection(socket, client);
+  if (client) peekHandle(client)?.acceptor?.onConnection(socket, client);
 }
 
 /** `base` has the methods that these stand in front of. */

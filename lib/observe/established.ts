@@ -4,7 +4,7 @@ import type { NodeSocket } from '../platform/node-internals.js';
 import type { FallbackReason } from '../platform/reasons.js';
 import type { Transport } from '../platform/types.js';
 import { type SdpConnection, stateOf } from '../stream/socket-state.js';
-import { countEstablished, countFallback, liveSockets } from './registry.js';
+import { countOutcome, liveSockets } from './registry.js';
 import { becomeVisible } from './stat/answer.js';
 import { logOpened } from './traffic-log.js';
 
@@ -20,13 +20,9 @@ export function onEstablished(
   state.connection = connection;
   state.fallbackReason = reason;
   if (transport !== 'ipc') list(socket);
-  if (!connection?.mayStillJoin) countConnection(transport);
+  countOutcome(connection?.mayStillJoin ? undefined : transport, reason?.code);
   if (debug.enabled) debug('%s established on %s %s', state.role, transport, reason?.message ?? '');
   if (reason) onFallback(socket, reason);
-}
-
-export function countConnection(transport: Transport): void {
-  if (transport !== 'ipc') countEstablished(transport);
 }
 
 /** The stream has joined SDP after it was established, or has left SDP for `reason`. */
@@ -40,6 +36,7 @@ export function onTransportChange(
   state.transport = to;
   state.fallbackReason = reason;
   if (from === 'ipc') list(socket);
+  countOutcome(undefined, reason?.code);
   if (debug.enabled) debug('%s moved from %s to %s %s', state.role, from, to, reason?.message ?? '');
   if (reason) onFallback(socket, reason);
   if (transportChangeChannel.hasSubscribers) transportChangeChannel.publish({ socket, from, to });
@@ -54,6 +51,5 @@ function list(socket: NodeSocket): void {
 }
 
 function onFallback(socket: NodeSocket, reason: FallbackReason): void {
-  countFallback(reason.code);
   if (fallbackChannel.hasSubscribers) fallbackChannel.publish({ socket, reason });
 }

@@ -4,10 +4,26 @@ import type { NodeServer, NodeSocket } from '../platform/node-internals.js';
 import { policy } from '../platform/policy.js';
 import { FALLBACK_CODES, type FallbackCode } from '../platform/reasons.js';
 import { COUNTERS, MESSAGE_COUNTERS, TRANSPORT_COUNTERS, VERBS_COUNTERS } from '../platform/tables.js';
-import type { Counts, Stats } from '../platform/types.js';
+import { TokenTable } from '../platform/token-table.js';
+import type { Counts, Stats, Transport } from '../platform/types.js';
+import { stateOf } from '../stream/socket-state.js';
 
 export const liveServers = new Set<NodeServer>();
-export const liveSockets = new Set<NodeSocket>();
+
+const sockets = new TokenTable<NodeSocket>();
+
+export const liveSockets = {
+  has: (socket: NodeSocket): boolean => sockets.get(stateOf(socket).listedAs) === socket,
+  add(socket: NodeSocket): void {
+    if (liveSockets.has(socket)) return;
+    const state = stateOf(socket);
+    state.listedAs = sockets.newToken();
+    sockets.set(state.listedAs, socket);
+  },
+  delete: (socket: NodeSocket): boolean =>
+    liveSockets.has(socket) && sockets.delete(stateOf(socket).listedAs),
+  all: (): NodeSocket[] => sockets.values(),
+};
 
 const zeros = <Names extends readonly string[]>(names: Names) =>
   Object.fromEntries(names.map((name) => [name, 0])) as Counts<Names>;
@@ -24,12 +40,18 @@ const totalsWithoutAddon: Stats = {
 /** The totals since the process began, and some gauges. */
 export const stats = (): Stats => (loadError ? structuredClone(totalsWithoutAddon) : native.stats());
 
-export function countEstablished(transport: keyof Stats['established']): void {
-  if (loadError) totalsWithoutAddon.established[transport]++;
-  else policy.countOutcome(TRANSPORT_COUNTERS.indexOf(transport), -1);
-}
+const REASON_NUMBERS = new Map(FALLBACK_CODES.map((code, index) => [code, index]));
 
-export function countFallback(code: FallbackCode): void {
-  if (loadError) totalsWithoutAddon.fallbacks[code] = (totalsWithoutAddon.fallbacks[code] ?? 0) + 1;
-  else policy.countOutcome(-1, FALLBACK_CODES.indexOf(code));
+/** Counts a connection that has been established, or a reason for TCP, or both. */
+export function countOutcome(transport: Transport | undefined, code: FallbackCode | undefined): void {
+  const established = transport === 'ipc' ? undefined : transport;
+  if (!loadError) {
+    policy.countOutcome(
+      established ? TRANSPORT_COUNTERS.indexOf(established) : -1,
+      code ? (REASON_NUMBERS.get(code) as number) : -1,
+    );
+    return;
+  }
+  if (established) totalsWithoutAddon.established[established]++;
+  if (code) totalsWithoutAddon.fallbacks[code] = (totalsWithoutAddon.fallbacks[code] ?? 0) + 1;
 }

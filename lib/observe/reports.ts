@@ -29,7 +29,7 @@ export function describeConnection(socket: NodeSocket): ConnectionInfo {
 }
 
 /** This thread's open connections on rdma, shm and TCP. */
-export const connections = (): ConnectionInfo[] => Array.from(liveSockets, describeConnection);
+export const connections = (): ConnectionInfo[] => liveSockets.all().map(describeConnection);
 
 /** This host's RDMA devices. */
 export function devices(): Device[] {

@@ -61,8 +61,8 @@ export function logOpened(socket: NodeSocket): void {
   });
   if (hasBegun) return;
   hasBegun = true;
-  setInterval(() => log(liveSockets), LOG_EVERY_MS).unref();
-  process.once('exit', () => log(liveSockets));
+  setInterval(() => log(liveSockets.all()), LOG_EVERY_MS).unref();
+  process.once('exit', () => log(liveSockets.all()));
 }
 
 export function logClosed(socket: NodeSocket): void {

@@ -21,19 +21,27 @@ export const newTally = (): Tally => ({ open: 0, connections: 0, bytesRead: 0, b
 
 const closed: Traffic = { transports: {}, reasons: {} };
 
-function addTo(tallies: Record<string, Tally>, name: string, socket: NodeSocket, open: number): void {
+function addTo(
+  tallies: Record<string, Tally>,
+  name: string,
+  open: number,
+  read: number,
+  written: number,
+): void {
   tallies[name] ??= newTally();
   const tally = tallies[name];
   tally.open += open;
   tally.connections++;
-  tally.bytesRead += socket.bytesRead || 0;
-  tally.bytesWritten += socket.bytesWritten || 0;
+  tally.bytesRead += read;
+  tally.bytesWritten += written;
 }
 
 function count(into: Traffic, socket: NodeSocket, open: number): void {
   const { transport = 'tcp', fallbackReason } = stateOf(socket);
-  addTo(into.transports, transport, socket, open);
-  if (fallbackReason) addTo(into.reasons, fallbackReason.code, socket, open);
+  const read = socket.bytesRead || 0;
+  const written = socket.bytesWritten || 0;
+  addTo(into.transports, transport, open, read, written);
+  if (fallbackReason) addTo(into.reasons, fallbackReason.code, open, read, written);
 }
 
 export function forgetSocket(socket: NodeSocket): void {
@@ -44,6 +52,6 @@ export function forgetSocket(socket: NodeSocket): void {
 
 export function traffic(): Traffic {
   const all = structuredClone(closed);
-  for (const socket of liveSockets) count(all, socket, 1);
+  for (const socket of liveSockets.all()) count(all, socket, 1);
   return all;
 }

@@ -1,8 +1,5 @@
 // Loads the addon.
-import { isDisabled } from './environment.js';
-
-/** A runtime that imitates Node's public interface, and has neither its internals nor its libuv. */
-export const otherRuntime = ['Deno', 'Bun'].find((name) => name.toLowerCase() in process.versions);
+import { isDisabled, otherRuntime } from './environment.js';
 
 /**
  * A program's bundle has left the addon behind, and any addon that lies near it is another package's. The `module` that

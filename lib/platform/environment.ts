@@ -1,6 +1,9 @@
 // The environment as the program will see it.
 import { withPm2Variables } from './pm2.js';
 
+/** A runtime that imitates Node's public interface, and has neither its internals nor its libuv. */
+export const otherRuntime = ['Deno', 'Bun'].find((name) => name.toLowerCase() in process.versions);
+
 interface Deno {
   permissions: { querySync(descriptor: { name: string }): { state: string } };
 }

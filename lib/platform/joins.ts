@@ -2,6 +2,7 @@
 // A `token` names one connection in events. An `address` may be the absolute path of a socket file, with port 0.
 import { type Failure, native, type Profile } from './binding.js';
 import type { Carrier, JoinEvent, JoinOutcome, Route } from './enums.js';
+import { TokenTable } from './token-table.js';
 import type { SdpInfo, Transport } from './types.js';
 
 export { JoinEvent, JoinOutcome, Route } from './enums.js';
@@ -80,17 +81,8 @@ export interface JoinListener {
 }
 
 /** Who gets the events of each token. */
-export const joinListeners = new Map<number, JoinListener>();
-
-// Tokens stay within V8's small integers, which a Map finds fastest.
-const TOKEN_COUNT = 2 ** 30;
-let lastToken = 0;
-
-export function newToken(): number {
-  do lastToken = (lastToken + 1) % TOKEN_COUNT;
-  while (joinListeners.has(lastToken));
-  return lastToken;
-}
+export const joinListeners = new TokenTable<JoinListener>();
+export const newToken = (): number => joinListeners.newToken();
 
 function dispatch(token: number, event: JoinEvent, carrier: Carrier, failure?: Failure): void {
   joinListeners.get(token)?.onEvent(event, TRANSPORTS[carrier], failure);

@@ -1,8 +1,8 @@
 // Every private name of Node's that sdp-net relies on, and the check that this Node has them.
 import { EventEmitter } from 'node:events';
 import net from 'node:net';
-import { otherRuntime } from './addon.js';
 import type { Endpoint } from './binding.js';
+import { otherRuntime } from './environment.js';
 import { clearTimeout, setTimeout } from './timers.js';
 
 export type WriteCallback = (error?: Error | null) => void;
@@ -130,11 +130,6 @@ export interface NodeProcess {
   spawn?(options: { stdio?: unknown }): unknown;
 }
 
-/** It is given the options of each emitter that is made. */
-export const emitterClass = EventEmitter as unknown as {
-  init(this: object, options?: { sdp?: unknown }): void;
-};
-
 /** The event with which a process or a child tells of a handle that has arrived, before any socket is made of it. */
 export const HANDLE_MESSAGE = 'internalMessage';
 
@@ -146,9 +141,6 @@ export interface HandleMessage {
 
 /** What TLS, HTTP/2 and the HTTP parser ask a handle before they read it natively. */
 export const IS_STREAM_BASE = 'isStreamBase';
-
-export const isLoaded = (builtin: string): boolean =>
-  (process as { moduleLoadList?: string[] }).moduleLoadList?.includes(`NativeModule ${builtin}`) ?? false;
 
 /** Whatever has changed in Node, loading must not throw. */
 function look<T>(find: () => T): T | undefined {

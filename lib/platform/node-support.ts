@@ -1,7 +1,7 @@
 // Whether this thread can use SDP, and if not why.
-import { otherRuntime, whyNoAddon } from './addon.js';
+import { whyNoAddon } from './addon.js';
 import { loadError } from './binding.js';
-import { isDisabled } from './environment.js';
+import { isDisabled, otherRuntime } from './environment.js';
 import { hookNode } from './joins.js';
 import { missingNames } from './node-internals.js';
 import { type FallbackReason, reason, reasonFor } from './reasons.js';

@@ -26,6 +26,8 @@ export class SocketState {
   transport: Transport | undefined;
   fallbackReason: FallbackReason | undefined;
   connection: SdpConnection | undefined;
+  /** Its token among the live sockets, while it is one. */
+  listedAs = -1;
   /** The TLS socket over it. */
   above: NodeSocket | undefined;
 }

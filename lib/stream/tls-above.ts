@@ -1,6 +1,7 @@
 // Finds the TLS socket over a socket, which must hear of its changes of transport. Node links the two only downwards.
 import { createRequire } from 'node:module';
-import { type Handle, IS_STREAM_BASE, isLoaded, type TlsSocket } from '../platform/node-internals.js';
+import { type Handle, IS_STREAM_BASE, type TlsSocket } from '../platform/node-internals.js';
+import { isLoaded } from '../platform/node-modules.js';
 import { peekState } from './socket-state.js';
 
 let isFollowing = false;

@@ -15,7 +15,7 @@
 #include "hooks/libc.h"
 #include "hooks/short_connections.h"
 
-constinit const sdp::hooks::Host sdp::hooks::host{};
+constinit const sdp::hooks::Host sdp::hooks::host{.beforeJoin = sdp::addon::restoreImports};
 
 namespace sdp::addon {
 namespace {
@@ -177,6 +177,7 @@ class Joins {
   }
 
   Napi::Value expectConnect(Call call) {
+    restoreImports();
     expected_.emplace(hooks::ExpectedConnect{
         tracking(call[0], call[1], false), static_cast<sockets::Route>(toUint32(call[2])), toBool(call[3])});
     expected_->tracking.destination = destination_;
@@ -284,7 +285,6 @@ class Joins {
   sockets::Server& serverOf(const Napi::Value& token) { return servers_.at(toUint32(token)); }
 
   hooks::Tracking tracking(const Napi::Value& profile, const Napi::Value& token, bool accepted) const {
-    restoreImports();
     hooks::Tracking made{profileOf(profile), threadLoop->loop, events_, {toUint32(token), accepted}};
     made.allowed = made.profile->transports;
     return made;
@@ -292,6 +292,7 @@ class Joins {
 
   // The arguments are a descriptor, a profile and a token.
   Napi::Value begin(Call call, bool accepted, const std::function<Stream::Start(Stream&)>& begin) {
+    restoreImports();
     return outcome(call, hooks::track(toInt(call[0]), tracking(call[1], call[2], accepted), begin));
   }
 

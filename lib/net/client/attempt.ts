@@ -23,7 +23,7 @@ import { OPTIONS } from '../../platform/tables.js';
 import { setImmediate } from '../../platform/timers.js';
 import { stateOf } from '../../stream/socket-state.js';
 import { guardDirectSockets, markDirect } from '../direct.js';
-import { setJoin } from '../handles.js';
+import { trackHandle } from '../handles.js';
 import { cmMilliseconds, type Holder, Join } from '../join.js';
 import { isOwnPlace } from '../own-places.js';
 
@@ -122,7 +122,7 @@ export class Attempt implements Holder {
     const token = newToken();
     joins.joinWhenBusy(tcp.fd, settings.profile, token);
     this.join = Join.later(token, tcp, settings, NOT_BUSY);
-    setJoin(tcp, this.join);
+    trackHandle(tcp).join = this.join;
     return 0;
   }
 
@@ -143,13 +143,13 @@ export class Attempt implements Holder {
       this.reason = this.explain(outcome);
       if (outcome.mayJoinLater && mayUseTcp && !this.path) {
         this.join = Join.later(token, tcp, settings, outcome);
-        setJoin(tcp, this.join);
+        trackHandle(tcp).join = this.join;
       }
       return 0;
     }
     this.route = route;
     this.join = new Join(token, tcp, settings);
-    setJoin(tcp, this.join);
+    trackHandle(tcp).join = this.join;
     const isDirect = route === Route.Direct;
     this.mustWait =
       !mayUseTcp || isDirect || (outcome === JoinOutcome.Waiting && settings.options.fallbackDelay > 0);
@@ -229,7 +229,7 @@ export class Attempt implements Holder {
     this.join?.close();
     this.join = this.route = undefined;
     this.reason = why;
-    setJoin(this.tcp, undefined);
+    trackHandle(this.tcp).join = undefined;
     const status = this.connect(Reflect.construct(this.request.constructor, []));
     if (status !== 0) this.complete(status);
   }

@@ -12,17 +12,16 @@ import {
 } from '../../platform/node-internals.js';
 import { peekState } from '../../stream/socket-state.js';
 import { watchForTls } from '../../stream/tls-above.js';
-import { joinOf, socketOf, trackHandle } from '../handles.js';
+import { trackHandle } from '../handles.js';
 import { Attempt, NO_PORT } from './attempt.js';
 
 function connectBy(method: ConnectMethod) {
   return function (this: TcpHandle, request: ConnectRequest, address: string, port = NO_PORT): number {
-    const socket = socketOf(this) as NodeSocket;
-    const join = joinOf(this);
+    const { socket, join } = trackHandle(this);
     // The program has called connect() twice. An offer must not be made twice.
     if (join && !join.socket) return errno('EALREADY');
     if (join) return Object.getPrototypeOf(this)[method].call(this, request, address, port);
-    return new Attempt(socket, this, method, request, address, port).start();
+    return new Attempt(socket as NodeSocket, this, method, request, address, port).start();
   };
 }
 
@@ -36,7 +35,7 @@ export function interceptConnect(socket: NodeSocket): void {
   if (!handle || !settings) return;
   const tcp = streamBeneath(handle);
   if (!isTcpHandle(tcp) && !(settings.options.unixPaths && isPipeHandle(tcp))) return;
-  trackHandle(tcp, socket);
+  trackHandle(tcp).socket = socket;
   tcp.connect = connect;
   tcp.connect6 = connect6;
   watchForTls(tcp);

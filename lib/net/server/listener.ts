@@ -37,7 +37,7 @@ import { warnOnce } from '../../platform/warn.js';
 import { listeners } from '../../stream/server-state.js';
 import { watchForTls } from '../../stream/tls-above.js';
 import { guardDirectSockets, markDirect } from '../direct.js';
-import { joinOf, setJoin, trackHandle } from '../handles.js';
+import { trackHandle } from '../handles.js';
 import { cmMilliseconds, Join } from '../join.js';
 import { addOwnPlace, deleteOwnPlace } from '../own-places.js';
 import { HeldConnections } from './held.js';
@@ -58,11 +58,6 @@ export interface Refusal {
 }
 
 export const listenerOf = (handle: object | null) => listeners.get(handle as object) as Listener | undefined;
-
-const kListener = Symbol('sdp-net listener');
-
-/** That which accepted a connection, and may have closed since. */
-export const acceptorOf = (client: Handle) => client[kListener] as Listener | undefined;
 
 /** A Unix socket has no reset. */
 function turnAway(client: TcpHandle): void {
@@ -183,8 +178,8 @@ export class Listener implements JoinListener {
       return;
     }
     const mayUseTcp = this.mayUseTcp && begin === joins.answer;
-    trackHandle(client, undefined);
-    client[kListener] = this;
+    const tracked = trackHandle(client);
+    tracked.acceptor = this;
     if (typeof outcome !== 'number') {
       this.answerFailure = outcome;
       if (!mayUseTcp) {
@@ -192,9 +187,11 @@ export class Listener implements JoinListener {
         return;
       }
       if (outcome?.mayJoinLater && !this.isOnPath) {
-        setJoin(
+        tracked.join = Join.later(
+          token,
           client,
-          Join.later(token, client, settings, outcome.cause === NO_OFFER.cause ? NO_OFFER : outcome),
+          settings,
+          outcome.cause === NO_OFFER.cause ? NO_OFFER : outcome,
         );
         watchForTls(client);
       }
@@ -204,7 +201,7 @@ export class Listener implements JoinListener {
     this.answerFailure = undefined;
     const isWorthWaiting = outcome !== JoinOutcome.Offered || !mayUseTcp;
     const join = new Join(token, client, settings, isWorthWaiting ? undefined : NO_OFFER);
-    setJoin(client, join);
+    tracked.join = join;
     watchForTls(client);
     if (!isWorthWaiting) {
       deliver(0, client);
@@ -228,8 +225,9 @@ export class Listener implements JoinListener {
 
   /** Node has made `socket` of a connection that this has delivered. */
   onConnection(socket: NodeSocket, client: Handle): void {
-    trackHandle(client, socket);
-    const join = joinOf(client);
+    const tracked = trackHandle(client);
+    const { join } = tracked;
+    tracked.socket = socket;
     if (join) join.socket = socket;
     const why = join && join.failure !== NO_OFFER ? join.reason : this.whyNoJoin();
     onEstablished(socket, join?.transport ?? (this.isOnPath ? 'ipc' : 'tcp'), join, why);

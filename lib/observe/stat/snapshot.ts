@@ -30,7 +30,7 @@ export function* snapshot(program: string): Generator<string, undefined> {
       listener: { address: bound.address, port: bound.port, transports: transportsOf(server) },
     });
   }
-  for (const socket of [...liveSockets]) {
+  for (const socket of liveSockets.all()) {
     if (liveSockets.has(socket)) yield encode({ connection: describeConnection(socket) });
   }
   const { movesToRdma, movesToTcp, resumeTimeouts } = stats();
