@@ -15,11 +15,11 @@ import {
   type Handle,
   type HandleMessage,
   isTcpHandle,
-  kDeserialize,
   kOwner,
   type NodeSocket,
   undeliveredHandles,
 } from '../platform/node-internals.js';
+import { kDeserialize } from '../platform/node-modules.js';
 import { unavailable } from '../platform/node-support.js';
 import { nextTick } from '../platform/timers.js';
 import { type SocketState, stateOf } from '../stream/socket-state.js';

@@ -3,6 +3,7 @@ import { EventEmitter } from 'node:events';
 import net from 'node:net';
 import type { Endpoint } from './binding.js';
 import { otherRuntime } from './environment.js';
+import { findSymbol } from './node-modules.js';
 import { clearTimeout, setTimeout } from './timers.js';
 
 export type WriteCallback = (error?: Error | null) => void;
@@ -151,17 +152,13 @@ function look<T>(find: () => T): T | undefined {
   }
 }
 
-const findSymbol = (object: object, name: string): symbol | undefined =>
-  Object.getOwnPropertySymbols(object).find((symbol) => symbol.description === name);
-
 const sampleHandle = {};
 look(() => new net.Socket({ handle: sampleHandle, readable: false } as net.SocketConstructorOpts));
 
 /** Under this, a handle has its socket or server. */
 export const kOwner = findSymbol(sampleHandle, 'owner_symbol') as symbol;
-/** Only where servers and sockets can be moved to another thread. The first is called at the sender. */
+/** Only where servers and sockets can be moved to another thread. It is called at the sender. */
 export const kTransfer = findSymbol(net.Server.prototype, 'messaging_transfer_symbol');
-export const kDeserialize = findSymbol(net.Socket.prototype, 'messaging_deserialize_symbol');
 
 /** What came with the messages that this process has received while nothing listened for them. */
 export function undeliveredHandles(): unknown[] {

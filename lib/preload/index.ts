@@ -8,6 +8,7 @@ import type { Runtime } from '../net/preload.js';
 import { overlay, snapshot } from '../net/subclass.js';
 import { claimPreload } from '../platform/copies.js';
 import { otherRuntime } from '../platform/environment.js';
+import { kDeserialize } from '../platform/node-modules.js';
 import { readOptionInNodeConstructors } from './constructors.js';
 
 type Members = Record<PropertyKey, (...args: unknown[]) => unknown>;
@@ -59,13 +60,9 @@ export function preload(loadRuntime: () => Runtime, isNodesOwnModule: boolean): 
   if (!otherRuntime) pinPreload();
   if (!claimPreload(() => loadNow().api)) return;
   let runtime: Runtime | undefined;
-  // Node 26 can move a socket to another thread.
-  const arriving = Object.getOwnPropertySymbols(net.Socket.prototype).filter(
-    ({ description }) => description === 'messaging_deserialize_symbol',
-  );
   const provideSocket = standIn(
     net.Socket.prototype,
-    ['connect', 'sdpInfo', ...arriving],
+    ['connect', 'sdpInfo', ...(kDeserialize ? [kDeserialize] : [])],
     ['transport', 'fallbackReason'],
     load,
   );

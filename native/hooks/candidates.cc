@@ -106,7 +106,7 @@ void postponeJoin(Slot& slot) {
 void tryJoining(int fd, Slot& slot, Occasion occasion) {
   // Starting a thread is not safe in a signal handler.
   if (slot.callers > 0 || thisThread.handlers > 0 || !knowsItsEvents(slot, occasion.rearms)) return;
-  if (slot.tracking.loop && slot.tracking.loop.get() != EventLoop::ofThread()) return;
+  if (slot.tracking.loop && !slot.tracking.loop->runsOnThisThread()) return;
   const int error = errno;
   if (host.beforeJoin != nullptr) host.beforeJoin();
   const OwnCalls own;

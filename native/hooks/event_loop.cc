@@ -41,6 +41,7 @@ Failure EventLoop::attach(sockets::Process& process) {
 }
 
 void EventLoop::detach() {
+  thread_ = std::thread::id();
   if (process_ == nullptr) return;
   const sockets::Lock lock(process_->engine());
   control(EPOLL_CTL_DEL, interrupts_.get(), 0);

@@ -2,6 +2,8 @@
 
 #include <sys/epoll.h>
 
+#include <atomic>
+#include <thread>
 #include <vector>
 
 #include "engine/spinner.h"
@@ -35,12 +37,15 @@ class EventLoop {
     uint64_t joinedBefore = 0;  // the first collect() after its join
   };
 
+  // On the loop's own thread.
   explicit EventLoop(int epoll) : epoll_(epoll) {}
   EventLoop(const EventLoop&) = delete;
   EventLoop& operator=(const EventLoop&) = delete;
   virtual ~EventLoop() = default;
 
-  // These need no lock, and are for the loop's own thread.
+  bool runsOnThisThread() const { return thread_ == std::this_thread::get_id(); }
+
+  // These need no lock, and are for the loop's own thread. This one is null until the loop is attached.
   static EventLoop* ofThread() { return ofThread_; }
   int epoll() const { return epoll_; }
   void setSpin(Time limit) { spin_.setLimit(limit); }
@@ -89,7 +94,8 @@ class EventLoop {
   static inline constinit thread_local EventLoop* ofThread_ = nullptr;
 
   int epoll_;
-  sockets::Process* process_ = nullptr;  // while it is attached
+  std::atomic<std::thread::id> thread_{std::this_thread::get_id()};  // none, once the loop has ended
+  sockets::Process* process_ = nullptr;                              // while it is attached
   Descriptor interrupts_;
   engine::Spinner spin_;
   std::vector<int> reviewed_;  // the sockets that may be ready

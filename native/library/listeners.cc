@@ -7,6 +7,7 @@
 #include "hooks/access.h"
 #include "library/settings.h"
 #include "socket/descriptor_share.h"
+#include "socket/offer_mark.h"
 
 namespace sdp::library {
 namespace {
@@ -126,7 +127,7 @@ std::optional<Accepted> onAccepted(int listener, int fd) {
     if (fd < 0) return;
     if (!listening.name.socket() && listening.accepts++ % kAcceptsPerRetry == 0) listening.announce();
     const Purpose purpose = sockets::purposeOf(fd);
-    accepted = {listening.allowed, purpose != Purpose::kOrdinary};
+    accepted = {listening.allowed, purpose != Purpose::kOrdinary || sockets::isMarkedAsOffering(fd)};
     if (listening.server == nullptr) return;
     const sockets::Lock lock(Process::get()->engine());
     accepted->wasKeyFetch = listening.server->rdmaPort() != nullptr && purpose == Purpose::kFetchesKey &&

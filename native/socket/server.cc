@@ -2,6 +2,7 @@
 
 #include "fabric/os/socket_address.h"
 #include "socket/limits.h"
+#include "socket/offer_mark.h"
 
 namespace sdp::sockets {
 
@@ -23,15 +24,11 @@ Server::~Server() {
 }
 
 bool Server::mayHaveOffer(int socket) {
-  if (!place_.path.empty() || !allowed_.tcp) return true;
-  const bool isPlain = hasStatedNoPurpose(socket);
-  const bool hasRdma = rdmaPort() != nullptr;
-  if (isPlain && !hasRdma) return false;
-  const std::optional<Address> peer = nameOf(socket, getpeername);
-  if (!peer) return true;
+  if (!place_.path.empty() || !allowed_.tcp || isMarkedAsOffering(socket)) return true;
+  if (rdmaPort() == nullptr) return false;
   // A first offer on RDMA states nothing.
-  if (isPlain) return !peer->isLoopback();
-  return hasRdma || !profile_->directory.empty() || isLocalAddress(*peer);
+  const std::optional<Address> peer = nameOf(socket, getpeername);
+  return !peer || !peer->isLoopback() || purposeOf(socket) != Purpose::kOrdinary;
 }
 
 bool Server::grantKey(int socket) {

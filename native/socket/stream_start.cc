@@ -7,6 +7,7 @@
 #include "sdp/join/joined_stream.h"
 #include "socket/claim.h"
 #include "socket/hand_over_mark.h"
+#include "socket/offer_mark.h"
 #include "socket/rdma/rdma_stream.h"
 #include "socket/stream.h"
 
@@ -88,7 +89,7 @@ Stream::Start Stream::offerOnShm(const Dial& dial) {
   const bool isLate = dial.route == Route::kLateShm;
   if (isLate) terms.promptWithin = kNever;
   if (dial.place.path.empty() && !wasBusy_ && (!isLate || insists))
-    statePurpose(socket(), Purpose::kAwaitsShm);
+    markAsOffering(socket(), dial.place.address);
   const bool worthWaiting = insists || (!isLate && !process_.isUnresponsive(terms.destination));
   return Start{startOffer(std::move(terms)), worthWaiting ? Outcome::kWaiting : Outcome::kOffered};
 }
@@ -130,9 +131,8 @@ Stream::Start Stream::answer(Server& server) {
   const std::optional<Endpoints> endpoints = port != nullptr ? endpointsOf(socket()) : std::nullopt;
   if (!endpoints) return Start{failure, Outcome::kWaiting};
   // A client on loopback that could use shared memory never offers RDMA.
-  const Purpose purpose = purposeOf(socket());
-  const bool mayOffer = !server.isAnnounced() || !endpoints->remote.isLoopback() ||
-                        (purpose != Purpose::kOrdinary && purpose != Purpose::kAwaitsShm);
+  const bool mayOffer =
+      !server.isAnnounced() || !endpoints->remote.isLoopback() || purposeOf(socket()) != Purpose::kOrdinary;
   return mayOffer ? answerOnRdma(server, *endpoints) : Start{failure};
 }
 

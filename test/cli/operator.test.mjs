@@ -21,9 +21,11 @@ test('stat sums connections and bytes, closed ones too, by transport and by reas
     await exchange(sdpPort);
     send();
   };
-  await Promise.all([1, 2].map(() => local.node(talk, { args: [ports], env }).next()));
+  const talkers = [1, 2].map(() => local.node(talk, { args: [ports], env }));
+  await Promise.all(talkers.map((talker) => talker.next()));
+  const stat = ['stat', ...talkers.map(({ pid }) => pid)];
   const onTcp = { open: 0, connections: 2, bytesRead: 6, bytesWritten: 10 };
-  expect((await cli(['stat', '--totals', '--json'], { env })).messages).toEqual([
+  expect((await cli([...stat, '--totals', '--json'], { env })).messages).toEqual([
     {
       processes: 2,
       transports: { shm: { open: 2, connections: 4, bytesRead: 12, bytesWritten: 20 }, tcp: onTcp },
@@ -33,7 +35,7 @@ test('stat sums connections and bytes, closed ones too, by transport and by reas
       resumeTimeouts: 0,
     },
   ]);
-  expect((await cli(['stat'], { env })).stdout).toMatch(
+  expect((await cli(stat, { env })).stdout).toMatch(
     /^shm +2 +4 +12 B +20 B\ntcp .*\nSDP_NO_LISTENER +0 +2 /m,
   );
 });

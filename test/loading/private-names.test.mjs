@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { project } from '../support/index.mjs';
 
 const HOME = 'platform/node-internals.ts';
+const HOME_FOR_PRELOAD = 'platform/node-modules.ts';
 const codeOf = (file) =>
   readFileSync(`${project}/lib/${file}`, 'utf8').replace(/\/\*[\s\S]*?\*\/|\/\/ .*/g, '');
 // `_destroy` is the documented one of streams.
@@ -17,7 +18,7 @@ const detours = (code) =>
 
 test("no other file has a private name of Node's that node-internals.ts lacks, or a way round it", () => {
   const files = readdirSync(`${project}/lib`, { recursive: true }).filter(
-    (file) => /\.m?ts$/.test(file) && file !== HOME,
+    (file) => /\.m?ts$/.test(file) && file !== HOME && file !== HOME_FOR_PRELOAD,
   );
   expect(files).toContain('net/join.ts');
   const found = files.flatMap((file) =>

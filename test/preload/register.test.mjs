@@ -120,13 +120,13 @@ describe('rule files', () => {
   });
 });
 
-test('the preload leaves node:tls to the program, and is two files', async () => {
+test('the preload leaves node:tls to the program, and is one file until the first socket', async () => {
   const program = `JSON.stringify([
     process.moduleLoadList.filter((name) => /^NativeModule (net|tls)$/.test(name)),
     Object.keys(require.cache).map((file) => path.basename(file)),
   ])`;
   const output = await local.run([process.execPath, '--require', 'sdp-net/register', '-p', program]);
-  expect(JSON.parse(output)).toEqual([['NativeModule net'], ['register.js', 'load.js']]);
+  expect(JSON.parse(output)).toEqual([['NativeModule net'], ['register.js']]);
 });
 
 describe('the plain import', () => {

@@ -93,6 +93,9 @@ export async function outcomeOf({ connect, kept, once }, options) {
 /** Resolves to what an echo server answers to a short text. */
 export const echoed = (socket, text) =>
   new Promise((resolve, reject) => {
-    socket.once('error', reject).once('data', (data) => resolve(String(data)));
+    socket.once('error', reject).once('data', (data) => {
+      socket.off('error', reject);
+      resolve(String(data));
+    });
     socket.write(text);
   });

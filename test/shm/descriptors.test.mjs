@@ -62,7 +62,11 @@ test('a server with one descriptor left serves over TCP, does not spin, and give
   await until(() => joined.fallbackReason);
   expect([await echoed(joined, 'y'), joined.fallbackReason.code]).toEqual(['y', 'SDP_GAVE_WAY']);
   await server.run(release);
-  await until(async () => (await echoed(joined, 'z')) === 'z' && joined.transport === 'shm');
+  // The pauses between a stream's tries are counted in calls.
+  await until(async () => {
+    for (let round = 0; round < 200; round++) expect(await echoed(joined, 'z')).toBe('z');
+    return joined.transport === 'shm';
+  });
   expect(await newcomer.run(outcomeOf, { host, port, sdp: patient })).toBe('shm');
 });
 

@@ -34,7 +34,7 @@ test('a plain server gives SDP_NO_LISTENER, on the error too', async () => {
   const { fallbackReason } = await connect(port, { sdp: patient }, 'tcp');
   expect(fallbackReason).toEqual({
     code: 'SDP_NO_LISTENER',
-    message: expect.stringContaining('Run the server'),
+    message: expect.stringContaining('Give the server sdp-net'),
   });
   const error = await closed(net.connect({ host, port, sdp: shmOnly }));
   expect(error).toMatchObject({ code: 'ECONNREFUSED', address: host, port, fallbackReason });

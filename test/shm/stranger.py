@@ -15,6 +15,7 @@ HOST = b"127.0.0.1"
 MAGIC = 0x32504453
 MESSAGE = struct.Struct("=IBBHIIQQ200s")
 TYPES = ["claim", "refusal", "link", "open", "accept", "reject"]
+OFFERING_HOP_LIMIT = 200
 SEGMENT_SIZE = 320 << 10
 F_SEAL_FUTURE_WRITE = 0x10
 SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL | F_SEAL_FUTURE_WRITE
@@ -106,7 +107,13 @@ class Stranger:
 
     def connect(self, port):
         self.offer(os.fstat(self.tcp.fileno()).st_ino)
+        self.connect_without_offer(port)
+
+    def connect_without_offer(self, port):
+        """The server looks for one all the same. Gives the socket's inode."""
+        self.tcp.setsockopt(socket.IPPROTO_IP, socket.IP_TTL, OFFERING_HOP_LIMIT)
         self.tcp.connect((HOST, port))
+        return os.fstat(self.tcp.fileno()).st_ino
 
     def answer(self, proof, memory="sound", magic=MAGIC):
         """Plays the offering end for as long as the other goes along, and gives the types of what it was sent."""
@@ -163,6 +170,9 @@ class Stranger:
             target.connect("\0" + name)
         with self.slow_socket() as slow:
             socket.send_fds(target, [b"x"], [segment()] * behind + [slow.fileno()])
+
+    def write_tcp(self, text):
+        self.tcp.sendall(text.encode())
 
     def read_tcp(self):
         return self.tcp.recv(4096).decode()

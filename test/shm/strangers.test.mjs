@@ -151,15 +151,14 @@ describe("a process that offers in a plain client's name", () => {
   ])('as %s, and shows %s, gets no byte', async ([, proof, user, heard, code], context) => {
     const [stranger, { server, port, accepted }] = [startStranger(context, user), await secretServer()];
     await server.freeze();
-    const client = owned(plain.connect(port, host));
-    await once(client, 'connect');
-    await stranger('offer', inodeOf(client));
+    const client = startStranger(context, self);
+    await stranger('offer', await client('connect_without_offer', port));
     server.thaw();
     expect(await stranger('answer', proof)).toEqual(heard);
     expect(await accepted()).toBe(code);
-    client.write(SECRET);
+    await client('write_tcp', SECRET);
     expect(await stranger('can_read', SECRET)).toBe(false);
-    expect(String(await once(client, 'data'))).toBe(SECRET);
+    expect(await client('read_tcp')).toBe(SECRET);
     expect(await statsOf(server)).toMatchObject({ bytesSent: 0, connections: 0 });
   });
 });

@@ -27,16 +27,12 @@ void statePurpose(int socket, Purpose purpose) {
 
 Purpose purposeOf(int socket) {
   const int size = getOption(socket, IPPROTO_TCP, TCP_MAXSEG);
-  for (const Purpose purpose : {Purpose::kFetchesKey, Purpose::kAwaitsShm, Purpose::kAwaitsSdp,
-                                Purpose::kAwaitsLong, Purpose::kNeedsSdp}) {
+  for (const Purpose purpose :
+       {Purpose::kFetchesKey, Purpose::kAwaitsSdp, Purpose::kAwaitsLong, Purpose::kNeedsSdp}) {
     if (size == static_cast<int>(purpose) || size + kTimestampOption == static_cast<int>(purpose))
       return purpose;
   }
   return Purpose::kOrdinary;
-}
-
-bool hasStatedNoPurpose(int socket) {
-  return getOption(socket, IPPROTO_TCP, TCP_MAXSEG) > static_cast<int>(Purpose::kAwaitsShm);
 }
 
 PortKey PortKey::derive(const Secret& listeners, uint64_t id) {

@@ -13,15 +13,12 @@ namespace sdp::sockets {
 enum class Purpose : uint16_t {
   kOrdinary = 0,
   kFetchesKey = 619,
-  kAwaitsShm = 31237,  // its client has made an offer on shared memory, and waits for the answer
   kAwaitsSdp = 1239,   // its client waits for the join, so the server should too
   kAwaitsLong = 1235,  // the same, for a second or more
   kNeedsSdp = 1237,    // the same, but it does not allow TCP
 };
 void statePurpose(int socket, Purpose purpose);
 Purpose purposeOf(int socket);
-// Certain only on a path such as loopback, whose own segments are larger than any of those.
-bool hasStatedNoPurpose(int socket);
 
 // A listener remembers no keys: the id in an offer is enough to make one again.
 struct PortKey {
