@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "addon/join_events.h"
+#include "addon/other_addons.h"
 #include "addon/rebind.h"
 #include "addon/thread_reports.h"
 #include "addon/values.h"
@@ -55,6 +56,7 @@ Failure installHooks() {
 #define SDP_OPTIONAL(name, ...) SDP_IMPORT(name, false)
 #define SDP_LIBRARY(...)
   const std::array imports{
+      hookOtherAddons(),
 #include "hooks/calls.def"
   };
   const std::array anchors{reinterpret_cast<const void*>(&uv_run),

@@ -24,15 +24,33 @@ std::optional<ImportSlot::Kind> slotKindOf(uint32_t relocationType) {
 
 }  // namespace
 
-std::vector<LoadedObject> LoadedObject::all() {
-  std::vector<LoadedObject> objects;
+void LoadedObject::forEach(std::function<void(const LoadedObject&)> visit) {
   dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* list) {
-        static_cast<std::vector<LoadedObject>*>(list)->push_back(LoadedObject(*info));
+      [](dl_phdr_info* info, size_t, void* function) {
+        (*static_cast<decltype(visit)*>(function))(LoadedObject(*info));
         return 0;
       },
-      &objects);
+      &visit);
+}
+
+std::vector<LoadedObject> LoadedObject::all() {
+  std::vector<LoadedObject> objects;
+  forEach([&](const LoadedObject& object) { objects.push_back(object); });
   return objects;
+}
+
+std::vector<std::string> LoadedObject::allPaths() {
+  std::vector<std::string> paths;
+  forEach([&](const LoadedObject& object) { paths.emplace_back(object.path()); });
+  return paths;
+}
+
+std::optional<LoadedObject> LoadedObject::containing(const void* address) {
+  std::optional<LoadedObject> found;
+  forEach([&](const LoadedObject& object) {
+    if (object.contains(address)) found = object;
+  });
+  return found;
 }
 
 const LoadedObject::Segment* LoadedObject::segmentAt(const void* address) const {

@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace sdp::addon {
@@ -31,6 +33,9 @@ class LoadedObject {
  public:
   // In the order of loading, so the executable is the first.
   static std::vector<LoadedObject> all();
+  // These two are safe while other threads unload libraries.
+  static std::vector<std::string> allPaths();
+  static std::optional<LoadedObject> containing(const void* address);
 
   const char* path() const { return path_; }
   bool contains(const void* address) const { return segmentAt(address) != nullptr; }
@@ -43,6 +48,9 @@ class LoadedObject {
 
   explicit LoadedObject(const dl_phdr_info& info)
       : path_(info.dlpi_name), base_(info.dlpi_addr), segments_(info.dlpi_phdr, info.dlpi_phnum) {}
+
+  // No library is unloaded meanwhile.
+  static void forEach(std::function<void(const LoadedObject&)> visit);
 
   template <typename T>
   T* at(uintptr_t offset) const {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -209,6 +210,32 @@ Failure rebindImports(std::span<const Import> imports, std::span<const void* con
   }
   for (const Rebinding& rebinding : rebindings) install(rebinding);
   return {};
+}
+
+void rebindLibrary(const char* path, std::span<const Import> imports) {
+  // This waits for a thread that is still loading it, and keeps it loaded.
+  const std::unique_ptr<void, int (*)(void*)> handle(dlopen(path, RTLD_LAZY | RTLD_NOLOAD), dlclose);
+  const link_map* map = nullptr;
+  if (!handle || dlinfo(handle.get(), RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return;
+  const std::optional<LoadedObject> library = LoadedObject::containing(map->l_ld);
+  if (!library) return;
+  std::vector<Rebinding> rebindings;
+  for (const Import& import : imports) rebindings.push_back({import});
+  findSlots(*library, rebindings);
+  for (Rebinding& rebinding : rebindings) {
+    if (!rebinding.slots.empty()) rebinding.definition = dlsym(RTLD_DEFAULT, rebinding.import.name);
+  }
+
+  const ProcessWideLock lock;
+  UnprotectedPages pages;
+  for (const Rebinding& rebinding : rebindings) {
+    if (!rebinding.definition) continue;
+    replaceInSlot(rebinding.import.next, nullptr, rebinding.definition);
+    for (const Rebinding::Slot& slot : rebinding.slots) {
+      if (slot.kind != ImportSlot::Kind::kVariable && (!isReadOnly(slot) || pages.add(slot.address)))
+        storeSlot(slot.address, rebinding.import.replacement);
+    }
+  }
 }
 
 void restoreImports() {

@@ -22,6 +22,9 @@ struct Import {
 // The object that holds the replacements must never be unloaded.
 Failure rebindImports(std::span<const Import> imports, std::span<const void* const> anchors);
 
+// The same for one library, if it is loaded. Each `next` receives what the loader binds that name to.
+void rebindLibrary(const char* path, std::span<const Import> imports);
+
 // Where a library is bound lazily, a thread that was making its first call of a function during
 // rebindImports() overwrites that slot afterwards, and nothing can wait for it. This puts the replacement
 // back. Call it before relying on the replacements for something new: it costs a load for each slot.
