@@ -12,6 +12,7 @@ import { interceptConnect } from './client/intercept.js';
 import { takeConnectOptions } from './client/options.js';
 import { joinBeneath } from './handles.js';
 import { Join } from './join.js';
+import { writeSmallDirectly } from './small-writes.js';
 import { overlay, subclass } from './subclass.js';
 import type { AnySocket, SocketClass, WithSdp } from './types.js';
 
@@ -110,6 +111,7 @@ export const Socket: SocketClass = subclass(
   },
 );
 overlay(Socket.prototype, socketOverlay(net.Socket.prototype as NodeSocket));
+overlay(Socket.prototype, { _write: writeSmallDirectly });
 
 /** Gives this copy's members to a socket that node:net has made. */
 export function claimSocket(socket: NodeSocket): void {

@@ -69,6 +69,8 @@ interface Joins {
   takeAsker(): number;
   /** These bytes are written next, and stay unchanged until that is done. So the peer may read them in place. */
   lend(fd: number, bytes: Uint8Array): void;
+  /** Its result writes the first `size` bytes of `stage`, which the caller keeps alive, and says how many were taken. */
+  writerOf(stage: Uint8Array): (fd: number, size: number) => number;
   joinedInfo(
     fd: number,
   ): Omit<SdpInfo, 'transport' | 'cmResponseTimeout' | 'maxCmRetries' | 'cmAcceptTimeout'> | undefined;

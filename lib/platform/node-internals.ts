@@ -59,6 +59,8 @@ export interface NodeSocket extends net.Socket {
   /** Called whenever the socket has been given a new handle. */
   _undestroy(): void;
   _onTimeout(): void;
+  _unrefTimer(): void;
+  _writeGeneric: unknown;
 }
 
 /** What Node adds to an accepted socket, or to any on demand. */
@@ -208,7 +210,7 @@ const lackedBy = (object: object | undefined, ...names: readonly string[]): stri
 export const missingNames: string[] = [
   ...(kOwner ? [] : ['owner_symbol']),
   ...lackedBy(net, '_createServerHandle'),
-  ...lackedBy(net.Socket.prototype, '_undestroy', '_onTimeout'),
+  ...lackedBy(net.Socket.prototype, '_undestroy', '_onTimeout', '_unrefTimer', '_writeGeneric'),
   ...lackedBy(net.Server.prototype, '_listen2', '_emitCloseIfDrained'),
   ...lackedBy(EventEmitter, 'init'),
 ];

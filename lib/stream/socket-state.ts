@@ -2,7 +2,7 @@
 
 import type { Settings } from '../config/settings.js';
 import type { SdpOptions } from '../config/table.js';
-import type { NodeSocket } from '../platform/node-internals.js';
+import type { NodeSocket, TcpHandle } from '../platform/node-internals.js';
 import type { FallbackReason } from '../platform/reasons.js';
 import type { SdpInfo, Transport } from '../platform/types.js';
 
@@ -11,6 +11,13 @@ export interface SdpConnection {
   /** While its first answer has yet to come. It then counts the connection itself, once the outcome is known. */
   readonly mayStillJoin?: boolean;
   info(): SdpInfo | undefined;
+}
+
+/** The writes that have gone past one handle, straight to the addon. */
+export interface Bypass {
+  readonly handle: TcpHandle;
+  readonly fd: number;
+  bytes: number;
 }
 
 export class SocketState {
@@ -30,6 +37,7 @@ export class SocketState {
   listedAs = -1;
   /** The TLS socket over it. */
   above: NodeSocket | undefined;
+  bypass: Bypass | undefined;
 }
 
 // A symbol, not a private field: the preload adopts sockets that node:net made.

@@ -6,6 +6,7 @@
 #include "addon/host_sockets.h"
 #include "addon/joins.h"
 #include "addon/policy.h"
+#include "addon/small_writes.h"
 #include "addon/values.h"
 #include "fabric/os/socket_option.h"
 #include "socket/rdma/direct_stream.h"
@@ -60,6 +61,7 @@ Napi::Value instantiate(Call call) {
   define<describeListener>(exports, "describeListener");
   definePolicy(exports);
   defineJoins(exports);
+  defineSmallWrites(exports);
   defineHostSockets(exports);
   return exports;
 }
