@@ -2,4 +2,6 @@
 import { createRequire } from 'node:module';
 import { importPreload } from './from-esm.js';
 
+export type * from './register.js';
+
 importPreload(createRequire);

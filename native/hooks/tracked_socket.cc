@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "fabric/os/socket_option.h"
+#include "fabric/os/table_growth.h"
 #include "hooks/access.h"
 #include "hooks/candidates.h"
 #include "hooks/exit.h"
@@ -31,6 +32,7 @@ bool TrackedSocket::take(Slot& slot) {
 }
 
 TrackedSocket& TrackedSocket::create(sockets::Process& process, int fd, Slot& slot) {
+  growDescriptorTableAhead(fd);
   return *(slot.socket = new TrackedSocket(process, fd, slot));
 }
 

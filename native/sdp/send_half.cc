@@ -7,8 +7,10 @@
 namespace sdp {
 namespace {
 
-// However far ahead of the peer a writer is, this much may queue, so that small writes share a message.
-constexpr size_t kSmallestQueue = 16 << 10;
+// However far ahead of the peer a writer is, this much may queue, so that small writes share a message, and a
+// burst that TCP would take whole needs no turn of the program's loop.
+constexpr size_t kSmallestQueue = 64 << 10;
+constexpr size_t kSmallWrite = 16 << 10;
 // All of one stack's queues stay below this.
 constexpr size_t kAllQueues = 32 << 20;
 constexpr uint32_t kSmallestMessage = 64;
@@ -102,7 +104,7 @@ size_t SendHalf::write(Bytes bytes, Source source) {
       std::memcpy(out.data(), &rest[offset], out.size());
     };
     size_t copied = queue_.empty() ? sendData(rest.size(), copy) : 0;
-    const bool isSmallWrite = !restOwed_ && rest.size() <= kSmallestQueue;
+    const bool isSmallWrite = !restOwed_ && rest.size() <= kSmallWrite;
     if (copied < rest.size() && enqueue(rest.subspan(copied), isSmallWrite)) copied = rest.size();
     source_.onCopied(copied);
     taken += copied;

@@ -1,4 +1,4 @@
-// SDP's messages as bytes. Integers are big-endian. docs/wire.md has the layouts.
+// SDP's messages as bytes. Integers are big-endian. docs/internals/wire.md has the layouts.
 #pragma once
 
 #include <bit>

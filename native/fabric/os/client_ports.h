@@ -1,5 +1,5 @@
 // Servers tell their clients apart by address and port, so an SDP client needs a port that the kernel will
-// give to no TCP client. docs/wire.md has the rules.
+// give to no TCP client. docs/internals/wire.md has the rules.
 #pragma once
 
 #include <array>

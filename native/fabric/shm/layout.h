@@ -1,4 +1,4 @@
-// The memory of a link between two processes. docs/shared-memory.md describes it.
+// The memory of a link between two processes. docs/internals/shared-memory.md describes it.
 //
 // Each side writes only its own segments, and maps the other's read-only. The first segment begins with a
 // `Shared`, and the rest of it, like all of each later segment, holds the blocks of longer messages.

@@ -1,4 +1,5 @@
-// What the two ends of a stream between hosts say besides SDP, as bytes. docs/wire.md has the layouts.
+// What the two ends of a stream between hosts say besides SDP, as bytes. docs/internals/wire.md has the
+// layouts.
 #pragma once
 
 #include "sdp/hello.h"

@@ -1,4 +1,4 @@
-// What two ends say in order to meet again, as bytes. docs/wire.md has the layouts.
+// What two ends say in order to meet again, as bytes. docs/internals/wire.md has the layouts.
 #pragma once
 
 #include <optional>

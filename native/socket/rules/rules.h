@@ -1,4 +1,5 @@
-// Rule files, which choose the transport by role, program, address and port. See docs/rules.md.
+// Rule files, which choose the transport by role, program, address and port.
+// docs/internals/rule-files.md has the formats.
 #pragma once
 
 #include <cstdint>
