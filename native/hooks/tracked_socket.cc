@@ -8,6 +8,7 @@
 #include "hooks/candidates.h"
 #include "hooks/exit.h"
 #include "hooks/host.h"
+#include "hooks/read_buffers.h"
 #include "hooks/wait.h"
 
 namespace sdp::hooks {
@@ -130,6 +131,9 @@ int64_t TrackedSocket::read(std::span<const iovec> pieces, size_t skipped, bool 
     if (count < std::ssize(out)) break;
   }
   if (total > 0 && !peeks) count(slot_.received, total);
+  static constinit ReadBuffers nodesBuffers;
+  if (total > 0 && loop_ != nullptr)
+    nodesBuffers.onRead(total, process_.engine().stack().budget().memoryLimit);
   if (total == -EAGAIN) kernelHasNews_ = false;
   // The next bytes may lie on the other path.
   onReadinessChanged();

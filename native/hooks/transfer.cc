@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include "hooks/fan_out.h"
 #include "hooks/wait.h"
 
 namespace sdp::hooks {
@@ -24,6 +25,7 @@ class Progress {
       const bool isTracked = slot != nullptr && slot->kind == Slot::Kind::kTracked;
       if (!isTracked && done_ == 0 && (slot == nullptr || !isLong(transfer_))) return std::nullopt;
       const std::optional<int64_t> last = isTracked ? stepOnStream(*slot) : stepInKernel(slot);
+      if (aheadBy_ > 0) waitForReaders(std::exchange(aheadBy_, 0));
       if (last) return done_ > 0 ? static_cast<int64_t>(done_) : *last;
     }
   }
@@ -42,6 +44,10 @@ class Progress {
       rest.skip(done_);
       const int64_t count =
           transfer_.writes ? socket->write(rest) : socket->read(transfer_.pieces, done_, has(MSG_PEEK));
+      if (transfer_.writes && std::cmp_greater_equal(count, kLargeWrite)) {
+        onLargeWrite(fd_, count);
+        aheadBy_ = areReadersBehind() ? count : 0;
+      }
       // The kernel keeps an error for the next call if this one has bytes to report.
       if (count < 0 && count != -EAGAIN && done_ > 0) socket->stream().keepError(static_cast<int>(-count));
       if (count == 0 || (count < 0 && count != -EAGAIN)) return count;
@@ -99,6 +105,7 @@ class Progress {
   const Transfer& transfer_;
   size_t size_;
   size_t done_ = 0;
+  size_t aheadBy_ = 0;  // the latest step's bytes, if that has left the readers far behind
   std::optional<Time> deadline_;
   bool hasAskedForMemory_ = false;
 };

@@ -10,6 +10,7 @@ namespace sdp::shm {
 
 // A socket of the usual size holds about 270 rings.
 constexpr uint32_t kSleepsPerEmptying = 32;
+constexpr uint32_t kLargeBlock = 8 << 10;
 
 Link::Link(Links& links, const PeerProcess& peer)
     : links_(links), peer_(peer), isOtherUser_(peer.uid != geteuid()), memory_(links, peer_) {}
@@ -108,6 +109,7 @@ MutableBytes Link::beginMessage(uint32_t id, uint32_t size) {
 std::optional<Block> Link::allocateBlock(End& end, uint32_t size) {
   BlockPool& pool = memory_.pool();
   reclaim(end);
+  if (size >= kLargeBlock) reclaimInOrder(end);
   std::optional<Block> block = pool.allocate(size);
   if (block) return block;
   reclaimAll();
@@ -118,6 +120,18 @@ std::optional<Block> Link::allocateBlock(End& end, uint32_t size) {
     links_.requestTrim();
   }
   return block;
+}
+
+// Otherwise each of many streams would keep a large block until its own next write, and none would stay in
+// the cache.
+void Link::reclaimInOrder(const End& sender) {
+  for (; !largeSenders_.empty(); largeSenders_.pop_front()) {
+    End* oldest = find(largeSenders_.front());
+    if (oldest == nullptr || oldest == &sender) continue;
+    reclaim(*oldest);
+    if (!oldest->blocks.empty() && largeSenders_.size() < kSlotCount / 4) break;
+  }
+  if (largeSenders_.empty() || largeSenders_.back() != sender.id) largeSenders_.push_back(sender.id);
 }
 
 bool Link::requestMemory(uint32_t id, size_t size) {

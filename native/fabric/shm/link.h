@@ -97,6 +97,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   void announceRoom();
   void reclaim(End& end);
   void reclaimAll();
+  void reclaimInOrder(const End& sender);
   std::optional<Block> allocateBlock(End& end, uint32_t size);
   void onDoorbell();
   void emptyDoorbell();
@@ -125,6 +126,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   std::deque<End> ends_;  // by slot
   std::vector<uint32_t> freeSlots_;
   std::vector<uint32_t> awaitingRoom_;
+  std::deque<uint32_t> largeSenders_;  // the ids that have lately sent large blocks, oldest first
   std::vector<std::pair<uint32_t, size_t>> handBacks_;  // by id, with the bytes sent so far
   std::deque<std::array<std::byte, kInlineSize>> cells_;
   std::vector<std::byte*> freeCells_;

@@ -114,6 +114,8 @@ class Diversion {
   // As SideChannel's, ahead of a long write.
   virtual bool requestMemory(size_t /*size*/) { return false; }
   virtual bool awaitsMemory() const { return false; }
+  // Whether the peer's program is known to have bytes left to read.
+  virtual bool isPeerBehind() const { return false; }
   // The program will write these bytes next, and keeps them unchanged until all have been taken.
   virtual void lend(Bytes /*bytes*/) {}
 

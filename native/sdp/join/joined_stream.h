@@ -39,6 +39,7 @@ class JoinedStream final : public Diversion, private Connection::Owner, private 
   void putBack(Bytes bytes) override { reader_.putBack(bytes); }
   void setStaysClose(bool stays) override { writer_.setStaysClose(stays); }
   bool requestMemory(size_t size) override { return writer_.requestMemory(size); }
+  bool isPeerBehind() const override { return !peerGone() && writer_.isPeerBehind(); }
   bool awaitsMemory() const override { return !peerGone() && paths_.side()->awaitsMemory(); }
   size_t unread() override;
   Steady steady(bool asksForRoom) override;

@@ -36,6 +36,7 @@ class Writer {
   // Whether it must go on waiting, although the kernel's connection may be writable.
   bool withholding() const { return waiting_ && (paced_ || !owed_.empty()); }
   uint64_t unreadByPeer() const;
+  bool isPeerBehind() const;
   bool allInKernel() const { return !broken_ && fin_ != Fin::kHeld && unreadByPeer() == 0; }
   size_t owed() const { return owed_.size(); }
 
@@ -68,7 +69,6 @@ class Writer {
   void announceEnd();
   void sendOwed();
   void sendFinIfDue();
-  bool isPeerBehind() const;
   uint64_t peerProgress() const;
 
   Paths& paths_;
