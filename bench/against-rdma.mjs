@@ -6,7 +6,6 @@ import { METRICS, sizeName } from './rows.mjs';
 
 const KiB = 1024;
 // Emulated hosts are slow, and V8 needs seconds there to compile the hot paths.
-const SLOWDOWN = 6;
 const WARM_UP_RUNS = 10;
 const RDMA_ONLY = { transport: 'rdma', sdp: { transports: ['rdma'] } };
 
@@ -87,7 +86,7 @@ async function measure(hosts, released, { rounds, milliseconds, wanted }) {
     return (job, places, how = RDMA_ONLY) => {
       const target = { host: a.address, places, ...how };
       const run = (what, length = 1) => {
-        client.send({ ...what, milliseconds: length * SLOWDOWN * milliseconds, target });
+        client.send({ ...what, milliseconds: length * milliseconds, target });
         return client.next();
       };
       let checked = false;

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "engine/core_offer.h"
 #include "engine/process_engine.h"
 #include "engine/spin_policy.h"
 
@@ -12,6 +13,7 @@ class Spinner {
  public:
   void setLimit(Time limit) { limit_ = limit; }
   void expectAnswer() { policy_.expectAnswer(); }
+  void onKernelEvent() { offer_.onKernelEvent(); }
   void beginWait(Time now) {
     policy_.onTurn(now, kTurnGrace);
     spinning_ = false;
@@ -30,9 +32,12 @@ class Spinner {
   }
   // For a wait that has nothing yet.
   bool shouldSpin(ProcessEngine& engine, Time now) {
+    if (offer_.isOpen(now)) return spinning_ = false;
     policy_.setLimit(engine.hasCpuQuota() ? std::min(limit_, kLimitUnderQuota) : limit_);
     const Time until = policy_.expecting() ? policy_.spinUntil(now) : Time::zero();
-    if (now < until) {
+    if (!spinning_) ownTimeFrom_ = now;
+    const bool hasUsedShare = sharesCore(now) && now - ownTimeFrom_ > kLimitWhenShared;
+    if (now < until && !hasUsedShare) {
       if (!std::exchange(spinning_, true)) yieldAt_ = now + kGlanceInterval;
       return true;
     }
@@ -54,7 +59,11 @@ class Spinner {
     }
     sched_yield();
     const Time after = steadyNow();
-    if (after - now >= kShortestSwitch) sharedUntil_ = after + kSharingMemory;
+    offer_.onYield(after - now >= kShortestSwitch);
+    if (after - now >= kShortestSwitch) {
+      sharedUntil_ = after + kSharingMemory;
+      ownTimeFrom_ += after - now - kShortestSwitch;
+    }
     if (after - now >= kShortestTimeSlice) policy_.onCoreLost(after, after - now);
     yieldAt_ = after + kGlanceInterval;
   }
@@ -68,17 +77,22 @@ class Spinner {
   // One that takes this long has given the core to a process that doesn't hand it back.
   static constexpr Time kShortestTimeSlice = std::chrono::milliseconds(1);
   // The scheduler may answer a yield with the same process, so one quick yield does not show a free core.
-  static constexpr Time kSharingMemory = std::chrono::milliseconds(1);
+  static constexpr Time kSharingMemory = std::chrono::milliseconds(2);
   // If the thread has been away for this much longer than a spin would last, no answer is near any more.
   static constexpr Time kTurnGrace = std::chrono::microseconds(100);
   // About what it costs to sleep and be woken, so a spin that pays uses no more CPU than it saves.
   static constexpr Time kLimitUnderQuota = std::chrono::microseconds(10);
 
+  // On a shared core a spin delays whoever has work, and hides from the scheduler where there is room.
+  static constexpr Time kLimitWhenShared = std::chrono::microseconds(50);
+
   bool sharesCore(Time now) const { return now < sharedUntil_; }
 
   SpinPolicy policy_;
+  CoreOffer offer_;
   Time limit_{};
   Time yieldAt_{};
+  Time ownTimeFrom_{};  // the spin's start, moved on by the time that it has given to others
   Time sharedUntil_{};
   bool spinning_ = false;
 };

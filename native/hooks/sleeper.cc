@@ -159,6 +159,7 @@ int Sleeper::merge(std::span<pollfd> descriptors, bool* fromKernel) {
   for (size_t i = 0; i < descriptors.size(); i++) {
     Pollable* pollable = pollableOf(descriptors[i].fd);
     uint32_t found = static_cast<uint16_t>(kernel_[i].revents);
+    if (found != 0) spinner_.onKernelEvent();
     if (found != 0 && fromKernel != nullptr) *fromKernel = true;
     if (pollable != nullptr) {
       if (found != 0) found = pollable->confirm(found);
