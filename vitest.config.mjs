@@ -14,26 +14,25 @@ const rdma = {
 
 const building = { hookTimeout: 600_000, sequence: { groupOrder: 3 } };
 
+// These start many processes, or need other programs or a build of the last release.
+const PROGRAMS = [
+  'test/{cli,libraries}/*.test.mjs',
+  'test/shm/released.test.mjs',
+  'test/preload/cases.test.mjs',
+];
+const onThisHost = { testTimeout: 30_000, hookTimeout: 30_000, sequence: { groupOrder: 0 } };
+
 const projects = [
   {
     test: {
+      ...onThisHost,
       name: 'local',
-      include: ['test/**/*.test.mjs'],
-      exclude: [
-        'test/native/*.test.mjs',
-        'test/rdma/**',
-        'test/heavy/**',
-        'test/library/**',
-        'test/install/**',
-        'test/release/**',
-        'test/silence/**',
-        '**/node_modules/**',
-      ],
-      testTimeout: 30_000,
-      hookTimeout: 30_000,
-      sequence: { groupOrder: 0 },
+      include: ['test/{docs,loading,net,preload,rules,shm,support,types}/**/*.test.mjs'],
+      exclude: PROGRAMS,
+      globalSetup: 'test/support/suites-left.mjs',
     },
   },
+  { test: { ...onThisHost, name: 'programs', include: PROGRAMS } },
   {
     test: {
       name: 'library',
@@ -54,16 +53,11 @@ const projects = [
   { test: { ...building, name: 'native', include: ['test/native/*.test.mjs'], testTimeout: 900_000 } },
   // It only waits, so it goes beside the compiler.
   { test: { ...building, name: 'silence', include: ['test/silence/*.test.mjs'], testTimeout: 180_000 } },
+  // It compiles the addon several times over.
+  { test: { ...building, name: 'install', include: ['test/install/**/*.test.mjs'], testTimeout: 600_000 } },
   { test: rdma },
 ];
 
-// It compiles the addon several times over.
-const install = {
-  ...building,
-  name: 'install',
-  include: ['test/install/**/*.test.mjs'],
-  testTimeout: 600_000,
-};
 const slow = { ...rdma, name: 'slow', include: ['test/rdma/slow*.mjs'], testTimeout: 1_800_000 };
 const slowLocal = {
   name: 'slow-local',
@@ -71,9 +65,9 @@ const slowLocal = {
   fileParallelism: false,
   testTimeout: 900_000,
 };
-const release = { ...install, name: 'release', include: ['test/release/*.test.mjs'] };
+const release = { ...building, name: 'release', include: ['test/release/*.test.mjs'], testTimeout: 600_000 };
+export const SUITES = projects.map(({ test }) => test.name);
 const modes = {
-  full: [...projects, { test: install }],
   slow: [{ test: slow }, { test: slowLocal }],
   release: [{ test: release }],
 };

@@ -1,4 +1,4 @@
-// Rule files, which the addon reads. See docs/rules.md.
+// Rule files, which the addon reads. See docs/internals/rule-files.md.
 import { loadError } from '../platform/binding.js';
 import { isDisabled } from '../platform/environment.js';
 import { rulesError } from '../platform/errors.js';

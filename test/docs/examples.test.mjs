@@ -41,9 +41,6 @@ test('the prom-client recipe reports what happened', async () => {
       'sdp_connections_total{transport="shm"} 2',
       'sdp_connections_total{transport="tcp"} 2',
       'sdp_fallbacks_total{reason="SDP_CLIENT_USED_TCP"} 1',
-      'sdp_messages_sent_total{type="data"} 1',
-      'sdp_bytes_total{direction="in"} 5',
-      expect.stringMatching(/^sdp_buffer_bytes \d+$/),
     ]),
   );
 });

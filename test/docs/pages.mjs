@@ -7,7 +7,7 @@ const FENCE = /^( *)```(.*)\n([\s\S]*?)^\1```$/gm;
 export const read = (page) => readFileSync(path.join(project, page), 'utf8');
 export const prose = (page) => read(page).replace(FENCE, '');
 
-export const pages = ['.', 'docs']
+export const pages = ['.', 'docs', 'docs/internals']
   .flatMap((directory) =>
     readdirSync(path.join(project, directory)).map((file) => path.join(directory, file)),
   )

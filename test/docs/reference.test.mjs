@@ -9,7 +9,7 @@ import { OPTIONS, REASONS } from '../../dist/platform/tables.js';
 import { pair, project } from '../support/index.mjs';
 import { pages, prose, read } from './pages.mjs';
 
-const api = read('docs/api.md');
+const api = ['docs/api.md', 'docs/rdma.md', 'docs/internals/counters.md'].map(read).join('');
 const UNITS = { B: 1, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, ms: 1, day: 86_400_000 };
 
 function quantity(text) {
@@ -19,7 +19,7 @@ function quantity(text) {
 }
 
 test.for(Object.entries(OPTIONS))(
-  'api.md has the default, range, scope and variable of %s',
+  'the manual has the default, range, scope and variable of %s',
   ([name, spec]) => {
     const row = api.split('\n').find((line) => line.startsWith(`| \`${name}\` |`)) ?? '';
     const [, , initial, range, scope, variable] = row.split(/ *\| */);
@@ -32,7 +32,7 @@ test.for(Object.entries(OPTIONS))(
   },
 );
 
-test('api.md names every export, reported field and channel', async () => {
+test('the manual names every export, reported field and channel', async () => {
   const fieldsOf = (object) =>
     Object.entries(object).flatMap(([key, value]) => [
       key,
@@ -49,11 +49,11 @@ test('api.md names every export, reported field and channel', async () => {
   expect(names.filter((name) => !api.includes(`\`${name}\``))).toEqual([]);
 });
 
-test('troubleshooting.md has every reason code', () => {
-  const codes = Object.keys(REASONS);
-  const page = read('docs/troubleshooting.md');
-  expect(codes).toContain('SDP_NO_LISTENER');
-  expect(codes.filter((code) => !new RegExp(`\\b${code}\\b`).test(page))).toEqual([]);
+test('the manual has one row for each reason code', () => {
+  const rows = ['docs/troubleshooting.md', 'docs/rdma.md'].flatMap((page) =>
+    read(page).match(/(?<=^\| `)SDP_\w+/gm),
+  );
+  expect(rows.sort()).toEqual(Object.keys(REASONS).sort());
 });
 
 /** As GitHub names them. */

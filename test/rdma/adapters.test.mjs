@@ -1,4 +1,5 @@
-// What each family of adapters does differently, as docs/adapters.md lists it. slow-adapters.mjs has more.
+// What each family of adapters does differently, as docs/internals/adapters.md lists it.
+// slow-adapters.mjs has more.
 import { cli } from '../cli/cli.mjs';
 import { asAdapter, keepsContract, predictsConnections } from './support/adapters.mjs';
 import { complete, expect, KiB, link, MiB, PATIENT, startProgram, test, visit } from './support/index.mjs';

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import plain from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
@@ -137,11 +137,4 @@ test('a socket that is given to a child gives SDP_PASSED_ON at both ends', async
   expect((await changes).flat()).toEqual(Array(2).fill({ from: 'shm', to: 'tcp' }));
   expect([client, peer].map((socket) => socket.fallbackReason.code)).toEqual(Array(2).fill('SDP_PASSED_ON'));
   expect(String(await once(peer, 'data'))).toBe('from the child');
-});
-
-test('every reason has a row in docs/troubleshooting.md', () => {
-  const codes = (file, code) => readFileSync(path.join(project, file), 'utf8').match(code).sort();
-  expect(codes('docs/troubleshooting.md', /(?<=^\| `)SDP_\w+/gm)).toEqual(
-    codes('native/socket/reasons.def', /(?<=^SDP_REASON\(")\w+/gm),
-  );
 });
