@@ -42,7 +42,7 @@ function bypassOf(socket: NodeSocket): Bypass | undefined {
   return state.bypass;
 }
 
-export function writeSmallDirectly(
+export function _write(
   this: NodeSocket,
   chunk: Uint8Array | string,
   encoding: BufferEncoding,

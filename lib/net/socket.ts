@@ -12,7 +12,7 @@ import { interceptConnect } from './client/intercept.js';
 import { takeConnectOptions } from './client/options.js';
 import { joinBeneath } from './handles.js';
 import { Join } from './join.js';
-import { writeSmallDirectly } from './small-writes.js';
+import { _write } from './small-writes.js';
 import { overlay, subclass } from './subclass.js';
 import type { AnySocket, SocketClass, WithSdp } from './types.js';
 
@@ -111,7 +111,7 @@ export const Socket: SocketClass = subclass(
   },
 );
 overlay(Socket.prototype, socketOverlay(net.Socket.prototype as NodeSocket));
-overlay(Socket.prototype, { _write: writeSmallDirectly });
+overlay(Socket.prototype, { _write });
 
 /** Gives this copy's members to a socket that node:net has made. */
 export function claimSocket(socket: NodeSocket): void {

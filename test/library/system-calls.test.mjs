@@ -43,7 +43,7 @@ const WITHOUT_CALLS = new RegExp(
     '(mem(?!fd)|str|sig(add|del|empty|fill|is)).*',
     'pthread_(attr|cond|mutex|key|once|self|setcancelstate|setspecific).*',
     '(aligned_|c|m|re)alloc|malloc_trim|free|freeaddrinfo|freeifaddrs',
-    'abort|environ|getenv|getauxval|program_invocation_short_name|dlsym|dlclose|f(un)?lockfile|dlerror|dladdr|dl_iterate_phdr|dlvsym',
+    'abort|environ|getenv|getauxval|program_invocation_short_name|dlsym|dlclose|f(un)?lockfile|dlerror|dladdr|dlinfo|dl_iterate_phdr|dlvsym',
     'sn?printf|fnmatch|gai_strerror|gettext|inet_(ntop|pton)|(new|use)locale',
   ].join('|')})$`,
 );

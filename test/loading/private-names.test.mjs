@@ -8,8 +8,8 @@ const HOME = 'platform/node-internals.ts';
 const HOME_FOR_PRELOAD = 'platform/node-modules.ts';
 const codeOf = (file) =>
   readFileSync(`${project}/lib/${file}`, 'utf8').replace(/\/\*[\s\S]*?\*\/|\/\/ .*/g, '');
-// `_destroy` is the documented one of streams.
-const declared = new Set(['_destroy', ...codeOf(HOME).match(/\b_[a-z]\w+/g)]);
+// `_destroy` and `_write` are the documented ones of streams.
+const declared = new Set(['_destroy', '_write', ...codeOf(HOME).match(/\b_[a-z]\w+/g)]);
 
 const undeclared = (code) => (code.match(/\b_[a-z]\w+/g) ?? []).filter((name) => !declared.has(name));
 /** Declaring a private member, opening a binding, or finding a symbol by its description. */
