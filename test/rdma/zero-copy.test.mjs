@@ -52,8 +52,9 @@ test('a stalled sink holds little, the advert is cancelled, and the rest is copi
   const stalled = await server.state();
   expect(stalled.readableLength + stalled.sdp.bufferBytes).toBeLessThan(2.5 * MiB);
   expect(await client.state()).toMatchObject({ pendingWrites: 1 });
-  // Nothing of the program's stays pinned for a reader that has stopped.
-  await eventually(async () => (await B.resources()).pinnedKiB).toBeLessThan(1024);
+  // Nothing of the program's stays pinned for a reader that has stopped. An advert has 4 MiB, and the buffers for
+  // copying may take 1 MiB.
+  await eventually(async () => (await B.resources()).pinnedKiB).toBeLessThan(2048);
 
   await server.call('resume');
   await server.call('end');
