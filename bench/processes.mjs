@@ -56,7 +56,7 @@ export function startCallee(flavour, script, nodeArgs = [], options = {}) {
   return { pid, call, stop };
 }
 
-/** Resolves to the port or path at which it listens. */
+/** Resolves to the port at which it listens. */
 export const startServer = (flavour, address) => start([...FLAVOURS[flavour]('server.mjs'), address]).next();
 
 export function startClient(flavour) {

@@ -13,17 +13,21 @@ const TICK_MICROSECONDS = 1e6 / Number(execFileSync('getconf', ['CLK_TCK']));
 // Below the range from which the kernel picks clients' ports.
 let lastPort = 21_000;
 
+/** In microseconds: of the process's children that have ended. */
+const cpuOfReaped = (pid) =>
+  readFileSync(`/proc/${pid}/stat`, 'latin1')
+    .split(') ')[1]
+    .split(' ')
+    .slice(13, 15)
+    .reduce((sum, ticks) => sum + ticks * TICK_MICROSECONDS, 0);
+
 /** In microseconds: of the process, its threads, and all that it has started. */
 function cpuOfTree(pid) {
   try {
     const threads = readdirSync(`/proc/${pid}/task`).map((thread) => `/proc/${pid}/task/${thread}`);
     const numbersIn = (file) => readFileSync(file, 'latin1').match(/\d+/g) ?? [];
-    const [reapedUser, reapedSystem] = readFileSync(`/proc/${pid}/stat`, 'latin1')
-      .split(') ')[1]
-      .split(' ')
-      .slice(13);
     return [
-      (Number(reapedUser) + Number(reapedSystem)) * TICK_MICROSECONDS,
+      cpuOfReaped(pid),
       ...threads.map((thread) => numbersIn(`${thread}/schedstat`)[0] / 1000),
       ...threads.flatMap((thread) => numbersIn(`${thread}/children`)).map(cpuOfTree),
     ].reduce((sum, each) => sum + each);
@@ -32,14 +36,6 @@ function cpuOfTree(pid) {
     return 0;
   }
 }
-
-/** In microseconds: of this process's children that have ended. */
-const cpuOfReaped = () =>
-  readFileSync('/proc/self/stat', 'latin1')
-    .split(') ')[1]
-    .split(' ')
-    .slice(13, 15)
-    .reduce((sum, ticks) => sum + ticks * TICK_MICROSECONDS, 0);
 
 export class Deployment {
   folder = mkdtempSync(`${tmpdir()}/sdp-net-bench-`);
@@ -103,7 +99,7 @@ export class Deployment {
     return node;
   }
 
-  cpuMicroseconds = () => this.#servers.reduce((sum, { pid }) => sum + cpuOfTree(pid), cpuOfReaped());
+  cpuMicroseconds = () => this.#servers.reduce((sum, { pid }) => sum + cpuOfTree(pid), cpuOfReaped('self'));
 
   async stop() {
     for (const server of this.#servers.reverse()) await server.stop();

@@ -112,14 +112,13 @@ export async function nginx(deployment, upstream, { keepAlive = true } = {}) {
 }
 
 /** A `plain` one stands for visitors from elsewhere: it lacks sdp-net, and is outside any limit. */
-export async function wrk(deployment, { port }, clients, seconds, { plain, headers = [] } = {}) {
+export async function wrk(deployment, { port }, clients, seconds, { plain } = {}) {
   const command = [
     'wrk',
     '--latency',
     '-t1',
     `-c${clients}`,
     `-d${Math.ceil(seconds)}s`,
-    ...headers,
     `http://${HOST}:${port}/value`,
   ];
   const output = await (plain ? deployment.runPlain(command) : deployment.run(command));

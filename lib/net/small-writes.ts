@@ -32,6 +32,13 @@ function putOnStage(chunk: Uint8Array | string, encoding: string): number {
   return chunk.length;
 }
 
+function writeFromStage(bypass: Bypass, size: number): number {
+  writeStaged ??= joins.writerOf(stage);
+  const written = writeStaged(bypass.fd, size);
+  bypass.bytes += written;
+  return written;
+}
+
 function bypassOf(socket: NodeSocket): Bypass | undefined {
   const state = peekState(socket);
   const handle = socket._handle as TcpHandle | null;
@@ -50,17 +57,13 @@ export function _write(
 ): void {
   const bypass = bypassOf(this);
   const size = bypass ? putOnStage(chunk, encoding) : 0;
-  writeStaged ??= bypass && joins.writerOf(stage);
-  const written = bypass && writeStaged && size > 0 ? writeStaged(bypass.fd, size) : 0;
-  if (!bypass || written === 0) {
+  const written = bypass && size > 0 ? writeFromStage(bypass, size) : 0;
+  if (written === 0) {
     base._write.call(this, chunk, encoding, callback);
-    return;
-  }
-  bypass.bytes += written;
-  if (written < size) {
+  } else if (written < size) {
     base._write.call(this, Buffer.from(stage.subarray(written, size)), 'buffer' as BufferEncoding, callback);
-    return;
+  } else {
+    this._unrefTimer();
+    callback();
   }
-  this._unrefTimer();
-  callback();
 }

@@ -1,7 +1,6 @@
 // How `sdp-net compare` learns of a thread's connections, which must outlast the thread. Each line of the log has one
 // connection as it is now. native/library/traffic_log.cc writes the same for other programs.
 import { appendFileSync, fstatSync } from 'node:fs';
-import { programName } from '../config/program.js';
 import type { Endpoint } from '../platform/binding.js';
 import { debug } from '../platform/channels.js';
 import { environment } from '../platform/environment.js';
@@ -12,10 +11,8 @@ import { liveSockets } from './registry.js';
 import { describeConnection } from './reports.js';
 
 export interface LogLine {
-  pid: number;
   /** With the connection's addresses, it names one end, whichever processes have held that. */
   inode: number;
-  program: string;
   connection: ConnectionInfo;
 }
 
@@ -57,7 +54,7 @@ export function logOpened(socket: NodeSocket): void {
     const inode = fstatSync(handle.fd).ino;
     const ends = { remoteAddress: peer.address, remotePort: peer.port };
     const connection = { ...describeConnection(socket), ...ends, sdp: undefined };
-    beginnings.set(socket, { pid: process.pid, inode, program: programName(), connection });
+    beginnings.set(socket, { inode, connection });
   });
   if (hasBegun) return;
   hasBegun = true;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+#include "addon/hook_import.h"
 #include "addon/join_events.h"
 #include "addon/other_addons.h"
 #include "addon/rebind.h"
@@ -49,11 +50,8 @@ constinit thread_local ThreadLoop* threadLoop = nullptr;
 Failure installHooks() {
   // A preloaded libsdp-net.so leaves this process to the addon, so that it has one engine.
   ioctl(-1, hooks::kStandDown, nullptr);
-#define SDP_IMPORT(name, required)                          \
-  Import{#name, reinterpret_cast<void*>(hooks::sdp_##name), \
-         reinterpret_cast<void**>(&hooks::next.name.function), required},
-#define SDP_ESSENTIAL(name, ...) SDP_IMPORT(name, true)
-#define SDP_OPTIONAL(name, ...) SDP_IMPORT(name, false)
+#define SDP_ESSENTIAL(name, ...) SDP_IMPORT(name, true),
+#define SDP_OPTIONAL(name, ...) SDP_IMPORT(name, false),
 #define SDP_LIBRARY(...)
   const std::array imports{
       hookOtherAddons(),

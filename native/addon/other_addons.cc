@@ -2,6 +2,7 @@
 
 #include <sys/select.h>
 
+#include "addon/hook_import.h"
 #include "addon/loaded_object.h"
 #include "hooks/access.h"
 #include "hooks/libc.h"
@@ -69,13 +70,8 @@ std::vector<Import> importsOfAddons() {
                    &Next::dup3, &Next::poll, &Next::__poll_chk, &Next::ppoll, &Next::__ppoll_chk,
                    &Next::select, &Next::pselect, &Next::epoll_ctl>();
   // Node's own hooks know which of these calls copy a descriptor, pass it on or make it blocking.
-#define SDP_NODES_HOOK(name)                                                                                 \
-  Import {                                                                                                   \
-    #name, reinterpret_cast<void*>(hooks::sdp_##name), reinterpret_cast<void**>(&hooks::next.name.function), \
-        false                                                                                                \
-  }
-  imports.insert(imports.end(), {SDP_NODES_HOOK(sendmsg), SDP_NODES_HOOK(fcntl), SDP_NODES_HOOK(fcntl64),
-                                 SDP_NODES_HOOK(ioctl)});
+  imports.insert(imports.end(), {SDP_IMPORT(sendmsg, false), SDP_IMPORT(fcntl, false),
+                                 SDP_IMPORT(fcntl64, false), SDP_IMPORT(ioctl, false)});
   return imports;
 }
 

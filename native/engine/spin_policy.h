@@ -7,6 +7,9 @@
 
 namespace sdp::engine {
 
+// A yield that takes this long has given the core to a process that doesn't hand it back.
+inline constexpr Time kShortestTimeSlice = std::chrono::milliseconds(1);
+
 // Tells the processor that this thread is spinning.
 inline void relax() {
 #if defined(__x86_64__)

@@ -74,8 +74,6 @@ class Spinner {
   static constexpr Time kSharedGlanceInterval = std::chrono::microseconds(100);
   // A yield that takes this long has let another process run.
   static constexpr Time kShortestSwitch = std::chrono::microseconds(2);
-  // One that takes this long has given the core to a process that doesn't hand it back.
-  static constexpr Time kShortestTimeSlice = std::chrono::milliseconds(1);
   // The scheduler may answer a yield with the same process, so one quick yield does not show a free core.
   static constexpr Time kSharingMemory = std::chrono::milliseconds(2);
   // If the thread has been away for this much longer than a spin would last, no answer is near any more.

@@ -13,8 +13,6 @@ namespace {
 constexpr size_t kMostAhead = 2 << 20;
 // About the speed of a write on loopback TCP.
 constexpr size_t kBytesAMicrosecond = 2 << 10;
-// A yield that takes this long has given the core to a process that doesn't hand it back.
-constexpr Time kLostTimeSlice = std::chrono::milliseconds(1);
 constexpr Time kTimeWithoutYields = std::chrono::milliseconds(100);
 
 struct LatestWrites {
@@ -62,7 +60,7 @@ void waitForReaders(size_t sizeOfWrite) {
   while (now < deadline) {
     now >= yieldsFrom ? void(sched_yield()) : engine::relax();
     const Time before = std::exchange(now, engine::steadyNow());
-    if (now - before >= kLostTimeSlice) yieldsFrom = now + kTimeWithoutYields;
+    if (now - before >= engine::kShortestTimeSlice) yieldsFrom = now + kTimeWithoutYields;
     const sockets::Lock lock(sockets::Process::get()->engine());
     if (!areReadersBehind()) return;
   }

@@ -34,9 +34,7 @@ std::string lineFor(int fd, const hooks::Slot& slot) {
   const std::optional<Address> remote = peerOf(fd);
   if (!local || !remote) return {};
   return Members()
-             .number("pid", getpid())
              .number("inode", inodeOf(fd))
-             .text("program", programName())
              .json("connection", summaryOf(slot, Endpoints{*local, *remote}).object())
              .object() +
          "\n";

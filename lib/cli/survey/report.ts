@@ -66,6 +66,7 @@ export function show({ hops, seconds }: Survey): void {
     print(`No TCP connection carried any bytes in ${threeDigits(seconds)} s. Try again under load.`);
     return;
   }
+  const total = bytesOf(hops);
   const shown = hops.slice(0, MAX_ROWS);
   const rows = shown.map((hop, index) => [
     String(index + 1),
@@ -75,13 +76,13 @@ export function show({ hops, seconds }: Survey): void {
     String(hop.connections),
     byteSize(hop.bytesPerSecond),
     threeDigits(hop.messagesPerSecond),
-    percent(hop.bytesPerSecond, bytesOf(hops)),
+    percent(hop.bytesPerSecond, total),
     TRANSPORT_NAMES[hop.transport],
   ]);
   print(table([HEADING, ...rows], [0, 4, 5, 6, 7]));
   if (hops.length > shown.length) print(`--json also has the ${hops.length - shown.length} quieter hops.`);
   const movable = hops.filter(({ transport }) => transport !== 'tcp');
-  print(`\n${percent(bytesOf(movable), bytesOf(hops))} of these bytes could leave TCP.`);
+  print(`\n${percent(bytesOf(movable), total)} of these bytes could leave TCP.`);
   for (const [index, { note }] of shown.entries()) if (note) print(`Hop ${index + 1}: ${printable(note)}`);
   const isHidden = ({ program, isLocal }: Party) => isLocal && !program;
   if (process.geteuid?.() !== 0 && shown.some(({ client, server }) => isHidden(client) || isHidden(server)))

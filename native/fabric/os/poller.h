@@ -23,21 +23,14 @@ class Poller {
   // Negative, with errno set, if the process had no descriptor left.
   int descriptor() const { return epoll_.get(); }
 
-  [[nodiscard]] bool watch(int fd, Watcher& watcher) {
-    epoll_event event{.events = EPOLLIN, .data = {.ptr = &watcher}};
-    return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
-  }
+  [[nodiscard]] bool watch(int fd, Watcher& watcher) { return add(fd, EPOLLIN, watcher); }
 
   // Calls the watcher whenever bytes arrive, whether or not earlier ones have been read.
-  [[nodiscard]] bool watchArrivals(int fd, Watcher& watcher) {
-    epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.ptr = &watcher}};
-    return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
-  }
+  [[nodiscard]] bool watchArrivals(int fd, Watcher& watcher) { return add(fd, EPOLLIN | EPOLLET, watcher); }
 
   // Calls the watcher once for each change, in either direction, and not for as long as it lasts.
   [[nodiscard]] bool watchChanges(int fd, Watcher& watcher) {
-    epoll_event event{.events = EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLET, .data = {.ptr = &watcher}};
-    return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
+    return add(fd, EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLET, watcher);
   }
 
   // Whether room to write, too, calls the onReadable() of a descriptor that is being watched.
@@ -57,6 +50,11 @@ class Poller {
   }
 
  private:
+  bool add(int fd, uint32_t events, Watcher& watcher) {
+    epoll_event event{.events = events, .data = {.ptr = &watcher}};
+    return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
+  }
+
   Descriptor epoll_{epoll_create1(EPOLL_CLOEXEC)};
 };
 
