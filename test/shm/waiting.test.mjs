@@ -131,3 +131,35 @@ test('300 simultaneous connects all join, through a short backlog too', async ()
   expect(await Promise.all(sockets.map((socket) => echoed(socket, 'x')))).toEqual(times(300, () => 'x'));
   expect((await statsOf(server)).established).toEqual({ rdma: 0, shm: 300, tcp: 0 });
 });
+
+test('hundreds of offers that a stopped server has claimed all join when it goes on', async () => {
+  const client = drive();
+  const { server, port } = await echoProcess({ sdp: { fallbackDelay: 0 } });
+  const options = { host, port, sdp: { fallbackDelay: 0 } };
+  // The first makes the link, on which the others then wait to be opened.
+  await client.run(async ({ connect, until }, options) => {
+    const socket = await connect(options);
+    await until(() => socket.transport === 'shm');
+  }, options);
+  await server.freeze();
+  await client.run(async ({ connect, kept }, options) => {
+    kept.sockets = await Promise.all(Array.from({ length: 400 }, () => connect(options)));
+  }, options);
+  await client.freeze();
+  server.thaw();
+  await outcomesAt(server, 401);
+  await server.freeze();
+  client.thaw();
+  // An offer holds a descriptor until its answer has been sent.
+  await client.run(({ until }) => {
+    const { readdirSync } = process.getBuiltinModule('node:fs');
+    return until(() => readdirSync('/proc/self/fd').length < 500);
+  });
+  server.thaw();
+  const outcomes = await client.run(async ({ kept: { sockets }, until }) => {
+    const outcomeOf = (socket) => socket.fallbackReason?.code ?? socket.transport;
+    await until(() => sockets.every((socket) => outcomeOf(socket) !== 'SDP_TIMEOUT'));
+    return [...new Set(sockets.map(outcomeOf))];
+  });
+  expect(outcomes).toEqual(['shm']);
+});

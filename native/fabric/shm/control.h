@@ -72,6 +72,7 @@ class ControlSocket {
   const Descriptor& socket() const { return socket_; }
 
   void send(const ControlMessage& message, Descriptor first = {}, Descriptor second = {});
+  bool hasQueue() const { return !waiting_.empty(); }
   // False if there is no room for it now. The watcher is then called once there is.
   bool trySendPacket(Bytes packet);
   // Nothing if no message waits, or if the socket is now closed().

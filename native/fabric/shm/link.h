@@ -29,7 +29,10 @@ class Link final : public std::enable_shared_from_this<Link> {
 
   const PeerProcess& peer() const { return peer_; }
   bool closed() const { return !control_; }
-  bool takesConnections() const { return !closed() && !retired_ && !peerRetired_ && inUse_ < kSlotCount / 2; }
+  // A kOpen that had to queue behind other messages could lose its proof.
+  bool takesConnections() const {
+    return !closed() && !retired_ && !peerRetired_ && inUse_ < kSlotCount / 2 && !control_->hasQueue();
+  }
   std::unique_ptr<Pair> dial(uint64_t ticket, Descriptor proof);
 
   // As Fabric's, for this link alone.
