@@ -3,8 +3,6 @@
 namespace sdp::framed {
 namespace {
 
-// Only a peer that lies sends so much before it stops.
-constexpr size_t kMostHeld = 128 << 20;
 constexpr size_t kMostHeldWhileAsking = 16 << 20;
 // With no answer on RDMA, a peer that has closed has shown itself by its FIN once TCP has been so quiet.
 constexpr Time kQuietTime = std::chrono::milliseconds(100);
@@ -83,7 +81,7 @@ Time Leave::run(Time now) {
 void Leave::step() {
   if (state_ < State::kStopped) stop();
   if (state_ == State::kStopped) {
-    receiver_.hold(kMostHeld);
+    receiver_.hold(Receiver::kMostHeld);
     if (!peerStoppedAt_ || receiver_.offset() < *peerStoppedAt_) return;
     handBack();
   }

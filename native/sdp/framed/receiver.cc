@@ -3,7 +3,7 @@
 namespace sdp::framed {
 namespace {
 
-constexpr size_t kHoldChunk = 64 << 10;
+using Chunk = std::array<std::byte, 16 << 10>;
 
 }  // namespace
 
@@ -75,22 +75,24 @@ void Receiver::pump() {
 }
 
 bool Receiver::holdPlain(size_t most) {
-  std::vector<std::byte> chunk(std::min(most, kHoldChunk));
-  const int64_t count = chunk.empty() ? 0 : context_.onResult(context_.tcp.receive(chunk));
+  Chunk chunk;
+  const MutableBytes room = std::span(chunk).first(std::min(most, chunk.size()));
+  const int64_t count = room.empty() ? 0 : context_.onResult(context_.tcp.receive(room));
   if (count > 0 && !held_.append(std::span(chunk).first(count), UINT64_MAX)) context_.onResult(-ENOMEM);
   return count > 0;
 }
 
 bool Receiver::holdUntilMark() {
+  // A peer that lies can keep moving its mark ahead.
   while (!context_.tcp.atMark()) {
-    if (!holdPlain(context_.tcp.unread())) return false;
+    if (held_.size() >= kMostHeld || !holdPlain(context_.tcp.unread())) return false;
   }
   return true;
 }
 
 size_t Receiver::hold(size_t most) {
   const size_t before = held_.size();
-  std::vector<std::byte> chunk(kHoldChunk);
+  Chunk chunk;
   while (mode() == Mode::kFramed && held_.size() < most) {
     const size_t count = readFramed(chunk, true);
     if (count == 0) break;

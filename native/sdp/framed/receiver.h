@@ -15,6 +15,8 @@ class Receiver {
     kWatching,  // the same, but a mark may come, and no read may pass it unnoticed
     kFramed,
   };
+  // Only a peer that lies sends so much ahead of its mark or its Stop.
+  static constexpr size_t kMostHeld = 128 << 20;
 
   Receiver(Context& context, std::list<Path>& paths, FrameReader::Handler& handler)
       : context_(context), paths_(paths), frames_(context, handler), held_(context.stack.budget()) {}

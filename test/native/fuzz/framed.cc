@@ -62,8 +62,9 @@ class Scene {
       default: actAsProgram();
     }
     if (input_.take() % 4 != 3) settle();
-    // A leave holds what the peer has sent, and any stream what its own program has written.
-    require(budget_.bytes <= kMostMemory + 2 * (written_ + (mayLeave_ ? sentByPeer_ : 0)),
+    // A leave holds what the peer has sent, and a proof what is ahead of a mark. Any stream holds what its
+    // own program has written.
+    require(budget_.bytes <= kMostMemory + 2 * (written_ + (mayLeave_ ? sentByPeer_ : aheadOfMark_)),
             "memory stays bounded");
   }
 
@@ -102,6 +103,7 @@ class Scene {
   }
   void sendUrgent(std::byte byte) {
     peers_.sendUrgent(byte);
+    aheadOfMark_ = sentByPeer_;
     settle();
   }
 
@@ -119,8 +121,8 @@ class Scene {
 
   void sendFrame() {
     const auto type = static_cast<Frame::Type>(input_.pick({1, 1, 3, 4, 5, 6, 0, 7}));
-    const Frame frame{type, input_.pick<uint32_t>({0, 0, 1, 100, 60'000, 1 << 27, UINT32_MAX}), anyOffset()};
-    const Bytes body = pattern(0, std::min<size_t>(frame.length, 60'000));
+    const Frame frame{type, input_.pick<uint32_t>({0, 0, 1, 100, 20'000, 1 << 27, UINT32_MAX}), anyOffset()};
+    const Bytes body = pattern(0, std::min<size_t>(frame.length, 20'000));
     sendOnTcp(framed::encodeFrame(frame));
     sendOnTcp(body);
     if (type == Frame::Type::kData) offset_ = frame.offset + body.size();
@@ -245,6 +247,7 @@ class Scene {
   uint64_t firstPath_ = 0;
   uint64_t offset_ = 0;  // where an honest peer would go on
   uint64_t sentByPeer_ = 0;
+  uint64_t aheadOfMark_ = 0;
   uint64_t written_ = 0;
   bool mayLeave_ = false;
   bool closed_ = false;

@@ -5,6 +5,8 @@
 #include <netinet/in.h>
 #include <unistd.h>
 
+#include "sdp/framed/receiver.h"
+
 namespace sdp::sockets {
 namespace {
 
@@ -39,6 +41,26 @@ TEST_CASE("kernel socket: bytes that others wrote are counted, at either end") {
     CHECK(counted.sent() == 17);
     CHECK_FALSE(counted.countOthersWrites());
   }
+}
+
+TEST_CASE("kernel socket: bytes that never reach their mark are held only up to a limit") {
+  struct NoFrames final : framed::FrameReader::Handler {
+    bool onFrame(const framed::Frame&, ByteQueue&) override { return false; }
+  } handler;
+  const auto [client, server] = loopbackConnection();
+  OsSocket tcp(server.get());
+  Budget budget;
+  Stack stack(budget);
+  framed::Context context{tcp, stack};
+  std::list<framed::Path> paths;
+  framed::Receiver receiver(context, paths, handler);
+  const std::vector<std::byte> bytes(64 << 10);
+  for (size_t offered = 0; offered < 2 * framed::Receiver::kMostHeld; offered += bytes.size()) {
+    send(client.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
+    REQUIRE(!receiver.holdUntilMark());
+  }
+  CHECK(receiver.held().size() >= framed::Receiver::kMostHeld / 2);
+  CHECK(receiver.held().size() <= framed::Receiver::kMostHeld + bytes.size());
 }
 
 }  // namespace
