@@ -191,6 +191,7 @@ class Stream final : public Task, private Holder, private join::Diversion::Owner
   void runLeave(Time now);
   void tellOfLeave();
   void finishLeaving();
+  void passOnRefusal();
   bool startRelay();
   void runRelay(Time now);
   void afterLeft();

@@ -74,13 +74,17 @@ void Stream::finishLeaving() {
     markLeft(socket(), diversion_->rejoinTicket());
     return owner_->onLeft();
   } else {
-    // The kernel never saw the bytes that the peer left unread, and so would take another write.
-    if (diversion_ && diversion_->peerClosed() && diversion_->refusesWrites()) kernel_.shutDown();
+    passOnRefusal();
     setMark(socket(), HandOverMark::kPlainAgain);
   }
   if (state_ == State::kRelaying) runRelay(engine::steadyNow());
   if (state_ == State::kRelaying) return dismissOwner();
   if (state_ != State::kFinished && state_ != State::kLingering) finish();
+}
+
+// The kernel never saw the bytes that the peer left unread, and so would take another write.
+void Stream::passOnRefusal() {
+  if (diversion_ && diversion_->peerClosed() && diversion_->refusesWrites()) kernel_.shutDown();
 }
 
 bool Stream::startRelay() {
@@ -115,6 +119,7 @@ void Stream::afterLeft() {
   using Rejoin = join::Diversion::Rejoin;
   kernel_.setAcknowledgeAtOnce(false);
   if (!diversion_->allInKernel()) return;
+  if (!gaveAway_) passOnRefusal();
   if (otherHolders_ == 2 || diversion_->peerClosed()) return finish();
   if (gaveAway_ || diversion_->rejoin() == Rejoin::kUnknown) return;
   // A later join compares these counts with the kernel's, which include RDMA's frames and proofs.

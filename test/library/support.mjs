@@ -22,8 +22,8 @@ cpSync((await cli(['library'])).stdout.trim(), LIBRARY);
 export const underLibrary = (env) => ({ env: { LD_PRELOAD: LIBRARY, ...env } });
 
 /** Node as `sdp-net run` starts it, with default options but for those in `env`. */
-export const nodeUnderBoth = (code, args, env) =>
-  local.node(code, { ...underLibrary(env), nodeArgs: ['--require', 'sdp-net/register'], args });
+export const nodeUnderBoth = (code, args, env, nodeArgs = []) =>
+  local.node(code, { ...underLibrary(env), nodeArgs: [...nodeArgs, '--require', 'sdp-net/register'], args });
 
 export const asUser = (name) => ['setpriv', `--reuid=${name}`, `--regid=${name}`, '--clear-groups'];
 

@@ -16,6 +16,8 @@ import { local, seeded, sleep } from '../support/index.mjs';
 
 const SECONDS = Number(process.env.DURATION ?? 600);
 const ANYONE = { SDP_ALLOW_USERS: '*' };
+// V8's young generation would otherwise grow for minutes, by more than a leak that this looks for.
+const FIXED_HEAP = ['--min-semi-space-size=4', '--max-semi-space-size=4'];
 
 /** Stores each body in Redis, and answers with what it reads back. */
 async function service({ require, send }, port, redisPort) {
@@ -85,7 +87,8 @@ test('every byte is right, and descriptors, mappings and memory stay flat', asyn
     underLibrary(ANYONE),
   );
   await untilListening(redisPort);
-  const startService = (index) => nodeUnderBoth(service, [servicePorts[index], redisPort], ANYONE);
+  const startService = (index) =>
+    nodeUnderBoth(service, [servicePorts[index], redisPort], ANYONE, FIXED_HEAP);
   const services = [0, 1].map(startService);
   await Promise.all(services.map((each) => each.next()));
   const http = `client_body_buffer_size 1m;
@@ -94,7 +97,7 @@ test('every byte is right, and descriptors, mappings and memory stay flat', asyn
       location / { proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ""; } }`;
   const nginx = await runNginx(context, { port, http, env: ANYONE, errorLog: '/dev/null' });
 
-  const startClient = (seed) => nodeUnderBoth(load, [port, seed], ANYONE);
+  const startClient = (seed) => nodeUnderBoth(load, [port, seed], ANYONE, FIXED_HEAP);
   const clients = [1, 2].map(startClient);
   const latestOf = ({ stdout }) => JSON.parse(stdout.split('\n').at(-2) ?? '{"wrong":0}');
   const replace = async (list, start) => {

@@ -44,7 +44,10 @@ class Scene {
   }
 
   void step() {
-    switch (input_.take() % 16) {
+    const int choice = input_.take() % 16;
+    // The first two can make any frame, or a mark.
+    mayHold_ = mayHold_ || choice <= 1;
+    switch (choice) {
       case 0: sendOnTcp(input_.bytes(input_.take() % 20)); break;
       case 1: sendUrgent(input_.flag() ? token_ : input_.take<std::byte>()); break;
       case 2: sendWelcome(true); break;
@@ -64,7 +67,7 @@ class Scene {
     if (input_.take() % 4 != 3) settle();
     // A leave holds what the peer has sent, and a proof what is ahead of a mark. Any stream holds what its
     // own program has written.
-    require(budget_.bytes <= kMostMemory + 2 * (written_ + (mayLeave_ ? sentByPeer_ : aheadOfMark_)),
+    require(budget_.bytes <= kMostMemory + 2 * (written_ + (mayHold_ ? sentByPeer_ : 0)),
             "memory stays bounded");
   }
 
@@ -103,7 +106,6 @@ class Scene {
   }
   void sendUrgent(std::byte byte) {
     peers_.sendUrgent(byte);
-    aheadOfMark_ = sentByPeer_;
     settle();
   }
 
@@ -126,7 +128,7 @@ class Scene {
     sendOnTcp(framed::encodeFrame(frame));
     sendOnTcp(body);
     if (type == Frame::Type::kData) offset_ = frame.offset + body.size();
-    mayLeave_ = mayLeave_ || type == Frame::Type::kStop || type == Frame::Type::kHandBack;
+    mayHold_ = mayHold_ || type == Frame::Type::kStop || type == Frame::Type::kHandBack;
   }
 
   void hangUp() {
@@ -188,7 +190,7 @@ class Scene {
                                  Mid::kSendSm, Mid::kRdmaRdCompl, Mid::kAbortConn});
     const size_t payload = input_.pick({0, 1, 2048});
     const Extension extension{.size = input_.pick<uint32_t>({0, 100, 19'999}), .offset = anyOffset()};
-    mayLeave_ = mayLeave_ || mid == Mid::kLeave;
+    mayHold_ = mayHold_ || mid == Mid::kLeave;
     for (int count = input_.pick({1, 1, 1, 4, 300}); path != nullptr && count > 0 && !path->closed; count--) {
       if (mid != Mid::kData) path->send(mid, extension);
       path->sendData(payload);
@@ -205,7 +207,7 @@ class Scene {
     socket_.poll(HookedSocket::kIn | HookedSocket::kOut);
     switch (input_.take() % 10) {
       case 0: return socket_.shutDown();
-      case 1: mayLeave_ = true; return socket_.leave();
+      case 1: mayHold_ = true; return socket_.leave();
       case 2: closed_ = true; return input_.flag() ? socket_.close() : (stack_.onExit(), socket_.close());
       case 3:
       case 4:
@@ -247,9 +249,8 @@ class Scene {
   uint64_t firstPath_ = 0;
   uint64_t offset_ = 0;  // where an honest peer would go on
   uint64_t sentByPeer_ = 0;
-  uint64_t aheadOfMark_ = 0;
   uint64_t written_ = 0;
-  bool mayLeave_ = false;
+  bool mayHold_ = false;
   bool closed_ = false;
 };
 

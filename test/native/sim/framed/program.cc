@@ -198,6 +198,7 @@ void Program::close() {
   run_.trace(host_, "close");
   waitsUntil_ = run_.now + 60s;
   closed_ = true;
+  gaveUpWrite_ = isWriting();
   socket_.close();
   forgetWrite();
 }
@@ -250,7 +251,9 @@ bool Program::mayHaveReset() const {
   // A socket that nobody can hold open any longer answers the peer's token or frame with a reset.
   const bool gaveUp = tcp.closedAt() >= waitsUntil_;
   run_.count("resets that a late token or frame drew", tcp.wasMadeToReset());
-  return tcp.wasMadeToReset() && (gaveUp || socket_.abandonedClaim());
+  // To take back the memory of a write that it gives up, a program cuts the path. The peer then repeats what
+  // it has not had confirmed, and gets a reset in place of the end of that half a write.
+  return tcp.wasMadeToReset() && (gaveUp || gaveUpWrite_ || socket_.abandonedClaim());
 }
 
 bool Program::staysJoined() const {

@@ -90,6 +90,7 @@ class Program {
   bool wroteToClosedPeer_ = false;
   bool shutDown_ = false;
   bool closed_ = false;
+  bool gaveUpWrite_ = false;
   bool killed_ = false;
   bool diesAsleep_ = false;
 };

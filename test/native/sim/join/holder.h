@@ -151,8 +151,9 @@ class Holder final : public Task, private join::JoinedStream::Owner {
     const bool declined = state_ == State::kJoining && joined_->state() == Joined::State::kDeclined;
     const bool over = state_ == State::kLeft || state_ == State::kGivenAway;
     process_.count("drains", joined_->hasDrained());
-    if (declined || joined_->hasDrained() || (over && joined_->allInKernel() && joined_->peerGone()))
-      finish();
+    const bool isAlone = over && joined_->allInKernel() && joined_->peerGone();
+    if (isAlone && state_ == State::kLeft && joined_->refusesWrites()) kernel_.shutDown();
+    if (declined || joined_->hasDrained() || isAlone) finish();
   }
 
   void finishLeaving() {
