@@ -37,6 +37,10 @@ class DiallingStream final : public framed::FramedStream {
   bool hasBegunLeaving() const { return leave_.state() != framed::Leave::State::kJoined; }
   bool hasClaimed() const { return tokens_ > 0; }
   bool hasPath() const { return sender_.path() != nullptr; }
+  bool lacksCreditsToRecallLoan() const {
+    return hasPath() && sender_.path()->lending() &&
+           sender_.path()->connection().info().sendCredits < Credits::kForControl;
+  }
   // How many of the bytes that it has taken lie beyond the last that the peer's adapter has acknowledged.
   std::optional<uint64_t> unconfirmed() const {
     if (!hasPath() || sender_.path()->confirmedTo() == 0) return std::nullopt;

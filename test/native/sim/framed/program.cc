@@ -71,6 +71,8 @@ bool Program::runEngine() {
   // A relay stops passing writes on once it hears this.
   check(socket_.stream() == nullptr || !socket_.stream()->peerClosed() || !peer_->holdsSocket(),
         "a peer that has its socket never counts as closed");
+  if (const DiallingStream* stream = socket_.stream(); stream != nullptr && isWriting())
+    lackedCredits_ = lackedCredits_ || stream->lacksCreditsToRecallLoan();
   if (life_ == Life::kExiting && !stack_->ready() && (!stack_->hasUnsent() || run_.now >= exitBy_)) die();
   return polled || ran;
 }
@@ -198,7 +200,7 @@ void Program::close() {
   run_.trace(host_, "close");
   waitsUntil_ = run_.now + 60s;
   closed_ = true;
-  gaveUpWrite_ = isWriting();
+  peerWasWriting_ = peer_->isWriting();
   socket_.close();
   forgetWrite();
 }
@@ -209,6 +211,7 @@ void Program::exit() {
   run_.count("exits");
   waitsUntil_ = std::min(waitsUntil_, run_.now + 200ms);
   life_ = Life::kExiting;
+  peerWasWriting_ = peerWasWriting_ || peer_->isWriting();
   exitBy_ = run_.now + kExitLinger;
   stack_->onExit();
 }
@@ -248,12 +251,14 @@ void Program::die() {
 bool Program::mayHaveReset() const {
   if (holdsSocket()) return false;
   if (killed_ || tcp.programLingersZero || read_ < peer_->offered_) return true;
+  // While TCP's route is down, the kernel may have no room for all that a leave has to send again.
+  if (tcp.closedAt() >= exitBy_ && socket_.stream() != nullptr && socket_.stream()->hasBegunLeaving())
+    return true;
   // A socket that nobody can hold open any longer answers the peer's token or frame with a reset.
   const bool gaveUp = tcp.closedAt() >= waitsUntil_;
   run_.count("resets that a late token or frame drew", tcp.wasMadeToReset());
-  // To take back the memory of a write that it gives up, a program cuts the path. The peer then repeats what
-  // it has not had confirmed, and gets a reset in place of the end of that half a write.
-  return tcp.wasMadeToReset() && (gaveUp || gaveUpWrite_ || socket_.abandonedClaim());
+  // A write that has been read in place is repeated if the path fails before its writer has heard of that.
+  return tcp.wasMadeToReset() && (gaveUp || peerWasWriting_ || socket_.abandonedClaim());
 }
 
 bool Program::staysJoined() const {
@@ -287,8 +292,9 @@ void Program::checkIdle(bool hadTrouble) const {
   if (lacksMemoryForPath() || peer_->lacksMemoryForPath()) return;
   check(socket_.stream()->hasPath() && socket_.stream()->status().transport == join::Transport::kRdma,
         "the stream returns to RDMA");
-  check(hadTrouble || budget_.memoryLimit < kAmpleMemory || peer_->budget_.memoryLimit < kAmpleMemory ||
-            socket_.stream()->status().moves == 0,
+  // A loan that can't be called back from a stalled reader is ended by replacing the path.
+  check(hadTrouble || lackedCredits_ || peer_->lackedCredits_ || budget_.memoryLimit < kAmpleMemory ||
+            peer_->budget_.memoryLimit < kAmpleMemory || socket_.stream()->status().moves == 0,
         "a path that works is kept");
   check(budget_.bytes <= 16 << 10 || (shutDown_ && peer_->shutDown_),
         "an idle stream holds only its small buffers");

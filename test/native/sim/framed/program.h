@@ -90,7 +90,8 @@ class Program {
   bool wroteToClosedPeer_ = false;
   bool shutDown_ = false;
   bool closed_ = false;
-  bool gaveUpWrite_ = false;
+  bool peerWasWriting_ = false;  // when this end closed
+  bool lackedCredits_ = false;
   bool killed_ = false;
   bool diesAsleep_ = false;
 };
