@@ -55,8 +55,8 @@ interface Joins {
   /** This thread's next connect(2) takes that route. Call connectOutcome() right after that. */
   expectConnect(profile: Profile, token: number, route: Route, needsSdp: boolean): void;
   connectOutcome(): JoinOutcome | Failure;
-  /** In place of those two, after a connect for which findRoute() has just given Route.WhenBusy. */
-  joinWhenBusy(fd: number, profile: Profile, token: number): void;
+  /** In place of those two, after a connect for which findRoute() has just given Route.WhenBusy or `mayJoinLater`. */
+  joinWhenBusy(fd: number, profile: Profile, token: number, reason: Failure['cause']): void;
   /** Takes up the offer for an accepted socket. */
   answer(fd: number, profile: Profile, token: number, listener: number): JoinOutcome | Failure;
   /** Gives a placeholder the listener's next connection that was dialled directly. */

@@ -164,13 +164,18 @@ class Joins {
           const bool maySkip =
               allowed.tcp && !profile.fallbackDelayRaised && !profile.directDial && place.path.empty();
           destination_ = maySkip ? &hooks::ShortConnections::to(place.address) : nullptr;
-          if (maySkip && destination_->areUsual())
+          if (maySkip && destination_->isUsuallyUnannounced()) {
+            if (!destination_->isSearchDue(engine::steadyNow()))
+              return failures_.valueOf(call.Env(), {Cause::kNoListener, ECONNREFUSED}, true);
+          } else if (maySkip && destination_->areUsual()) {
             return Napi::Value::From(call.Env(), static_cast<int>(sockets::Route::kWhenBusy));
+          }
           sockets::Route route{};
           const Failure failure = [&] {
             const Lock lock(process.engine());
             return sockets::findRoute(process, profile, allowed, place, route);
           }();
+          if (maySkip) destination_->onSearch(failure.cause == Cause::kNoListener, engine::steadyNow());
           return failure ? failures_.valueOf(call.Env(), failure)
                          : Napi::Number::New(call.Env(), static_cast<int>(route));
         });
@@ -188,7 +193,7 @@ class Joins {
   Napi::Value joinWhenBusy(Call call) {
     hooks::Tracking later = tracking(call[1], call[2], false);
     later.destination = destination_;
-    hooks::follow(toInt(call[0]), std::move(later), Cause::kNotBusy);
+    hooks::follow(toInt(call[0]), std::move(later), static_cast<Cause>(toUint32(call[3])));
     return {};
   }
 

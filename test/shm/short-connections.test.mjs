@@ -1,9 +1,10 @@
 // A join costs more than it saves on a connection that carries one request.
 import { once } from 'node:events';
+import nodeNet from 'node:net';
 import net from 'sdp-net';
 import { expect, test } from 'vitest';
-import { drive, owned, until } from '../support/index.mjs';
-import { echoed } from './common.mjs';
+import { drive, listen, owned, until } from '../support/index.mjs';
+import { echo, echoed } from './common.mjs';
 
 const SHORT_IN_A_ROW = 64;
 
@@ -54,3 +55,22 @@ test.for([{ transports: ['shm'] }, { fallbackDelay: 20_000 }])(
     expect((await connect({ sdp })).transport).toBe('shm');
   },
 );
+
+test('a server that gains sdp-net is found, although many connections before have shown that it lacked it', async () => {
+  const { server: plain, port } = await listen(nodeNet.createServer(echo));
+  const where = { host: '127.0.0.1', port };
+  const connect = async () => {
+    const socket = owned(net.connect(where));
+    await once(socket, 'connect');
+    return socket;
+  };
+  for (let i = 0; i < 200; i++) {
+    const socket = await connect();
+    expect(socket.fallbackReason.code).toBe('SDP_NO_LISTENER');
+    socket.destroy();
+  }
+  plain.close();
+  await listen(net.createServer(echo), where);
+  const busy = await connect();
+  await until(async () => (await echoed(busy, 'y')) === 'y' && busy.transport === 'shm');
+});

@@ -93,8 +93,9 @@ export class Attempt implements Holder {
       path ? 0 : this.port,
       bitsOf(transports),
     );
-    if (route === Route.WhenBusy) return this.joinWhenBusy();
+    if (route === Route.WhenBusy) return this.joinWhenBusy(NOT_BUSY);
     if (typeof route === 'number') return this.offer(route);
+    if (route.mayJoinLater) return this.joinWhenBusy(route);
     if (debug.enabled)
       debug('no SDP to %s port %d: %s %s', address, this.port, Cause[route.cause], route.detail);
     return this.fallBack(this.explain(route), route.errno);
@@ -115,13 +116,13 @@ export class Attempt implements Holder {
     return 0;
   }
 
-  private joinWhenBusy(): number {
+  private joinWhenBusy(failure: Failure): number {
     const { settings, tcp } = this;
     const status = this.connect();
     if (status !== 0) return status;
     const token = newToken();
-    joins.joinWhenBusy(tcp.fd, settings.profile, token);
-    this.join = Join.later(token, tcp, settings, NOT_BUSY);
+    joins.joinWhenBusy(tcp.fd, settings.profile, token, failure.cause);
+    this.join = Join.later(token, tcp, settings, failure);
     trackHandle(tcp).join = this.join;
     return 0;
   }
