@@ -12,10 +12,8 @@ using Kind = Slot::Kind;
 
 // A join takes about as long as this many calls save.
 constexpr uint64_t kFirstTry = 32;
-// A server's try is a few system calls, or a millisecond without netlink. A client's offer stands for a
-// minute, so it can wait for longer.
-constexpr uint64_t kLongestServerPause = 8 << 10;
-constexpr uint64_t kLongestClientPause = 32 << 10;
+// A try is a few system calls. A longer pause would keep a stream on TCP long after a shortage has passed.
+constexpr uint64_t kLongestPause = 4 << 10;
 
 constinit std::atomic<int64_t> connectionCount{0};
 
@@ -97,8 +95,8 @@ void postponeJoin(Slot& slot) {
   const uint64_t traffic = trafficOf(slot);
   // A try during a capture costs no system call, and the end of one should show soon.
   const uint64_t recent = slot.reason == Cause::kCaptured ? 0 : traffic - slot.diverted.traffic;
-  const uint64_t pause = slot.tracking.label.accepted ? std::min(recent / 4, kLongestServerPause)
-                                                      : std::min(recent * 4, kLongestClientPause);
+  // A client's offer stands for a minute, so it can wait for longer.
+  const uint64_t pause = std::min(slot.tracking.label.accepted ? recent / 4 : recent * 4, kLongestPause);
   slot.nextTry = std::max(traffic + std::max(pause, isShortage(slot.reason) ? kFirstTry : 0) + 1,
                           slot.tracking.loop ? kFirstTry : 0);
 }
