@@ -172,7 +172,8 @@ void World::fallSilent() {
   pass(length / 2);
   const uint64_t sends = network_.totals().sends;
   pass(length / 2);
-  check(length < std::chrono::seconds(60) || troubles.failures || troubles.closes || troubles.exits ||
+  // A close that times out in the second half frees memory, which lets another stream grant credits.
+  check(length / 2 < std::chrono::seconds(60) || troubles.failures || troubles.closes || troubles.exits ||
             anyCut_ || network_.totals().sends == sends,
         "a silence stays silent");
   silentFor_ += length;
