@@ -36,6 +36,8 @@ class Actor final : private Dialer::Client, private Connection::Owner {
   void checkNothingWaitsForAProgram() const;
   // Throws its history at the promises. `undisturbed` is false if a fault may have excused a loss.
   void judge(bool undisturbed) const;
+  // At either end.
+  bool usesKeepAlive() const { return keepsAlive_ || (peer != nullptr && peer->keepsAlive_); }
 
   Process& process;
   Actor* peer = nullptr;  // null if no program ever had the other end

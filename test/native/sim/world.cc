@@ -300,7 +300,9 @@ uint64_t World::run(Coverage& coverage) {
       !anyDied_ && now_ - silentFor_ < Settings{}.resetTimeout && outageFor_ < std::chrono::seconds(45);
   finish();
 
-  for (const Actor& actor : actors_) actor.judge(undisturbed);
+  // As on TCP, keep-alive gives up on an idle stream well before that.
+  const bool outlastedProbes = outageFor_ >= std::chrono::seconds(10);
+  for (const Actor& actor : actors_) actor.judge(undisturbed && !(outlastedProbes && actor.usesKeepAlive()));
   for (Process& process : processes_) {
     if (!process.stack) continue;
     check(process.stack->counters().connections == 0, "no connection lingers");
