@@ -10,6 +10,8 @@ namespace sdp::sockets {
 namespace {
 
 constexpr Time kClaimLifetime = std::chrono::seconds(60);
+// The kOpen is on its way by the time of the answer. But it is lost if either end closes the link just then.
+constexpr Time kOpenAwaited = std::chrono::seconds(2);
 
 Failure noOffer() { return {Cause::kClientUsedTcp, ECONNREFUSED}; }
 
@@ -67,6 +69,7 @@ void Claim::run(Time now) {
   if (offerer_) {
     if (auto received = offerer_->receive()) {
       onAnswer(*received);
+      expiresAt_ = std::min(expiresAt_, now + kOpenAwaited);
     } else if (offerer_->closed()) {
       return fail(noOffer());
     }
