@@ -151,8 +151,8 @@ test('hundreds of offers that a stopped server has claimed all join when it goes
   await server.freeze();
   client.thaw();
   // An offer holds a descriptor until its answer has been sent.
-  await client.run(({ until }) => {
-    const { readdirSync } = process.getBuiltinModule('node:fs');
+  await client.run(({ require, until }) => {
+    const { readdirSync } = require('node:fs');
     return until(() => readdirSync('/proc/self/fd').length < 500);
   });
   server.thaw();

@@ -9,8 +9,6 @@ constexpr size_t kLargestHandBack = 128 << 20;
 // So that a peer which sends nothing but repeats can't hold a thread.
 constexpr int kStepsPerCall = 1024;
 
-using Scratch = std::array<std::byte, 16 << 10>;
-
 size_t largestBody(Frame::Type type) {
   if (type == Frame::Type::kData) return UINT32_MAX;
   return type == Frame::Type::kWelcome    ? kLargestWelcome

@@ -6,6 +6,9 @@
 
 namespace sdp::framed {
 
+// For bytes on their way to a queue, or to be dropped.
+using Scratch = std::array<std::byte, 16 << 10>;
+
 // Reads frames from the TCP connection. It never reads beyond the frame that it is in, since plain bytes for
 // another holder may follow.
 class FrameReader {

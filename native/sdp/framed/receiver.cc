@@ -1,11 +1,6 @@
 #include "sdp/framed/receiver.h"
 
 namespace sdp::framed {
-namespace {
-
-using Chunk = std::array<std::byte, 16 << 10>;
-
-}  // namespace
 
 int64_t Receiver::readOrdered(MutableBytes out) {
   size_t done = held_.take(out);
@@ -75,7 +70,7 @@ void Receiver::pump() {
 }
 
 bool Receiver::holdPlain(size_t most) {
-  Chunk chunk;
+  Scratch chunk;
   const MutableBytes room = std::span(chunk).first(std::min(most, chunk.size()));
   const int64_t count = room.empty() ? 0 : context_.onResult(context_.tcp.receive(room));
   if (count > 0 && !held_.append(std::span(chunk).first(count), UINT64_MAX)) context_.onResult(-ENOMEM);
@@ -92,7 +87,7 @@ bool Receiver::holdUntilMark() {
 
 size_t Receiver::hold(size_t most) {
   const size_t before = held_.size();
-  Chunk chunk;
+  Scratch chunk;
   while (mode() == Mode::kFramed && held_.size() < most) {
     const size_t count = readFramed(chunk, true);
     if (count == 0) break;
