@@ -4,6 +4,7 @@ import {
   complete,
   DIALS,
   DIRECT,
+  dropRdma,
   eventually,
   exchange,
   expect,
@@ -141,10 +142,22 @@ test('keep-alive leaves a live peer alone, and gives ETIMEDOUT once its host has
   await expectBroken(client, 'ETIMEDOUT');
 });
 
+// The kernel sends the offer once more after 4.3 s, and sdp-net a new one after 6 s.
+test.for([1, 2])(
+  'a client without TCP joins although %i of its offers are lost',
+  async (lost, { a, A, B, network: _ }) => {
+    const loss = await dropRdma(a);
+    const linked = link(A, B);
+    await eventually(loss.count).toBeGreaterThanOrEqual(lost);
+    await loss.stop();
+    await exchange(await linked, 5000);
+  },
+);
+
 async function exchangeOverLossyLink({ a, b, A, B }, sdp, moves) {
   const netem = 'tc qdisc add dev eth0 root netem loss 1% delay 2ms reorder 1%';
   await Promise.all([a, b].map((host) => host.run(netem)));
-  const ends = await link(A, B, { sdp: { ...sdp, cmResponseTimeout: 18 } });
+  const ends = await link(A, B, { sdp });
   await exchange(ends, MiB, { sizes: [100, 30_000, 200_000], moves });
   const dropped = await Promise.all([a, b].map((host) => host.run('tc -s qdisc show dev eth0')));
   expect(dropped.join()).toMatch(/dropped [1-9]/);

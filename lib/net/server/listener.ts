@@ -49,6 +49,8 @@ const LONGEST_DRAIN_MS = 1000;
 const DRAIN_CHECK_MS = 5;
 // What JoinOutcome.Awaited promises.
 const PATIENT_CLIENT_MS = 1000;
+// RDMA's connection manager repeats a lost packet only after cmAcceptTimeout's default has passed.
+const TRIES_AWAITED = 4;
 const NO_OFFER: Failure = { cause: Cause.ClientUsedTcp, errno: errno('ECONNREFUSED'), detail: '' };
 
 export interface Refusal {
@@ -208,7 +210,7 @@ export class Listener implements JoinListener {
       return;
     }
     const isRequired = outcome === JoinOutcome.Required;
-    this.held.add(join, client, this.longestHold(outcome, mayUseTcp && !isRequired), (isWanted) => {
+    this.held.add(join, client, this.longestHold(outcome, mayUseTcp), (isWanted) => {
       const isOfUse = join.hasJoined || (mayUseTcp && (!isRequired || join.mayStillJoin));
       if (isWanted && isOfUse) return deliver(0, client);
       join.close();
@@ -218,6 +220,7 @@ export class Listener implements JoinListener {
 
   private longestHold(outcome: JoinOutcome, mayUseTcp: boolean): number {
     const { fallbackDelay, cmAcceptTimeout } = this.settings.options;
+    if (outcome === JoinOutcome.Required) return TRIES_AWAITED * cmMilliseconds(cmAcceptTimeout);
     if (!mayUseTcp) return cmMilliseconds(cmAcceptTimeout);
     const isAwaited = outcome === JoinOutcome.Awaited && fallbackDelay > 0;
     return isAwaited ? Math.max(fallbackDelay, PATIENT_CLIENT_MS) : fallbackDelay;

@@ -123,13 +123,16 @@ void RdmaStream::notify(Request request, uint16_t port, const Secret& secret) {
 }
 
 // When a shared port's owner goes, the port has no listener for a moment, and then one that the other servers
-// have yet to find. A client without TCP waits that out.
+// have yet to find. A client without TCP waits that out, and also repeats an offer that was lost.
 bool RdmaStream::triesAgainAfter(const Failure& answer, Time now) {
+  const bool hasClaim = proof_.step() != Proof::Step::kIdle || keyWanted_;
+  // A claim is as good as the answer that was lost.
+  if (answer.cause == Cause::kTimeout && hasClaim) return true;
   const bool wasTaken = answer.cause == Cause::kUnproven;
+  const bool wasLost = answer.cause == Cause::kTimeout && offersLeft_ > kOffersForKey;
   const bool mayPass =
       wasTaken ? offersLeft_ > kOffersForKey : answer.cause == Cause::kNoListener && offersLeft_ > 0;
-  const bool again =
-      needsSdp_ && offeredKey_ && mayPass && proof_.step() == Proof::Step::kIdle && !keyWanted_;
+  const bool again = needsSdp_ && !hasClaim && (wasLost || (offeredKey_ && mayPass));
   if (again) {
     offerDue_ = true;
     retryAt_ =
