@@ -59,15 +59,15 @@ Fabric* ProcessEngine::openRdma(Failure& failure) {
   return noRdma_ ? nullptr : rdma_.get();
 }
 
-bool ProcessEngine::pollFabrics() {
+[[gnu::hot]] bool ProcessEngine::pollFabrics() {
   const bool onRdma = rdma_ && rdma_->poll();
   rdmaActive_ = rdmaActive_ || onRdma;
   return links_.poll() || onRdma;
 }
 
-bool ProcessEngine::arm() { return links_.arm() && (!rdma_ || rdma_->arm()); }
+[[gnu::hot]] bool ProcessEngine::arm() { return links_.arm() && (!rdma_ || rdma_->arm()); }
 
-bool ProcessEngine::poll(Time now) {
+[[gnu::hot]] bool ProcessEngine::poll(Time now) {
   programSeen_ = true;
   const bool heard = pollFabrics();
   // A connection passes its news to its stream in one round, and that to the program in the next.
@@ -137,7 +137,7 @@ bool ProcessEngine::beginSleep() {
 }
 
 // A thread that sleeps counts on the doorbells, which this thread's polling may have turned off.
-void ProcessEngine::settle() {
+[[gnu::hot]] void ProcessEngine::settle() {
   bool unfinished = false;
   for (int round = 0; stack_.ready() || (sleepers_ > 0 && !arm()); round++) {
     unfinished = round == kRoundsPerCall;

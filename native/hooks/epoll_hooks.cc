@@ -17,7 +17,8 @@ int beginSet(int epoll) {
 
 // `libc` makes the program's call, as it is the first time and otherwise until the deadline that it is given.
 template <typename Libc>
-int waitOnSet(int epoll, epoll_event* events, int most, Time deadline, const sigset_t* signals, Libc libc) {
+[[gnu::hot]] int waitOnSet(int epoll, epoll_event* events, int most, Time deadline, const sigset_t* signals,
+                           Libc libc) {
   const std::span<epoll_event> room(events, std::max(most, 0));
   for (bool first = true;; first = false) {
     Slot* slot = events != nullptr && most > 0 ? useSlot(epoll) : nullptr;
@@ -43,7 +44,7 @@ int waitOnSet(int epoll, epoll_event* events, int most, Time deadline, const sig
   }
 }
 
-int waitOnSet(int epoll, epoll_event* events, int most, int timeout, const sigset_t* signals) {
+[[gnu::hot]] int waitOnSet(int epoll, epoll_event* events, int most, int timeout, const sigset_t* signals) {
   if (table.find(epoll, Kind::kEpoll) == nullptr)
     return next.epoll_pwait(epoll, events, most, timeout, signals);
   const Time deadline = deadlineAfter(timeout);
@@ -115,11 +116,12 @@ int sdp_epoll_ctl(int epoll, int operation, int fd, epoll_event* event) {
   return libc();
 }
 
-int sdp_epoll_wait(int epoll, epoll_event* events, int most, int timeout) {
+[[gnu::hot]] int sdp_epoll_wait(int epoll, epoll_event* events, int most, int timeout) {
   return waitOnSet(epoll, events, most, timeout, nullptr);
 }
 
-int sdp_epoll_pwait(int epoll, epoll_event* events, int most, int timeout, const sigset_t* signals) {
+[[gnu::hot]] int sdp_epoll_pwait(int epoll, epoll_event* events, int most, int timeout,
+                                 const sigset_t* signals) {
   EventLoop* loop = EventLoop::ofThread();
   if (loop == nullptr || loop->epoll() != epoll || most <= 0)
     return waitOnSet(epoll, events, most, timeout, signals);

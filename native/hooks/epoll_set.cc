@@ -173,7 +173,7 @@ void EpollSet::release(Member& member, bool isClosing) {
   wakeUp_ = {};
 }
 
-void EpollSet::review(Member& member) {
+[[gnu::hot]] void EpollSet::review(Member& member) {
   if (!std::exchange(member.isListed, true)) listed_.push_back(&member);
   if (isWatched() && look(member) != 0) wakeAllWatchers();
 }
@@ -187,7 +187,7 @@ void EpollSet::setInKernel(Member& member, uint32_t events) {
 }
 
 // Returns the events that are due without the kernel, and makes sure that it would report the others.
-uint32_t EpollSet::look(Member& member) {
+[[gnu::hot]] uint32_t EpollSet::look(Member& member) {
   const uint32_t wanted = wantedBy(member);
   if (wanted == 0) return 0;
   const Events events = member.socket->events(wanted);
@@ -215,7 +215,7 @@ uint32_t EpollSet::look(Member& member) {
   return isEdgeTriggered(member) && !member.hasEdge ? 0 : ready;
 }
 
-Pollable::Events EpollSet::events(uint32_t /*wanted*/) {
+[[gnu::hot]] Pollable::Events EpollSet::events(uint32_t /*wanted*/) {
   std::erase_if(listed_, [&](Member* member) {
     member->due = look(*member);
     return !(member->isListed = member->due != 0);
@@ -228,7 +228,7 @@ void EpollSet::onReported(Member& member) {
   if ((member.event.events & EPOLLONESHOT) != 0) member.isArmed = false;
 }
 
-int EpollSet::collect(std::span<epoll_event> events, int count) {
+[[gnu::hot]] int EpollSet::collect(std::span<epoll_event> events, int count) {
   const uint64_t pass = ++pass_;
   this->events(kInput);
   int kept = 0;

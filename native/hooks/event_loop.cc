@@ -67,7 +67,7 @@ void EventLoop::remove(const Entry& entry) {
   interrupt();
 }
 
-void EventLoop::review(TrackedSocket& socket) {
+[[gnu::hot]] void EventLoop::review(TrackedSocket& socket) {
   Entry& entry = socket.loopEntry();
   if (std::exchange(entry.list, Entry::List::kReview) != Entry::List::kReview) reviewed_.push_back(entry.fd);
   if (!sleeping_ || interrupted_) return;
@@ -79,7 +79,7 @@ void EventLoop::review(TrackedSocket& socket) {
   }
 }
 
-TrackedSocket* EventLoop::find(int fd) const {
+[[gnu::hot]] TrackedSocket* EventLoop::find(int fd) const {
   const Slot* slot = table.find(fd, Slot::Kind::kTracked);
   return slot != nullptr && slot->socket != nullptr && slot->socket->loop() == this ? slot->socket : nullptr;
 }
@@ -90,7 +90,7 @@ void EventLoop::mask(Entry& entry, uint32_t events) {
 }
 
 // Leaves in reviewed_ only the sockets that have an event for the program, and says whether there are any.
-bool EventLoop::sortReviewed() {
+[[gnu::hot]] bool EventLoop::sortReviewed() {
   for (; !toUnmask_.empty(); toUnmask_.pop_back()) {
     Entry plain{.fd = toUnmask_.back()};
     mask(plain, 0);
@@ -138,7 +138,7 @@ int EventLoop::dropOwnEvents(std::span<epoll_event> events, int count) {
 }
 
 // Turns the `count` events that the kernel gave into those that the program gets, and returns their number.
-int EventLoop::collect(std::span<epoll_event> events, int count) {
+[[gnu::hot]] int EventLoop::collect(std::span<epoll_event> events, int count) {
   const uint64_t pass = ++pass_;
   collections_++;
   int kept = 0;

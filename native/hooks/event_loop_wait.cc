@@ -4,7 +4,7 @@
 
 namespace sdp::hooks {
 
-int EventLoop::wait(std::span<epoll_event> events, int timeout, const sigset_t* signals) {
+[[gnu::hot]] int EventLoop::wait(std::span<epoll_event> events, int timeout, const sigset_t* signals) {
   engine::ProcessEngine& engine = process_->engine();
   Time now = engine::steadyNow();
   const Time deadline = timeout < 0 ? kNever : now + std::chrono::milliseconds(timeout);

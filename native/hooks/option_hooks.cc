@@ -61,7 +61,7 @@ int sdp_setsockopt(int fd, int level, int name, const void* value, socklen_t siz
   return next.setsockopt(fd, level, name, value, size);
 }
 
-int sdp_getsockopt(int fd, int level, int name, void* value, socklen_t* size) {
+[[gnu::hot]] int sdp_getsockopt(int fd, int level, int name, void* value, socklen_t* size) {
   if (level == IPPROTO_TCP && name == kTcpZeroCopyReceive) leaveAnyway(fd);
   const bool mayBeOurs = level == SOL_SOCKET && (name == SO_LINGER || name == SO_ERROR);
   const Access socket(mayBeOurs ? fd : -1);

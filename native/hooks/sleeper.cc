@@ -42,7 +42,7 @@ void Pollable::wakeAllWatchers() {
   for (const Watch& watch : watches_) watch.sleeper->wake();
 }
 
-Pollable* pollableOf(int fd) {
+[[gnu::hot]] Pollable* pollableOf(int fd) {
   const Slot* slot = table.find(fd);
   if (slot == nullptr || isInherited(*slot)) return nullptr;
   if (slot->kind == Slot::Kind::kTracked) return slot->socket;
@@ -89,13 +89,13 @@ void Sleeper::onGone(Pollable& pollable) {
   wake();
 }
 
-void Sleeper::unwatchAll() {
+[[gnu::hot]] void Sleeper::unwatchAll() {
   for (Pollable* pollable : watched_) pollable->unwatch(*this);
   watched_.clear();
 }
 
 // Gives the events that need no system call, and lists what to ask the kernel.
-int Sleeper::look(std::span<pollfd> descriptors, bool watches) {
+[[gnu::hot]] int Sleeper::look(std::span<pollfd> descriptors, bool watches) {
   unwatchAll();
   hasNews_ = false;
   kernel_.assign(descriptors.begin(), descriptors.end());
@@ -134,7 +134,7 @@ bool Sleeper::beginSleep() {
   return true;
 }
 
-void Sleeper::endSleep() {
+[[gnu::hot]] void Sleeper::endSleep() {
   if (!std::exchange(asleep_, false)) return;
   engine_.endSleep();
   asleepCount_--;
@@ -172,7 +172,8 @@ int Sleeper::merge(std::span<pollfd> descriptors, bool* fromKernel) {
   return ready;
 }
 
-int Sleeper::wait(const OwnCalls& own, std::span<pollfd> descriptors, const Until& until, bool* fromKernel) {
+[[gnu::hot]] int Sleeper::wait(const OwnCalls& own, std::span<pollfd> descriptors, const Until& until,
+                               bool* fromKernel) {
   Time now = engine::steadyNow();
   spinner_.beginWait(now);
   for (bool first = true;; first = false, now = engine::steadyNow()) {

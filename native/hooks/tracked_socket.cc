@@ -93,7 +93,7 @@ Stream::Start track(int fd, Tracking tracking, const std::function<Stream::Start
   return start;
 }
 
-join::Diversion::Steady TrackedSocket::steady(bool asksForRoom) {
+[[gnu::hot]] join::Diversion::Steady TrackedSocket::steady(bool asksForRoom) {
   join::Diversion* joined = stream_.hasKeptError() ? nullptr : stream_.joined();
   return joined != nullptr ? joined->steady(asksForRoom) : join::Diversion::Steady{};
 }
@@ -110,12 +110,12 @@ bool TrackedSocket::isCertainlyEmpty() {
   return now.isSteady && !now.isReadable;
 }
 
-uint32_t TrackedSocket::confirm(uint32_t kernelEvents) {
+[[gnu::hot]] uint32_t TrackedSocket::confirm(uint32_t kernelEvents) {
   kernelHasNews_ = kernelHasNews_ || (kernelEvents & ~(POLLOUT | POLLWRNORM)) != 0;
   return stream_.confirm(kernelEvents);
 }
 
-int64_t TrackedSocket::read(std::span<const iovec> pieces, size_t skipped, bool peeks) {
+[[gnu::hot]] int64_t TrackedSocket::read(std::span<const iovec> pieces, size_t skipped, bool peeks) {
   if (isCertainlyEmpty()) return -EAGAIN;
   int64_t total = 0;
   for (const iovec& piece : pieces) {
@@ -140,7 +140,7 @@ int64_t TrackedSocket::read(std::span<const iovec> pieces, size_t skipped, bool 
   return total;
 }
 
-int64_t TrackedSocket::write(Gather& bytes) {
+[[gnu::hot]] int64_t TrackedSocket::write(Gather& bytes) {
   if (stream_.joined() != nullptr) {
     if (EventLoop* loop = EventLoop::ofThread()) loop->onWrite();
     Sleeper::expectAnswer();
@@ -154,7 +154,7 @@ int64_t TrackedSocket::write(Gather& bytes) {
 }
 
 // Only the holder of the lock changes a tracked socket's counts, so they need no locked instruction.
-void TrackedSocket::count(std::atomic<uint64_t>& total, int64_t bytes) {
+[[gnu::hot]] void TrackedSocket::count(std::atomic<uint64_t>& total, int64_t bytes) {
   constexpr auto kRelaxed = std::memory_order_relaxed;
   total.store(total.load(kRelaxed) + bytes, kRelaxed);
   slot_.calls.store(slot_.calls.load(kRelaxed) + 1, kRelaxed);
@@ -197,7 +197,7 @@ void TrackedSocket::close() {
   stream_.close();
 }
 
-Pollable::Events TrackedSocket::events(uint32_t wanted) {
+[[gnu::hot]] Pollable::Events TrackedSocket::events(uint32_t wanted) {
   using Ready = join::Diversion::Ready;
   constexpr uint32_t kInput = POLLIN | POLLRDNORM;
   constexpr uint32_t kOutput = POLLOUT | POLLWRNORM;
@@ -218,7 +218,7 @@ Pollable::Events TrackedSocket::events(uint32_t wanted) {
   return events;
 }
 
-void TrackedSocket::onReadinessChanged() {
+[[gnu::hot]] void TrackedSocket::onReadinessChanged() {
   if (loop_ != nullptr) loop_->review(*this);
   for (EpollSet::Member* member : memberships_) member->set->review(*member);
   wakeWatchers();

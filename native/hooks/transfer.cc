@@ -117,7 +117,7 @@ bool isLong(const Transfer& transfer) {
   return wantsAll && transfer.pieces.size() == 1 && transfer.pieces[0].iov_len > 4 * kLongestStep;
 }
 
-std::optional<int64_t> transferThroughHooks(int fd, const Transfer& transfer) {
+[[gnu::hot]] std::optional<int64_t> transferThroughHooks(int fd, const Transfer& transfer) {
   // A peek can't go on from one piece to the next. The kernel refuses a sum that overflows.
   const bool isOdd = !transfer.writes && (((transfer.flags & MSG_PEEK) != 0 && transfer.pieces.size() > 1) ||
                                           sizeOf(transfer) == 0);

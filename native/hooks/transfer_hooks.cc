@@ -29,7 +29,7 @@ ssize_t sendWithControl(int fd, const msghdr& message, int flags) {
 
 }  // namespace
 
-ssize_t sdp_read(int fd, void* into, size_t size) {
+[[gnu::hot]] ssize_t sdp_read(int fd, void* into, size_t size) {
   const auto libc = [&] { return next.read(fd, into, size); };
   return size > 0 ? transferOne(fd, into, size, 0, false, libc) : libc();
 }
@@ -42,7 +42,7 @@ ssize_t sdp_readv(int fd, const iovec* pieces, int count) {
   return transferMany(fd, pieces, count, 0, false, [&] { return next.readv(fd, pieces, count); });
 }
 
-ssize_t sdp_recv(int fd, void* into, size_t size, int flags) {
+[[gnu::hot]] ssize_t sdp_recv(int fd, void* into, size_t size, int flags) {
   return transferOne(fd, into, size, flags, false, [&] { return next.recv(fd, into, size, flags); });
 }
 
@@ -83,15 +83,15 @@ ssize_t sdp_recvmsg(int fd, msghdr* message, int flags) {
   return result;
 }
 
-ssize_t sdp_write(int fd, const void* from, size_t size) {
+[[gnu::hot]] ssize_t sdp_write(int fd, const void* from, size_t size) {
   return transferOne(fd, from, size, 0, true, [&] { return next.write(fd, from, size); });
 }
 
-ssize_t sdp_writev(int fd, const iovec* pieces, int count) {
+[[gnu::hot]] ssize_t sdp_writev(int fd, const iovec* pieces, int count) {
   return transferMany(fd, pieces, count, 0, true, [&] { return next.writev(fd, pieces, count); });
 }
 
-ssize_t sdp_send(int fd, const void* from, size_t size, int flags) {
+[[gnu::hot]] ssize_t sdp_send(int fd, const void* from, size_t size, int flags) {
   return transferOne(fd, from, size, flags, true, [&] { return next.send(fd, from, size, flags); });
 }
 

@@ -23,14 +23,14 @@ bool allRestart(uint64_t signals) {
 
 }  // namespace
 
-void Awaited::prepare(int fd) {
+[[gnu::hot]] void Awaited::prepare(int fd) {
   Slot* slot = useSlot(fd);
   if (slot == nullptr) return;
   if (slot->kind == Slot::Kind::kListener) host.onServing(fd);
   joinIfDue(fd, *slot);
 }
 
-void Awaited::add(int fd) {
+[[gnu::hot]] void Awaited::add(int fd) {
   Slot* slot = slotOf(fd);
   if (slot == nullptr) return;
   slot->callers++;
@@ -42,7 +42,7 @@ void Awaited::add(int fd) {
   }
 }
 
-Awaited::~Awaited() {
+[[gnu::hot]] Awaited::~Awaited() {
   const int error = errno;
   for (const std::span<Slot* const> slots :
        {std::span<Slot* const>(few_).first(count_), std::span<Slot* const>(more_)}) {
@@ -58,7 +58,7 @@ bool isValid(const timespec* timeout) {
          (timeout->tv_sec >= 0 && timeout->tv_nsec >= 0 && timeout->tv_nsec < 1'000'000'000);
 }
 
-Time deadlineAfter(const timespec* timeout) {
+[[gnu::hot]] Time deadlineAfter(const timespec* timeout) {
   if (timeout == nullptr || timeout->tv_sec > kLongestSeconds) return kNever;
   if (timeout->tv_sec == 0 && timeout->tv_nsec == 0) return {};
   // The clock is rounded down, and a wait must not end early.
@@ -67,7 +67,7 @@ Time deadlineAfter(const timespec* timeout) {
                                  std::chrono::nanoseconds(timeout->tv_nsec));
 }
 
-Time deadlineAfter(int milliseconds) {
+[[gnu::hot]] Time deadlineAfter(int milliseconds) {
   const timespec span{milliseconds / 1000, milliseconds % 1000 * 1'000'000L};
   return deadlineAfter(milliseconds < 0 ? nullptr : &span);
 }
@@ -79,7 +79,8 @@ TimeLeft::TimeLeft(Time deadline) {
   span_ = {left.count() / 1'000'000'000, left.count() % 1'000'000'000};
 }
 
-int sleepOn(std::span<pollfd> descriptors, const Sleeper::Until& until, bool* restarts, bool* fromKernel) {
+[[gnu::hot]] int sleepOn(std::span<pollfd> descriptors, const Sleeper::Until& until, bool* restarts,
+                         bool* fromKernel) {
   sigset_t usual;
   bool changedMask = false;
   int result = 0;
@@ -102,7 +103,7 @@ int sleepOn(std::span<pollfd> descriptors, const Sleeper::Until& until, bool* re
   return result;
 }
 
-int waitFor(std::span<pollfd> descriptors, const Sleeper::Until& until, bool* restarts) {
+[[gnu::hot]] int waitFor(std::span<pollfd> descriptors, const Sleeper::Until& until, bool* restarts) {
   for (;;) {
     for (const pollfd& each : descriptors) Awaited::prepare(each.fd);
     Awaited awaited;

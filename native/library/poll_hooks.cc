@@ -108,7 +108,7 @@ int withinTable(int end) { return std::min(end, std::max<int>(FD_SETSIZE, table.
 
 }  // namespace
 
-int sdp_poll(pollfd* descriptors, nfds_t count, int timeout) {
+[[gnu::hot]] int sdp_poll(pollfd* descriptors, nfds_t count, int timeout) {
   return pollAll(
       descriptors, count, [&] { return deadlineAfter(timeout); }, nullptr,
       [&] { return next.poll(descriptors, count, timeout); });
@@ -119,7 +119,8 @@ int sdp___poll_chk(pollfd* descriptors, nfds_t count, int timeout, size_t room) 
                                         : next.__poll_chk(descriptors, count, timeout, room);
 }
 
-int sdp_ppoll(pollfd* descriptors, nfds_t count, const timespec* timeout, const sigset_t* signals) {
+[[gnu::hot]] int sdp_ppoll(pollfd* descriptors, nfds_t count, const timespec* timeout,
+                           const sigset_t* signals) {
   const auto libc = [&] { return next.ppoll(descriptors, count, timeout, signals); };
   return isValid(timeout) ? pollAll(
                                 descriptors, count, [&] { return deadlineAfter(timeout); }, signals, libc)

@@ -17,13 +17,13 @@ constexpr uint32_t kReviewsUntilIdle = 5;
 
 }  // namespace
 
-uint64_t Autotuner::busyShare() const {
+[[gnu::hot]] uint64_t Autotuner::busyShare() const {
   return std::min(budget_.fairShare(), std::max(budget_.perClaimant(kWorkingSet), kSmallestShare));
 }
 
 // A reader that is only a little behind gains nothing from a long queue. One that has stalled may be waiting
 // for its own writes, which TCP's buffers would have let finish.
-uint64_t Autotuner::window() const {
+[[gnu::hot]] uint64_t Autotuner::window() const {
   if (peerClosing_) return 2 * fullWindow();
   if (!scaled_ || budget_.tight()) return settings_.recvWindow;
   const uint64_t share = reader_ == Reader::kStalled ? budget_.fairShare() : busyShare();

@@ -212,7 +212,7 @@ void Connection::setKeepAlive(Time interval) {
 
 // Messages in.
 
-void Connection::onReceive(Buffer buffer, uint32_t length) {
+[[gnu::hot]] void Connection::onReceive(Buffer buffer, uint32_t length) {
   recv_.onBufferUsed();
   if (gone()) return recv_.recycle(buffer);
   wake();
@@ -288,7 +288,7 @@ void Connection::onSendProgress() {
 
 // Its turn in a round.
 
-void Connection::run(Time now) {
+[[gnu::hot]] void Connection::run(Time now) {
   if (resumable() && live()) {
     if (const Failure failure = resumable_->run(now)) onBroken(failure);
   }
@@ -326,7 +326,7 @@ void Connection::runTimeouts(Time now) {
 }
 
 // Sends all that is due.
-void Connection::transmit() {
+[[gnu::hot]] void Connection::transmit() {
   if (!onPath()) return;
   recv_.refill();
   if (resumable_) resumable_->sendContactIfDue();
@@ -387,7 +387,7 @@ void Connection::beginReset() {
   giveUp_.start(settings_.resetTimeout);
 }
 
-void Connection::finishIfDone() {
+[[gnu::hot]] void Connection::finishIfDone() {
   if (!live() || !send_.finished() || (settings_.joined && state_ == State::kOpen)) return;
   if (state_ == State::kOpen && send_.state() == SendHalf::State::kEnded && !recv_.gotDisConn()) return;
   // A bare disconnect would leave the peer to ask whether it was the path that failed. But this makes it

@@ -5,7 +5,7 @@
 
 namespace sdp {
 
-size_t Inbox::take(MutableBytes out) {
+[[gnu::hot]] size_t Inbox::take(MutableBytes out) {
   size_t taken = packed_.empty() ? 0 : packed_.take(out);
   while (taken < out.size() && hasParts()) {
     Bytes& bytes = parts_[next_].bytes;
@@ -37,7 +37,7 @@ void Inbox::clear() {
   size_ = 0;
 }
 
-void Inbox::giveBackOldest() {
+[[gnu::hot]] void Inbox::giveBackOldest() {
   parts_[next_].owner->takeBack(parts_[next_].buffer);
   next_++;
   // A bulk stream may never leave it empty.

@@ -49,14 +49,14 @@ Failure ReceiveRing::reopen(const Inbox& inbox) {
   return {};
 }
 
-void ReceiveRing::takeBack(Buffer buffer) {
+[[gnu::hot]] void ReceiveRing::takeBack(Buffer buffer) {
   channel_.pair().discardMessage(buffer);
   if (buffer.size == payloadSize_ + kHeaderSize) return spare_.push_back(buffer);
   channel_.pair().release(buffer);
   account_.refund(costOf(buffer.size));
 }
 
-uint32_t ReceiveRing::wantedCount(size_t unread) const {
+[[gnu::hot]] uint32_t ReceiveRing::wantedCount(size_t unread) const {
   const uint32_t floor = Credits::forPayload(channel_.has(kSafeCredits)) - 1;
   const uint64_t room = tuner_.room(unread);
   if (room == 0) return floor;
@@ -65,7 +65,7 @@ uint32_t ReceiveRing::wantedCount(size_t unread) const {
   return std::clamp<uint64_t>(floor + (room + payloadSize_ - 1) / payloadSize_, kFewestBuffers, most);
 }
 
-void ReceiveRing::refill(const Inbox& inbox) {
+[[gnu::hot]] void ReceiveRing::refill(const Inbox& inbox) {
   // A window that has closed opens again only by a quarter or more, or each message would need an update.
   windowClosed_ =
       !inbox.empty() && (windowClosed_ ? tuner_.isNearlyFull(inbox.size()) : inbox.size() >= tuner_.window());

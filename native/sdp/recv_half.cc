@@ -39,7 +39,7 @@ bool RecvHalf::pack() {
   return true;
 }
 
-Time RecvHalf::onRound(Time now) {
+[[gnu::hot]] Time RecvHalf::onRound(Time now) {
   if (review_.expired(now)) {
     size_.offer(tuner_.review(ring_.payloadSize(), inbox_.size()));
     review_.start(size_.mayOfferLess() ? Autotuner::kReviewInterval : tuner_.nextReview(inbox_.size()));
@@ -59,7 +59,7 @@ void RecvHalf::release() {
   sink_.onCancel();
 }
 
-const char* RecvHalf::onPayload(const Message& message) {
+[[gnu::hot]] const char* RecvHalf::onPayload(const Message& message) {
   const uint32_t size = message.payloadSize();
   if (gotDisConn_) return "payload after DisConn";
   if (sink_.open()) return "payload during a SrcAvail";
@@ -99,7 +99,7 @@ const char* RecvHalf::onDisConn() {
   return nullptr;
 }
 
-void RecvHalf::refill() {
+[[gnu::hot]] void RecvHalf::refill() {
   if (sink_.open()) tuner_.onAdvertOpen();
   ring_.refill(inbox_);
   if (sink_.open() && inbox_.size() < tuner_.window()) sink_.pull();

@@ -48,7 +48,7 @@ void SendHalf::onPayloadSent(size_t size) {
   idle_.restart();
 }
 
-size_t SendHalf::room() const {
+[[gnu::hot]] size_t SendHalf::room() const {
   if (state_ != State::kOpen || !canSendPayload()) return 0;
   const uint32_t reserved = Credits::forPayload(channel_.has(kSafeCredits)) - 1;
   return size_t{channel_.credits().available() - reserved} * size_.limit();
@@ -149,7 +149,7 @@ void SendHalf::advertise(Bytes bytes) {
   source_.onAdvertised(bytes.size(), channel_.credits().lastSent(), settings_.cancelAfter);
 }
 
-void SendHalf::onAcknowledged(uint32_t sequence) {
+[[gnu::hot]] void SendHalf::onAcknowledged(uint32_t sequence) {
   if (unacked_ && isAfter(lastPayloadSequence_, sequence)) return;
   unacked_ = false;
   backlogged_ = backlogged_ && hasPayload();

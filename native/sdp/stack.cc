@@ -15,7 +15,7 @@ void Task::retire() {
   wake();
 }
 
-bool Stack::run(Time now) {
+[[gnu::hot]] bool Stack::run(Time now) {
   while (deadline() <= now) {
     Task& task = *timers_.begin()->second;
     task.setAlarm(kNever);

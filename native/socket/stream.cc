@@ -124,7 +124,7 @@ void Stream::onDeclined(const Failure& failure) {
   onMeetingFailed(failure.cause == Cause::kBroken ? hungUp : failure);
 }
 
-void Stream::onReadinessChanged() {
+[[gnu::hot]] void Stream::onReadinessChanged() {
   if (owner_ != nullptr) owner_->onReadinessChanged();
   if (relay_ && !insideRelay_ && relay_->canGoOn()) wake();
 }

@@ -33,7 +33,7 @@ size_t BlockPool::remove(uint32_t index) {
   return size;
 }
 
-std::optional<Block> BlockPool::allocate(uint32_t size) {
+[[gnu::hot]] std::optional<Block> BlockPool::allocate(uint32_t size) {
   const uint16_t sizeClass = classOf(size);
   for (size_t index = 0; index < regions_.size(); index++) {
     Region& region = regions_[index];
@@ -55,7 +55,7 @@ std::optional<Block> BlockPool::allocate(uint32_t size) {
   return std::nullopt;
 }
 
-void BlockPool::free(Block block) {
+[[gnu::hot]] void BlockPool::free(Block block) {
   Region& region = regions_[block.segment];
   used_ -= sizeOf(block.sizeClass);
   if (--region.blocks == 0) {

@@ -21,7 +21,7 @@ Link::~Link() {
 
 // The ends of connections.
 
-Link::End* Link::find(uint32_t id) {
+[[gnu::hot]] Link::End* Link::find(uint32_t id) {
   End* end = slotOf(id) < ends_.size() ? &ends_[slotOf(id)] : nullptr;
   return end != nullptr && end->inUse && end->id == id ? end : nullptr;
 }
@@ -148,7 +148,7 @@ bool Link::requestMemory(uint32_t id, size_t size) {
   return memory_.beginWaiting();
 }
 
-void Link::reclaim(End& end) {
+[[gnu::hot]] void Link::reclaim(End& end) {
   if (end.blocks.empty()) return;
   const uint32_t released = peerSlot(end.id).released.load(std::memory_order_acquire);
   const auto count = static_cast<uint32_t>(std::min<size_t>(released - end.released, end.blocks.size()));
@@ -174,7 +174,7 @@ void Link::announceRoom() {
   }
 }
 
-void Link::flush() {
+[[gnu::hot]] void Link::flush() {
   if (closed() || !ring_.publish()) return;
   // No later message would ring for this sleep. So if the socket is full, or the kernel is short of memory,
   // the news goes by the control socket, which tries again.
@@ -204,7 +204,7 @@ std::byte* Link::allocateCell() {
   return cell;
 }
 
-bool Link::poll() {
+[[gnu::hot]] bool Link::poll() {
   if (closed() || !ring_.hasPeer()) return false;
   if (!awaitingRoom_.empty() && ring_.reserve() != nullptr) announceRoom();
   if (!ring_.hasNews()) return false;
@@ -216,7 +216,7 @@ bool Link::poll() {
 }
 
 // Takes at most one ring's worth, which covers all that was there at the start.
-void Link::drainRing() {
+[[gnu::hot]] void Link::drainRing() {
   for (uint32_t count = 0; count < kRingSize; count++) {
     const Entry* entry = ring_.front();
     if (entry == nullptr) break;
@@ -246,7 +246,7 @@ void Link::scanSlots() {
 
 // Each byte that arrives is an event of its own, so a wake-up need not read it. The bytes are taken out in
 // bulk, long before they fill the socket.
-void Link::onDoorbell() {
+[[gnu::hot]] void Link::onDoorbell() {
   ring_.disarm();
   links_.onActive(*this);
   if (ring_.sleeps() - sleepsAtEmptying_ >= kSleepsPerEmptying) emptyDoorbell();

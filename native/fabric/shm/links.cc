@@ -117,7 +117,7 @@ bool Links::arm() {
   return armed;
 }
 
-void Links::dropQuiet() {
+[[gnu::hot]] void Links::dropQuiet() {
   std::erase_if(polled_, [](Link* link) {
     link->polled_ = ++link->quietPolls_ <= kQuietPollsAllowed || !link->arm();
     return !link->polled_;

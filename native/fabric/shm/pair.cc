@@ -95,7 +95,7 @@ Failure Pair::allocate(uint32_t size, Buffer& buffer) {
   return {};
 }
 
-void Pair::discardMessage(Buffer& buffer) {
+[[gnu::hot]] void Pair::discardMessage(Buffer& buffer) {
   if (buffer.token == kInCell) link_->freeCell(buffer.data);
   if (buffer.token >= kInSegment) {
     link_->memory().release(buffer.token - kInSegment);
@@ -104,7 +104,7 @@ void Pair::discardMessage(Buffer& buffer) {
   buffer = {nullptr, buffer.size, kEmpty};
 }
 
-void Pair::postReceive(Buffer buffer) {
+[[gnu::hot]] void Pair::postReceive(Buffer buffer) {
   discardMessage(buffer);
   postedSizes_[posted_++ % kMaxPostedReceives] = buffer.size;
 }
@@ -130,18 +130,18 @@ void Pair::onMessage(const Entry& entry, Entry::Kind kind) {
   events_->onReceive(buffer, length);
 }
 
-MutableBytes Pair::beginSend(uint32_t /*least*/, uint32_t wanted) {
+[[gnu::hot]] MutableBytes Pair::beginSend(uint32_t /*least*/, uint32_t wanted) {
   if (!connected()) return {};
   const MutableBytes room = link_->beginMessage(id_, wanted);
   starved_ = starved_ || room.empty();
   return room;
 }
 
-void Pair::commitSend() { link_->commitEntry(); }
-void Pair::flush() { link_->flush(); }
+[[gnu::hot]] void Pair::commitSend() { link_->commitEntry(); }
+[[gnu::hot]] void Pair::flush() { link_->flush(); }
 
 // Memory comes free with no event. So a pair that found none tries again whenever it has other news.
-void Pair::onRoom() {
+[[gnu::hot]] void Pair::onRoom() {
   announceEstablished();
   if (std::exchange(starved_, false) && connected()) events_->onSendProgress();
 }

@@ -65,7 +65,7 @@ bool JoinedStream::allInKernel() const {
 }
 
 // The peer may have finished already, and its program may have gone on, before the alert of that is taken in.
-bool JoinedStream::isLeaving() {
+[[gnu::hot]] bool JoinedStream::isLeaving() {
   if (leave_.state() == Leave::State::kHandedBack && paths_.peer().has(Position::kResent)) {
     leave_.run();
     if (!leave_.underWay()) owner_.onWorkDue();
@@ -73,7 +73,7 @@ bool JoinedStream::isLeaving() {
   return leave_.underWay();
 }
 
-int64_t JoinedStream::read(MutableBytes out) {
+[[gnu::hot]] int64_t JoinedStream::read(MutableBytes out) {
   // Nothing is collected until the peer has stopped too, so a relay can pass on a frozen peer's bytes.
   if (isLeaving() && leave_.state() != Leave::State::kStopped && !reader_.broken()) return -EAGAIN;
   int64_t result = reader_.read(out);
@@ -108,7 +108,7 @@ void JoinedStream::noticePeersDeath() {
   writer_.onPeerGone();
 }
 
-int64_t JoinedStream::write(Gather& bytes) {
+[[gnu::hot]] int64_t JoinedStream::write(Gather& bytes) {
   if (reader_.broken()) return -(paths_.error != 0 ? paths_.takeError() : EPIPE);
   if (isLeaving()) return -EAGAIN;
   const int64_t result = writer_.write(bytes);
@@ -118,7 +118,7 @@ int64_t JoinedStream::write(Gather& bytes) {
 
 int JoinedStream::shutDown() { return writer_.shutDown(); }
 
-JoinedStream::Readiness JoinedStream::readiness() {
+[[gnu::hot]] JoinedStream::Readiness JoinedStream::readiness() {
   if (reader_.broken()) return {Ready::kYes, Ready::kYes};
   if (isLeaving()) return {Ready::kNo, Ready::kNo};
   const Ready write = writer_.withholding() ? Ready::kNo : Ready::kAsKernel;
@@ -143,7 +143,7 @@ size_t JoinedStream::unread() {
   return paths_.kernel.unread() + reader_.diverted();
 }
 
-JoinedStream::Steady JoinedStream::steady(bool asksForRoom) {
+[[gnu::hot]] JoinedStream::Steady JoinedStream::steady(bool asksForRoom) {
   const Position& peer = paths_.peer();
   if (peerGone() || peer.flags.load(std::memory_order_acquire) != Position::kDiverting ||
       peer.runStart != paths_.kernel.received() || leave_.state() != Leave::State::kJoined ||
@@ -215,7 +215,7 @@ bool JoinedStream::watchesKernel() const {
   return leave_.state() == Leave::State::kCollecting || writer_.owed() > 0;
 }
 
-void JoinedStream::onActivity(Connection& connection) {
+[[gnu::hot]] void JoinedStream::onActivity(Connection& connection) {
   if (connection.state() == Connection::State::kAnswered && !abandoned_) connection.commit();
   const Cause cause = connection.failure().cause;
   if (connection.wasOpen() && cause != Cause::kNone && cause != Cause::kBroken)

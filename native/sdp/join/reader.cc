@@ -84,7 +84,7 @@ bool Reader::isAtStrayBytes() const {
   return paths_.peer().has(Position::kMixed) && paths_.kernel.received() >= paths_.peer().runStart;
 }
 
-int64_t Reader::readRun(MutableBytes out) {
+[[gnu::hot]] int64_t Reader::readRun(MutableBytes out) {
   const uint64_t runStart = paths_.peer().runStart.load(std::memory_order_acquire);
   if (paths_.kernel.received() < runStart) return readBefore(runStart, out);
   if (paths_.kernel.received() > runStart) {

@@ -48,14 +48,14 @@ bool Writer::requestMemory(size_t size) {
   return size > kSmallPayload && paths_.side()->requestMemory(size);
 }
 
-size_t Writer::room() const {
+[[gnu::hot]] size_t Writer::room() const {
   const size_t granted = paths_.connection.room();
   if (!staysClose_) return granted;
   return std::min<uint64_t>(granted,
                             kLargestWholeWrite - std::min<uint64_t>(kLargestWholeWrite, unreadByPeer()));
 }
 
-bool Writer::mayDivert() const {
+[[gnu::hot]] bool Writer::mayDivert() const {
   if (stopped_ || paths_.own().has(Position::kMixed) ||
       paths_.peer().has(Position::kClosed | Position::kDraining))
     return false;
