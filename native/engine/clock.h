@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <climits>
+#include <ctime>
 
 #include "sdp/settings.h"
 
 namespace sdp::engine {
 
 inline Time steadyNow() {
-  return std::chrono::duration_cast<Time>(std::chrono::steady_clock::now().time_since_epoch());
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return std::chrono::seconds(now.tv_sec) +
+         std::chrono::duration_cast<Time>(std::chrono::nanoseconds(now.tv_nsec));
 }
 
 // The timeout for poll(2) or epoll_wait(2) that ends no earlier than `deadline`.

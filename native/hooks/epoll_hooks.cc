@@ -80,7 +80,7 @@ bool isFollowable(int epoll, int operation, const epoll_event* event) {
 int sdp_epoll_create(int size) { return beginSet(next.epoll_create(size)); }
 int sdp_epoll_create1(int flags) { return beginSet(next.epoll_create1(flags)); }
 
-int sdp_epoll_ctl(int epoll, int operation, int fd, epoll_event* event) {
+[[gnu::hot]] int sdp_epoll_ctl(int epoll, int operation, int fd, epoll_event* event) {
   const auto libc = [&] {
     if (Slot* set = slotOf(epoll); set != nullptr && set->kind == Kind::kEpoll && !isInherited(*set))
       EpollSet::beforeControl(*set, fd);

@@ -130,8 +130,8 @@ void EpollSet::adopt(int epoll, TrackedSocket& socket, const epoll_event& event)
 
 int EpollSet::control(int epoll, int operation, TrackedSocket& socket, const epoll_event* event) {
   EpollSet& set = of(epoll);
-  const auto found = set.members_.find(socket.descriptor());
-  Member* member = found != set.members_.end() ? &found->second : nullptr;
+  const auto found = std::ranges::find(socket.memberships(), &set, &Member::set);
+  Member* member = found != socket.memberships().end() ? *found : nullptr;
   const bool isAdded = member != nullptr && member->isAdded;
   if (isAdded == (operation == EPOLL_CTL_ADD)) return isAdded ? -EEXIST : -ENOENT;
   if (member == nullptr) {

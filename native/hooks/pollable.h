@@ -12,9 +12,9 @@ class Pollable {
  public:
   // In the bits of poll(2), which are also epoll's.
   struct Events {
-    uint32_t ready = 0;       // whatever the kernel says
-    uint32_t withheld = 0;    // not ready, whatever it says
-    bool knowsInput = false;  // the kernel could add to POLLIN only the news of a peer's death
+    uint32_t ready = 0;           // whatever the kernel says
+    uint32_t withheld : 31 = 0;   // not ready, whatever it says
+    bool knowsInput : 1 = false;  // the kernel could add to POLLIN only the news of a peer's death
   };
 
   Pollable() = default;

@@ -41,7 +41,8 @@ class Diversion {
 
   // Each direction is ready, or not ready, whatever the kernel says of its connection; or else as it says.
   enum class Ready : uint8_t { kAsKernel, kYes, kNo };
-  struct Readiness {
+  // This and the other small results fit a register: one that is put together in memory stalls its caller.
+  struct alignas(4) Readiness {
     Ready read = Ready::kAsKernel;
     Ready write = Ready::kAsKernel;
     // libuv takes a short read with a hang-up for the end of the stream, and never asks for the error.
@@ -102,9 +103,9 @@ class Diversion {
   // bytes come by SDP, and no write is waiting. Only the peer's death could then make the kernel's side
   // readable.
   struct Steady {
-    bool isSteady = false;
-    bool isReadable = false;
-    bool hasRoom = false;  // if it was asked for
+    bool isSteady : 1 = false;
+    bool isReadable : 1 = false;
+    bool hasRoom : 1 = false;  // if it was asked for
   };
   virtual Steady steady(bool /*asksForRoom*/) { return {}; }
   // Unread bytes that the kernel doesn't have.
