@@ -18,9 +18,11 @@ class Spinner {
     policy_.onTurn(now, kTurnGrace);
     spinning_ = false;
   }
-  // When a spin should next ask the kernel about the other descriptors.
-  Time nextGlance(Time now) const {
-    return now + (sharesCore(now) ? kSharedGlanceInterval : kGlanceInterval);
+  // The kernel has just been asked about the other descriptors. Returns when a spin should do so again.
+  Time onGlance(Time now, bool foundEvents) {
+    quietGlances_ = foundEvents ? 0 : std::min(quietGlances_ + 1, kManyQuietGlances);
+    if (sharesCore(now)) return now + kSharedGlanceInterval;
+    return now + (quietGlances_ == kManyQuietGlances ? kQuietGlanceInterval : kGlanceInterval);
   }
 
   // These two need the lock.
@@ -70,6 +72,9 @@ class Spinner {
 
  private:
   static constexpr Time kGlanceInterval = std::chrono::microseconds(8);
+  // For a thread that has long had all its events from shared memory.
+  static constexpr Time kQuietGlanceInterval = std::chrono::microseconds(40);
+  static constexpr int kManyQuietGlances = 64;
   // Each turn on a shared core lasts longer than that, and would otherwise begin with a system call.
   static constexpr Time kSharedGlanceInterval = std::chrono::microseconds(100);
   // A yield that takes this long has let another process run.
@@ -92,6 +97,7 @@ class Spinner {
   Time yieldAt_{};
   Time ownTimeFrom_{};  // the spin's start, moved on by the time that it has given to others
   Time sharedUntil_{};
+  int quietGlances_ = 0;
   bool spinning_ = false;
 };
 

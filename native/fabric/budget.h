@@ -24,7 +24,8 @@ struct Budget {
   bool tight() const { return bytes.load(std::memory_order_relaxed) >= growthLimit(); }
 
   uint64_t perClaimant(uint64_t total) const {
-    return total / std::max<uint64_t>(claimants.load(std::memory_order_relaxed), 1);
+    const uint64_t count = claimants.load(std::memory_order_relaxed);
+    return count <= 1 ? total : total / count;
   }
   // Unread bytes can't be taken back when more connections come, so only half is ever shared out.
   uint64_t fairShare() const { return perClaimant(growthLimit() / 2); }

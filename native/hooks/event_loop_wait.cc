@@ -27,7 +27,7 @@ namespace sdp::hooks {
     const int limit = step == Plan::kSleep ? engine::millisecondsUntil(deadline, now) : 0;
     int count = next.epoll_pwait(epoll_, events.data(), static_cast<int>(events.size()), limit, signals);
     const int error = errno;
-    glanceAt = spin_.nextGlance(now);
+    glanceAt = spin_.onGlance(now, count > 0);
     if (count == 0 && step == Plan::kSpin) continue;
     if (idle &&
         std::ranges::none_of(events.first(std::max(count, 0)), [&](auto event) { return isOwn(event); }))

@@ -206,7 +206,7 @@ int Sleeper::merge(std::span<pollfd> descriptors, bool* fromKernel) {
     // A signal that the mask lets in does not end a call that has events.
     const int count = askKernel(own, timeout, ready > 0 ? nullptr : until.signals);
     if (timeout != Time::zero()) now = engine::steadyNow();
-    glanceAt_ = spinner_.nextGlance(now);
+    glanceAt_ = spinner_.onGlance(now, count > 0);
     if (count <= 0) std::ranges::for_each(kernel_, [](pollfd& each) { each.revents = 0; });
     if (count == 0 && ready == 0 && timeout == Time::zero() && mayWait && !hasChanged_) continue;
 

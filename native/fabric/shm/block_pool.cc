@@ -33,7 +33,7 @@ size_t BlockPool::remove(uint32_t index) {
   return size;
 }
 
-[[gnu::hot]] std::optional<Block> BlockPool::allocate(uint32_t size) {
+[[gnu::hot]] Block BlockPool::allocate(uint32_t size) {
   const uint16_t sizeClass = classOf(size);
   for (size_t index = 0; index < regions_.size(); index++) {
     Region& region = regions_[index];
@@ -52,7 +52,7 @@ size_t BlockPool::remove(uint32_t index) {
     used_ += sizeOf(sizeClass);
     return Block{offset, static_cast<uint16_t>(index), sizeClass};
   }
-  return std::nullopt;
+  return {};
 }
 
 [[gnu::hot]] void BlockPool::free(Block block) {

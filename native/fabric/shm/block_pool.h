@@ -1,15 +1,17 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "fabric/shm/segment.h"
 
 namespace sdp::shm {
 
+// It may be none. Unlike an optional, that fits a register.
 struct Block {
+  explicit operator bool() const { return segment != UINT16_MAX; }
+
   uint32_t offset = 0;
-  uint16_t segment = 0;
+  uint16_t segment = UINT16_MAX;
   uint16_t sizeClass = 0;
 };
 
@@ -24,7 +26,7 @@ class BlockPool {
   size_t remove(uint32_t index);
 
   // The segments with the lowest indexes fill first, so that the others can fall empty.
-  std::optional<Block> allocate(uint32_t size);
+  Block allocate(uint32_t size);
   void free(Block block);
   std::byte* address(Block block) const { return &regions_[block.segment].segment.bytes()[block.offset]; }
 

@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <cstring>
+
 #include "fabric/os/unix_socket.h"
 #include "fabric/shm/links.h"
 
@@ -11,6 +13,8 @@ namespace sdp::shm {
 // A socket of the usual size holds about 270 rings.
 constexpr uint32_t kSleepsPerEmptying = 32;
 constexpr uint32_t kLargeBlock = 8 << 10;
+constexpr size_t kBlocksPerReclaim = 8;
+constexpr size_t kLazyReclaimLimit = 64 << 10;
 
 Link::Link(Links& links, const PeerProcess& peer)
     : links_(links), peer_(peer), isOtherUser_(peer.uid != geteuid()), memory_(links, peer_) {}
@@ -89,28 +93,44 @@ void Link::freeIfDone(End& end) {
 // Sending.
 
 MutableBytes Link::beginMessage(uint32_t id, uint32_t size) {
-  Entry* entry = ring_.reserve();
-  if (entry == nullptr) {
+  if (ring_.reserve() == nullptr) {
     callBack(id);
     return {};
   }
   End& end = ends_[slotOf(id)];
-  entry->to = end.peerId;
-  entry->length = size;
-  entry->kind = size <= kInlineSize ? Entry::Kind::kInline : Entry::Kind::kBlock;
-  if (size <= kInlineSize) return {entry->bytes.data(), size};
-  const std::optional<Block> block = allocateBlock(end, size);
+  draft_.to = end.peerId;
+  draft_.length = size;
+  if (size <= kInlineSize) return {draft_.bytes.data(), size};
+  const Block block = allocateBlock(end, size);
   if (!block) return {};
-  end.blocks.push_back(*block);
-  entry->block = {block->segment, block->offset};
-  return {memory_.pool().address(*block), size};
+  end.blocks.push_back(block);
+  draft_.block = {block.segment, block.offset};
+  return {memory_.pool().address(block), size};
 }
 
-std::optional<Block> Link::allocateBlock(End& end, uint32_t size) {
+// The peer polls this cache line, and would take it back between stores that came one by one.
+[[gnu::hot]] void Link::commitMessage() {
+  Entry& entry = *ring_.reserve();
+  const bool isInline = draft_.length <= kInlineSize;
+  if (isInline) {
+    std::memcpy(entry.bytes.data(), draft_.bytes.data(), draft_.length);
+  } else {
+    entry.block.segment = draft_.block.segment;
+    entry.block.offset = draft_.block.offset;
+  }
+  entry.kind = isInline ? Entry::Kind::kInline : Entry::Kind::kBlock;
+  entry.to = draft_.to;
+  entry.length = draft_.length;
+  ring_.commit();
+}
+
+Block Link::allocateBlock(End& end, uint32_t size) {
   BlockPool& pool = memory_.pool();
-  reclaim(end);
+  // Asking what the peer has released is a cache miss, so short messages share one.
+  if (size >= kLargeBlock || end.blocks.size() >= kBlocksPerReclaim || pool.used() >= kLazyReclaimLimit)
+    reclaim(end);
   if (size >= kLargeBlock) reclaimInOrder(end);
-  std::optional<Block> block = pool.allocate(size);
+  Block block = pool.allocate(size);
   if (block) return block;
   reclaimAll();
   block = pool.allocate(size);

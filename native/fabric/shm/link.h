@@ -52,7 +52,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   // Room for a message of exactly `size` bytes, or none.
   MutableBytes beginMessage(uint32_t id, uint32_t size);
   bool requestMemory(uint32_t id, size_t size);
-  void commitEntry() { ring_.commit(); }
+  void commitMessage();
   void flush();
   void signal(uint32_t id, Entry::Kind kind);
   // Asks for Pair::onRoom() at the next poll that finds room in the ring.
@@ -101,7 +101,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   void reclaim(End& end);
   void reclaimAll();
   void reclaimInOrder(const End& sender);
-  std::optional<Block> allocateBlock(End& end, uint32_t size);
+  Block allocateBlock(End& end, uint32_t size);
   void onDoorbell();
   void emptyDoorbell();
 
@@ -121,6 +121,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   bool isOtherUser_;
   LinkMemory memory_;
   Ring ring_;
+  Entry draft_{};  // of the message that has been begun
   std::unique_ptr<ControlSocket> control_;
   Descriptor doorbell_;
   Descriptor peersDoorbell_;  // empty if doorbell_ serves both ways

@@ -18,6 +18,14 @@ constexpr uint32_t kInSegment = 2;
 
 constinit const Position kNoPeer;
 
+// The bytes lie in the sender's cache. They travel while the message is decoded and the program is told.
+void prefetch(Bytes bytes) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kMostPrefetched = 24 * kLine;
+  for (size_t at = 0; at < std::min(bytes.size(), kMostPrefetched); at += kLine)
+    __builtin_prefetch(&bytes[at]);
+}
+
 }  // namespace
 
 Pair::Pair(std::shared_ptr<Link> link, uint32_t id, uint64_t ticket, Descriptor proof)
@@ -120,6 +128,7 @@ void Pair::onMessage(const Entry& entry, Entry::Kind kind) {
     const uint32_t segment = readOnce(entry.block.segment);
     buffer.data = link_->memory().acquire(segment, readOnce(entry.block.offset), length);
     buffer.token = kInSegment + segment;
+    if (buffer.data != nullptr) prefetch({buffer.data, length});
   } else if (length <= kInlineSize) {
     // The ring moves on, while the message may stay unread for long.
     buffer.data = link_->allocateCell();
@@ -137,7 +146,7 @@ void Pair::onMessage(const Entry& entry, Entry::Kind kind) {
   return room;
 }
 
-[[gnu::hot]] void Pair::commitSend() { link_->commitEntry(); }
+[[gnu::hot]] void Pair::commitSend() { link_->commitMessage(); }
 [[gnu::hot]] void Pair::flush() { link_->flush(); }
 
 // Memory comes free with no event. So a pair that found none tries again whenever it has other news.
