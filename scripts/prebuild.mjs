@@ -11,11 +11,19 @@ process.chdir(join(import.meta.dirname, '..'));
 const SHARED = '.cache/prebuild/shared';
 // As in binding.gyp.
 const COMPILE = [
-  ...['-fPIC', '-fvisibility=hidden', '-ffunction-sections', '-fdata-sections', '-DNAPI_VERSION=8'],
+  ...[
+    '-fPIC',
+    '-flto',
+    '-fno-plt',
+    '-fvisibility=hidden',
+    '-ffunction-sections',
+    '-fdata-sections',
+    '-DNAPI_VERSION=8',
+  ],
   ...['-DNODE_ADDON_API_DISABLE_CPP_EXCEPTIONS', '-DNODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS'],
   ...[`-I${SHARED}`, '-Inode_modules/node-addon-api', `-I${join(process.execPath, '../../include/node')}`],
 ];
-const LINK = ['-shared', '-s', '-Wl,-z,nodelete,--gc-sections'];
+const LINK = ['-shared', '-flto', '-s', '-Wl,-z,nodelete,--gc-sections'];
 
 function fail(message) {
   console.error(`sdp-net: ${message}`);

@@ -56,7 +56,7 @@ class Spinner {
   void pause(Time now) {
     if (!sharesCore(now) && now < yieldAt_) {
       // The lock stays free meanwhile, for the other threads.
-      for (int i = 0; i < 4; i++) relax();
+      for (int i = 0; i < 2; i++) relax();
       return;
     }
     sched_yield();
