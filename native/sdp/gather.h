@@ -42,11 +42,14 @@ class Gather {
 
   // Moves the first out.size() <= size() bytes there.
   void take(MutableBytes out) {
+    take(out, [](MutableBytes to, Bytes from) { std::memcpy(to.data(), from.data(), from.size()); });
+  }
+  void take(MutableBytes out, auto copy) {
     size_ -= out.size();
     while (!out.empty()) {
       const iovec& piece = pieces_.front();
       const size_t count = std::min(out.size(), piece.iov_len - offset_);
-      if (count > 0) std::memcpy(out.data(), static_cast<const std::byte*>(piece.iov_base) + offset_, count);
+      if (count > 0) copy(out.first(count), front().first(count));
       out = out.subspan(count);
       offset_ += count;
       if (offset_ < piece.iov_len) return;

@@ -57,7 +57,11 @@ void SendHalf::onPayloadSent(size_t size) {
 size_t SendHalf::send(Gather& bytes, size_t most) {
   if (state_ != State::kOpen || !queue_.empty() || lending()) return 0;
   restOwed_ = false;
-  return sendData(std::min(bytes.size(), most), [&](MutableBytes out, size_t) { bytes.take(out); });
+  const auto copy = [&](MutableBytes to, Bytes from) {
+    from.size() < kBulkSize ? void(std::memcpy(to.data(), from.data(), from.size()))
+                            : channel_.pair().copyBulk(to, from);
+  };
+  return sendData(std::min(bytes.size(), most), [&](MutableBytes out, size_t) { bytes.take(out, copy); });
 }
 
 void SendHalf::onOverflow(size_t size) {

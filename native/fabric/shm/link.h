@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 
+#include "fabric/shm/bulk_copy.h"
 #include "fabric/shm/memory.h"
 #include "fabric/shm/pair.h"
 #include "fabric/shm/ring.h"
@@ -46,6 +47,7 @@ class Link final : public std::enable_shared_from_this<Link> {
 
   // For its pairs, each of which names itself by its id.
   LinkMemory& memory() { return memory_; }
+  CopyPolicy& copyPolicy() { return copyPolicy_; }
   Slot& slot(uint32_t id) const { return memory_.own().slots[slotOf(id)]; }
   uint32_t peerId(uint32_t id) const { return ends_[slotOf(id)].peerId; }
   const Slot& peerSlot(uint32_t id) const { return memory_.peer().slots[slotOf(peerId(id))]; }
@@ -122,6 +124,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   LinkMemory memory_;
   Ring ring_;
   Entry draft_{};  // of the message that has been begun
+  CopyPolicy copyPolicy_;
   std::unique_ptr<ControlSocket> control_;
   Descriptor doorbell_;
   Descriptor peersDoorbell_;  // empty if doorbell_ serves both ways

@@ -146,6 +146,7 @@ void Pair::onMessage(const Entry& entry, Entry::Kind kind) {
   return room;
 }
 
+void Pair::copyBulk(MutableBytes to, Bytes from) { shm::copyBulk(link_->copyPolicy(), to, from); }
 [[gnu::hot]] void Pair::commitSend() { link_->commitMessage(); }
 [[gnu::hot]] void Pair::flush() { link_->flush(); }
 

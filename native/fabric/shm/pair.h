@@ -34,6 +34,7 @@ class Pair final : public QueuePair, public SideChannel {
   void postReceive(Buffer buffer) override;
 
   MutableBytes beginSend(uint32_t least, uint32_t wanted) override;
+  void copyBulk(MutableBytes to, Bytes from) override;
   void commitSend() override;
   void flush() override;
   bool drained() override { return true; }

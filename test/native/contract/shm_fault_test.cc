@@ -78,13 +78,15 @@ TEST_CASE("memory that could raise SIGBUS is never mapped" * doctest::test_suite
 
 SHM_CASE("a message that lies outside its sender's segments is a protocol error") {
   rig.connect();
-  std::byte* room = rig.client.pair->beginSend(16, 16).data();
-  auto& entry = *reinterpret_cast<shm::Entry*>(room - offsetof(shm::Entry, bytes));
-  entry.kind = shm::Entry::Kind::kBlock;
-  SUBCASE("past the end") { entry.block = {0, shm::kFirstSegmentSize - 15}; }
+  constexpr uint32_t kSize = shm::kInlineSize + 1;
+  // A link's first block lies just after its ring, whose entry the peer sees only after the flush.
+  std::byte* block = rig.client.pair->beginSend(16, kSize).data();
+  rig.client.pair->commitSend();
+  shm::Entry& entry = reinterpret_cast<shm::Shared*>(block - sizeof(shm::Shared))->ring[0];
+  REQUIRE(entry.length == kSize);
+  SUBCASE("past the end") { entry.block = {0, shm::kFirstSegmentSize - kSize + 1}; }
   SUBCASE("in a segment that was never added") { entry.block = {1, 0}; }
   SUBCASE("in one that can't exist") { entry.block = {shm::kMaxSegments, 0}; }
-  rig.client.pair->commitSend();
   rig.client.pair->flush();
   rig.until([&] { return rig.server.closed.has_value(); });
   CHECK(rig.server.closed->error == EPROTO);
