@@ -182,7 +182,7 @@ const BUGS = [
     '  if (!stopped_) announceEnd();\n  if (owed_',
   ],
   ...[
-    ['a death that never resets', 'sender.cc', '  context_.tcp.setResetOnClose(true);\n', ''],
+    ['a death that never resets', 'sender.cc', '  context_.setResetOnClose(true);\n', ''],
     [
       'a lost path whose bytes are not sent again',
       'sender.cc',
