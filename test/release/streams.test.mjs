@@ -59,11 +59,7 @@ async function withGlibcStandingIn() {
     '-o',
     `${folder}/libc.so`,
   ]);
-  // The binary is chosen by the loader that Node's executable names.
-  const muslProgram = await buildEcho(x64Musl);
-  fs.writeFileSync(`${folder}/pretend.cjs`, `process.execPath = ${JSON.stringify(muslProgram)};`);
-  const node = ['env', `LD_LIBRARY_PATH=${folder}`, process.execPath, '--require', `${folder}/pretend.cjs`];
-  return inNode(x64Musl, node);
+  return inNode(x64Musl, ['env', `LD_LIBRARY_PATH=${folder}`, 'LIBC=musl', process.execPath]);
 }
 
 /** How many segments with data each end of the TCP connection has sent, as the kernel tells. */
