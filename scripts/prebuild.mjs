@@ -11,15 +11,8 @@ process.chdir(join(import.meta.dirname, '..'));
 const SHARED = '.cache/prebuild/shared';
 // As in binding.gyp.
 const COMPILE = [
-  ...[
-    '-fPIC',
-    '-flto',
-    '-fno-plt',
-    '-fvisibility=hidden',
-    '-ffunction-sections',
-    '-fdata-sections',
-    '-DNAPI_VERSION=8',
-  ],
+  ...['-fPIC', '-flto', '-fno-plt', '-fvisibility=hidden', '-ffunction-sections', '-fdata-sections'],
+  '-DNAPI_VERSION=8',
   ...['-DNODE_ADDON_API_DISABLE_CPP_EXCEPTIONS', '-DNODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS'],
   ...[`-I${SHARED}`, '-Inode_modules/node-addon-api', `-I${join(process.execPath, '../../include/node')}`],
 ];

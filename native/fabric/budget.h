@@ -25,6 +25,7 @@ struct Budget {
 
   uint64_t perClaimant(uint64_t total) const {
     const uint64_t count = claimants.load(std::memory_order_relaxed);
+    // Each message asks, and a division is slow.
     return count <= 1 ? total : total / count;
   }
   // Unread bytes can't be taken back when more connections come, so only half is ever shared out.

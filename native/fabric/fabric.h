@@ -23,8 +23,9 @@ namespace sdp {
 using Bytes = std::span<const std::byte>;
 using MutableBytes = std::span<std::byte>;
 
-inline constexpr uint32_t kMaxPostedReceives = 64;
+inline constexpr size_t kCacheLine = 64;
 inline constexpr size_t kBulkSize = 8 << 10;
+inline constexpr uint32_t kMaxPostedReceives = 64;
 inline constexpr uint32_t kMaxReadsInFlight = 16;
 inline constexpr uint32_t kSmallBufferSize = 2048 + 16;
 inline constexpr uint32_t kMaxBufferSize = (1U << 20) + 16;
@@ -168,9 +169,9 @@ class QueuePair {
   // is short. Empty if there is none now; then onSendProgress or onClosed follows. The caller has made sure
   // that the peer has a buffer of `wanted` bytes posted: otherwise the connection breaks.
   virtual MutableBytes beginSend(uint32_t least, uint32_t wanted) = 0;
-  // Sends all of the room that beginSend() just gave.
   // Fills a part of that room with at least kBulkSize bytes.
   virtual void copyBulk(MutableBytes to, Bytes from) { std::memcpy(to.data(), from.data(), from.size()); }
+  // Sends all of the room that beginSend() just gave.
   virtual void commitSend() = 0;
   // Hands over the work posted since the last flush, as one batch. Until then it may be held back.
   virtual void flush() = 0;

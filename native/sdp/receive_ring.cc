@@ -50,9 +50,8 @@ Failure ReceiveRing::reopen(const Inbox& inbox) {
 }
 
 [[gnu::hot]] void ReceiveRing::takeBack(Buffer buffer) {
-  if (buffer.size == payloadSize_ + kHeaderSize)
-    return channel_.pair().discardMessage(spare_.emplace_back(buffer));
   channel_.pair().discardMessage(buffer);
+  if (buffer.size == payloadSize_ + kHeaderSize) return spare_.push_back(buffer);
   channel_.pair().release(buffer);
   account_.refund(costOf(buffer.size));
 }

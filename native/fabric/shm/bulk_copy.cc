@@ -32,14 +32,13 @@ void CopyPolicy::onCopy(size_t size, std::chrono::nanoseconds took) {
 void copyStreaming(MutableBytes to, Bytes from) {
   size_t done = 0;
 #ifdef __x86_64__
-  constexpr size_t kLine = 64;
-  done = std::min(-reinterpret_cast<uintptr_t>(to.data()) % kLine, from.size());
+  done = std::min(-reinterpret_cast<uintptr_t>(to.data()) % kCacheLine, from.size());
   std::memcpy(to.data(), from.data(), done);
-  for (; from.size() - done >= kLine; done += kLine) {
+  for (; from.size() - done >= kCacheLine; done += kCacheLine) {
     const auto* source = reinterpret_cast<const __m128i*>(&from[done]);
     auto* target = reinterpret_cast<__m128i*>(&to[done]);
 #pragma GCC unroll 4
-    for (size_t i = 0; i < kLine / sizeof(__m128i); i++)
+    for (size_t i = 0; i < kCacheLine / sizeof(__m128i); i++)
       _mm_stream_si128(target + i, _mm_loadu_si128(source + i));
   }
   _mm_sfence();

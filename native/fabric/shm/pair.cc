@@ -20,9 +20,8 @@ constinit const Position kNoPeer;
 
 // The bytes lie in the sender's cache. They travel while the message is decoded and the program is told.
 void prefetch(Bytes bytes) {
-  constexpr size_t kLine = 64;
-  constexpr size_t kMostPrefetched = 24 * kLine;
-  for (size_t at = 0; at < std::min(bytes.size(), kMostPrefetched); at += kLine)
+  constexpr size_t kMostPrefetched = 24 * kCacheLine;
+  for (size_t at = 0; at < std::min(bytes.size(), kMostPrefetched); at += kCacheLine)
     __builtin_prefetch(&bytes[at]);
 }
 

@@ -13,7 +13,6 @@
 namespace sdp::verbs {
 namespace {
 
-constexpr size_t kCacheLine = 64;
 constexpr size_t kFirstSlab = 32 << 10;
 constexpr size_t kLargestSlab = 1 << 20;
 constexpr uint32_t kHeaderSize = 16;

@@ -129,9 +129,9 @@ bool RdmaStream::triesAgainAfter(const Failure& answer, Time now) {
   // A claim is as good as the answer that was lost.
   if (answer.cause == Cause::kTimeout && hasClaim) return true;
   const bool wasTaken = answer.cause == Cause::kUnproven;
-  const bool wasLost = answer.cause == Cause::kTimeout && offersLeft_ > kOffersForKey;
-  const bool mayPass =
-      wasTaken ? offersLeft_ > kOffersForKey : answer.cause == Cause::kNoListener && offersLeft_ > 0;
+  const bool hasSpareOffers = offersLeft_ > kOffersForKey;
+  const bool wasLost = answer.cause == Cause::kTimeout && hasSpareOffers;
+  const bool mayPass = wasTaken ? hasSpareOffers : answer.cause == Cause::kNoListener && offersLeft_ > 0;
   const bool again = needsSdp_ && !hasClaim && (wasLost || (offeredKey_ && mayPass));
   if (again) {
     offerDue_ = true;
