@@ -33,7 +33,7 @@ const atRest = (...ends) =>
     ),
   );
 
-test('1,100 connections take five links, and one descriptor each, and all of it comes back', async () => {
+test('1,100 connections take three links, and one descriptor each, and all of it comes back', async () => {
   const client = drive();
   const { server, port } = await echoProcess();
   const options = { host, port, sdp: patient };
@@ -44,9 +44,9 @@ test('1,100 connections take five links, and one descriptor each, and all of it 
 
   expect(await client.run(open, options, 1100)).toBe(1100);
   for (const [index, end] of [server, client].entries()) {
-    // One side opens at most 256 on a link, which has two descriptors, and a segment of each side.
-    const descriptors = before[index].descriptors + 1100 + 5 * 2;
-    expect(await held(end)).toMatchObject({ connections: 1100, descriptors, mappings: 5 * 2 });
+    // The links take 256, 512 and 1,024 of them. Each has two descriptors, and a segment of each side.
+    const descriptors = before[index].descriptors + 1100 + 3 * 2;
+    expect(await held(end)).toMatchObject({ connections: 1100, descriptors, mappings: 3 * 2 });
     expect(await statsOf(end)).toMatchObject({ overflowBytes: 0, fallbacks: {} });
   }
 

@@ -39,6 +39,7 @@ def segment(size=SEGMENT_SIZE, seals=SEALS):
 
 MEMORIES = {
     "sound": segment,
+    "very large": lambda: segment(size=SEGMENT_SIZE << 5),
     "too small": lambda: segment(size=4096),
     "not sealed": lambda: segment(seals=0),
     "still writable": lambda: segment(seals=SEALS & ~F_SEAL_FUTURE_WRITE),
@@ -53,8 +54,8 @@ class Stranger:
         self.heard = []
         self.descriptors = []
 
-    def send(self, kind, descriptors, value=1, data=b"", magic=MAGIC):
-        message = MESSAGE.pack(magic, TYPES.index(kind), 0, len(data), 512, 0, 1, value, data)
+    def send(self, kind, descriptors, value=1, data=b"", magic=MAGIC, to=0):
+        message = MESSAGE.pack(magic, TYPES.index(kind), 0, len(data), 512, to, 1, value, data)
         socket.send_fds(self.control, [message], descriptors)
 
     def hear(self):
@@ -115,13 +116,13 @@ class Stranger:
         self.tcp.connect((HOST, port))
         return os.fstat(self.tcp.fileno()).st_ino
 
-    def answer(self, proof, memory="sound", magic=MAGIC):
+    def answer(self, proof, memory="sound", scale=0, magic=MAGIC):
         """Plays the offering end for as long as the other goes along, and gives the types of what it was sent."""
         self.control = self.offered.accept()[0]
         ticket = self.hear()
         if self.heard == ["claim"]:
             self.bells = socket.socketpair()
-            self.send("link", [MEMORIES[memory](), self.bells[1].fileno()], magic=magic)
+            self.send("link", [MEMORIES[memory](), self.bells[1].fileno()], magic=magic, to=scale)
             self.hear()
         if self.heard == ["claim", "link"]:
             self.send("open", self.proof(proof), ticket, HELLO)

@@ -84,10 +84,12 @@ describe('a mock peer that does hold the other end', () => {
 
   test.for([
     ['memory that is too small', ['too small']],
+    ['memory that is too small for its scale', ['sound', 1]],
+    ['a link of too large a scale', ['very large', 5]],
     ['memory that is not sealed', ['not sealed']],
     ['memory that is still writable', ['still writable']],
     ['a pipe for memory', ['a pipe']],
-    ['another protocol', ['sound', 0]],
+    ['another protocol', ['sound', 0, 0]],
   ])('is served over TCP if it brings %s', async ([, how], context) => {
     const [stranger, { server, port }] = [startStranger(context), await secretServer()];
     await stranger('connect', port);

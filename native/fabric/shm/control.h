@@ -17,15 +17,15 @@ struct ControlMessage {
   static constexpr uint32_t kMagic = 0x32504453;  // "SDP2"
 
   enum class Type : uint8_t {
-    kClaim,          // process, value: a ticket. With the proof.
-    kRefusal,        // cause. On a link also value: the ticket of a kOpen that will not come.
-    kLink,           // process, value: 1 if a doorbell follows. With the first segment, and that.
-    kOpen,           // from, value: the ticket, data: the Hello. With the proof.
-    kAccept,         // from, to, data: the HelloAck
-    kReject,         // to, cause
-    kAlert,          // to
-    kHandBack,       // to, value: 1 if it is the last part. The bytes follow in the same packet.
-    kAddSegment,     // to: its index, value: its size. With the segment.
+    kClaim,       // process, value: a ticket. With the proof.
+    kRefusal,     // cause. On a link also value: the ticket of a kOpen that will not come.
+    kLink,        // process, to: the scale, value: 1 if a doorbell follows. With the first segment, and that.
+    kOpen,        // from, value: the ticket, data: the Hello. With the proof.
+    kAccept,      // from, to, data: the HelloAck
+    kReject,      // to, cause
+    kAlert,       // to
+    kHandBack,    // to, value: 1 if it is the last part. The bytes follow in the same packet.
+    kAddSegment,  // to: its index, value: its size. With the segment.
     kSegmentAnswer,  // to: its index, value: 1 if it has been mapped
     kRemoveSegment,  // to: its index
     kRetire,         // the sender will open nothing more on this link

@@ -15,9 +15,12 @@ constexpr uint32_t kSleepsPerEmptying = 32;
 constexpr uint32_t kLargeBlock = 8 << 10;
 constexpr size_t kBlocksPerReclaim = 8;
 constexpr size_t kLazyReclaimLimit = 64 << 10;
+constexpr size_t kMostLargeSenders = 128;
+// So that a write which finds no room costs no more on a large link than on a small one.
+constexpr size_t kEndsPerSearch = 512;
 
-Link::Link(Links& links, const PeerProcess& peer)
-    : links_(links), peer_(peer), isOtherUser_(peer.uid != geteuid()), memory_(links, peer_) {}
+Link::Link(Links& links, const PeerProcess& peer, Layout layout)
+    : links_(links), peer_(peer), isOtherUser_(peer.uid != geteuid()), memory_(links, peer_, layout) {}
 
 Link::~Link() {
   if (doorbell_) links_.doorbells().forget(doorbell_.get());
@@ -37,8 +40,8 @@ Link::End& Link::allocateEnd() {
   }
   End& end = ends_[freeSlots_.back()];
   freeSlots_.pop_back();
-  const uint32_t next = end.id + kSlotCount;
-  end = {.id = next != 0 ? next : kSlotCount, .inUse = true};
+  const uint32_t next = end.id + layout().slotCount();
+  end = {.id = next != 0 ? next : layout().slotCount(), .inUse = true};
   inUse_++;
   idleTrims_ = 0;
   Slot& shared = slot(end.id);
@@ -132,9 +135,9 @@ Block Link::allocateBlock(End& end, uint32_t size) {
   if (size >= kLargeBlock) reclaimInOrder(end);
   Block block = pool.allocate(size);
   if (block) return block;
-  reclaimAll();
+  reclaimNext(kEndsPerSearch);
   block = pool.allocate(size);
-  // If that freed little, each of the next messages would search all the ends again.
+  // If that freed little, each of the next messages would search again.
   if (!block || pool.used() > pool.capacity() / 2) {
     memory_.grow(*control_, size);
     links_.requestTrim();
@@ -149,7 +152,7 @@ void Link::reclaimInOrder(const End& sender) {
     End* oldest = find(largeSenders_.front());
     if (oldest == nullptr || oldest == &sender) continue;
     reclaim(*oldest);
-    if (!oldest->blocks.empty() && largeSenders_.size() < kSlotCount / 4) break;
+    if (!oldest->blocks.empty() && largeSenders_.size() < kMostLargeSenders) break;
   }
   if (largeSenders_.empty() || largeSenders_.back() != sender.id) largeSenders_.push_back(sender.id);
 }
@@ -161,7 +164,7 @@ bool Link::requestMemory(uint32_t id, size_t size) {
     return pool.capacity() - pool.used() >= size + std::min<size_t>(size, 128 << 10);
   };
   reclaim(ends_[slotOf(id)]);
-  if (!suffices()) reclaimAll();
+  if (!suffices()) reclaimNext(kEndsPerSearch);
   if (suffices()) return false;
   memory_.grow(*control_, std::min<size_t>(size, kMaxSegmentSize));
   links_.requestTrim();
@@ -177,8 +180,12 @@ bool Link::requestMemory(uint32_t id, size_t size) {
   end.released += count;
 }
 
-void Link::reclaimAll() {
-  for (End& end : ends_) reclaim(end);
+// Goes on from where the last search ended.
+void Link::reclaimNext(size_t count) {
+  for (count = std::min(count, ends_.size()); count > 0; count--) {
+    if (++lastReclaimed_ == ends_.size()) lastReclaimed_ = 0;
+    reclaim(ends_[lastReclaimed_]);
+  }
 }
 
 void Link::callBack(uint32_t id) {
@@ -237,7 +244,7 @@ std::byte* Link::allocateCell() {
 
 // Takes at most one ring's worth, which covers all that was there at the start.
 [[gnu::hot]] void Link::drainRing() {
-  for (uint32_t count = 0; count < kRingSize; count++) {
+  for (uint32_t count = 0; count < layout().ringSize(); count++) {
     const Entry* entry = ring_.front();
     if (entry == nullptr) break;
     const auto kind = readOnce(entry->kind);

@@ -19,7 +19,7 @@ class Links;
 // link.cc has the data path, and link_control.cc all that the control socket carries.
 class Link final : public std::enable_shared_from_this<Link> {
  public:
-  Link(Links& links, const PeerProcess& peer);
+  Link(Links& links, const PeerProcess& peer, Layout layout);
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
   ~Link();
@@ -30,9 +30,12 @@ class Link final : public std::enable_shared_from_this<Link> {
 
   const PeerProcess& peer() const { return peer_; }
   bool closed() const { return !control_; }
+  Layout layout() const { return memory_.layout(); }
+  // The other half of the slots is for the streams that the peer may be opening at this moment.
+  bool isFull() const { return inUse_ >= layout().slotCount() / 2; }
   // A kOpen that had to queue behind other messages could lose its proof.
   bool takesConnections() const {
-    return !closed() && !retired_ && !peerRetired_ && inUse_ < kSlotCount / 2 && !control_->hasQueue();
+    return !closed() && !retired_ && !peerRetired_ && !isFull() && !control_->hasQueue();
   }
   std::unique_ptr<Pair> dial(uint64_t ticket, Descriptor proof);
 
@@ -91,6 +94,7 @@ class Link final : public std::enable_shared_from_this<Link> {
     void (Link::*handler)();
   };
 
+  uint32_t slotOf(uint32_t id) const { return layout().slotOf(id); }
   End* find(uint32_t id);
   End& allocateEnd();
   void freeIfDone(End& end);
@@ -101,7 +105,7 @@ class Link final : public std::enable_shared_from_this<Link> {
   void scanSlots();
   void announceRoom();
   void reclaim(End& end);
-  void reclaimAll();
+  void reclaimNext(size_t count);
   void reclaimInOrder(const End& sender);
   Block allocateBlock(End& end, uint32_t size);
   void onDoorbell();
@@ -138,7 +142,8 @@ class Link final : public std::enable_shared_from_this<Link> {
   std::deque<std::array<std::byte, kInlineSize>> cells_;
   std::vector<std::byte*> freeCells_;
   uint32_t inUse_ = 0;
-  uint32_t closing_ = 0;  // of those, the ends that only wait for the peer
+  uint32_t closing_ = 0;        // of those, the ends that only wait for the peer
+  uint32_t lastReclaimed_ = 0;  // a slot
   uint32_t idleTrims_ = 0;
   uint32_t sleepsAtEmptying_ = 0;
   bool retired_ = false;

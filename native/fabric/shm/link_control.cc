@@ -26,8 +26,8 @@ Failure Link::begin(std::unique_ptr<ControlSocket>& control) {
   if (Failure failure = memory_.open(file)) return failure;
   if (Failure failure = openDoorbell(peersBell)) return failure;
   if (Failure failure = watch(control)) return failure;
-  control_->send({.type = Type::kLink, .process = links_.processId(), .value = 1}, std::move(file),
-                 std::move(peersBell));
+  control_->send({.type = Type::kLink, .to = layout().scale, .process = links_.processId(), .value = 1},
+                 std::move(file), std::move(peersBell));
   return {};
 }
 
@@ -160,11 +160,10 @@ bool Link::handle(ControlSocket::Received& received) {
 
 bool Link::onOpen(const ControlMessage& message, const Descriptor& proof) {
   if (message.from == 0) return false;
-  if (inUse_ == kSlotCount) poll();
-  if (inUse_ == kSlotCount || !links_.mayOpenStream(peer_)) {
-    send({.type = Type::kReject,
-          .cause = inUse_ == kSlotCount ? Cause::kBusy : Cause::kMemoryLimit,
-          .to = message.from});
+  if (inUse_ == layout().slotCount()) poll();
+  const bool hasSlot = inUse_ < layout().slotCount();
+  if (!hasSlot || !links_.mayOpenStream(peer_)) {
+    send({.type = Type::kReject, .cause = hasSlot ? Cause::kMemoryLimit : Cause::kBusy, .to = message.from});
     return true;
   }
   End& end = allocateEnd();
@@ -211,7 +210,7 @@ bool Link::needsTrim() const { return !closed() && (memory_.needsTrim() || closi
 void Link::trim() {
   if (closed()) return;
   poll();
-  reclaimAll();
+  reclaimNext(ends_.size());
   memory_.trim(*control_);
   if (inUse_ > 0) return;
   if (peerRetired_ || idleTrims_ >= kTrimsUntilClosed) return shutDown({Cause::kBroken, ECONNRESET});

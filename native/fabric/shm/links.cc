@@ -25,7 +25,7 @@ Opened<Pair> Links::dial(const PeerProcess& peer, std::unique_ptr<ControlSocket>
     if (!mayOpenStream(peer)) return {nullptr, {Cause::kMemoryLimit, ENOBUFS, "this peer has its share"}};
     return {link->dial(ticket, std::move(proof))};
   }
-  const auto link = std::make_shared<Link>(*this, peer);
+  const auto link = std::make_shared<Link>(*this, peer, layoutOfNextLink(peer));
   if (Failure failure = link->begin(meeting)) return {nullptr, std::move(failure)};
   add(link);
   return {link->dial(ticket, std::move(proof))};
@@ -33,7 +33,9 @@ Opened<Pair> Links::dial(const PeerProcess& peer, std::unique_ptr<ControlSocket>
 
 Failure Links::accept(const PeerProcess& peer, std::unique_ptr<ControlSocket>& meeting,
                       ControlSocket::Received& first) {
-  const auto link = std::make_shared<Link>(*this, peer);
+  const Layout layout{.scale = first.message.to};
+  if (layout.scale > Layout::kMaxScale) return {Cause::kProtocol, EPROTO, "a link that is too large"};
+  const auto link = std::make_shared<Link>(*this, peer, layout);
   Failure failure = link->answer(meeting, first);
   if (!failure) add(link);
   return failure;
@@ -44,6 +46,16 @@ Link* Links::linkWithRoom(const PeerProcess& peer) const {
     if (entry->second->takesConnections()) return entry->second.get();
   }
   return nullptr;
+}
+
+// Only full links call for a larger one. Another may just be slow to take its control messages.
+Layout Links::layoutOfNextLink(const PeerProcess& peer) const {
+  Layout layout;
+  for (auto [entry, last] = links_.equal_range(peer); entry != last; ++entry) {
+    if (!entry->second->isFull()) return {};
+    layout.scale = std::clamp(entry->second->layout().scale + 1, layout.scale, Layout::kMaxScale);
+  }
+  return layout;
 }
 
 uint64_t Links::sumOver(const PeerProcess& peer, uint64_t (*measure)(Link&)) const {
@@ -60,10 +72,11 @@ uint64_t Links::descriptorsOf(const PeerProcess& peer) const {
   return sumOver(peer, [](Link& link) -> uint64_t { return link.descriptorCount(); });
 }
 
-bool Links::mayOpenStream(const PeerProcess& peer) const {
-  const uint64_t held =
-      sumOver(peer, [](Link& link) { return kLinkSize + link.streamCount() * kStreamSize; });
-  return isWithinShare(held, budget_.bytes, budget_.memoryLimit, kAssuredForStreams);
+bool Links::mayOpenStream(const PeerProcess& peer, uint64_t sizeOfNewLink) const {
+  const uint64_t held = sumOver(
+      peer, [](Link& link) { return link.layout().sizeOfBothSides() + link.streamCount() * kStreamSize; });
+  return isWithinShare(held + sizeOfNewLink, budget_.bytes + sizeOfNewLink, budget_.memoryLimit,
+                       kAssuredForStreams);
 }
 
 bool Links::mayGrow(const PeerProcess& peer, uint64_t size) const {

@@ -61,7 +61,7 @@ class Links {
   // For its links.
   Budget& budget() { return budget_; }
   ControlPacket& packet() { return *packet_; }
-  bool mayOpenStream(const PeerProcess& peer) const;
+  bool mayOpenStream(const PeerProcess& peer, uint64_t sizeOfNewLink = 0) const;
   bool mayGrow(const PeerProcess& peer, uint64_t size) const;
   void onActive(Link& link);
   void onRequest(uint64_t ticket, Request request);
@@ -72,6 +72,7 @@ class Links {
  private:
   void add(const std::shared_ptr<Link>& link);
   Link* linkWithRoom(const PeerProcess& peer) const;
+  Layout layoutOfNextLink(const PeerProcess& peer) const;
   uint64_t sumOver(const PeerProcess& peer, uint64_t (*measure)(Link&)) const;
   void dropClosed();
   void dropQuiet();

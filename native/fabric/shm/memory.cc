@@ -10,23 +10,28 @@ namespace sdp::shm {
 
 using Type = ControlMessage::Type;
 
-LinkMemory::LinkMemory(Links& links, const PeerProcess& peer)
-    : links_(links), peerProcess_(peer), account_(links.budget()) {}
+LinkMemory::LinkMemory(Links& links, const PeerProcess& peer, Layout layout)
+    : links_(links), peerProcess_(peer), account_(links.budget()), layout_(layout) {}
 
 Failure LinkMemory::open(Descriptor& file) {
   const Budget& budget = account_.budget();
-  if (!links_.mayOpenStream(peerProcess_) || !account_.tryCharge(kLinkSize, budget.memoryLimit)) {
+  const uint64_t size = layout_.sizeOfBothSides();
+  if (!links_.mayOpenStream(peerProcess_, size) || !account_.tryCharge(size, budget.memoryLimit)) {
     return {Cause::kMemoryLimit, ENOBUFS,
             std::to_string(budget.bytes) + " of " + std::to_string(budget.memoryLimit) + " bytes are in use"};
   }
   Segment first;
-  if (Failure failure = first.create(kFirstSegmentSize, file)) return failure;
-  own_ = reinterpret_cast<Shared*>(first.bytes().data());
-  pool_.enable(pool_.add(std::move(first), sizeof(Shared)));
+  if (Failure failure = first.create(layout_.segmentSize(), file)) return failure;
+  own_ = {first.bytes().data(), layout_};
+  pool_.enable(pool_.add(std::move(first), layout_.blocksOffset()));
   return {};
 }
 
-Failure LinkMemory::mapPeer(const Descriptor& file) { return peers_[0].segment.map(file, kFirstSegmentSize); }
+Failure LinkMemory::mapPeer(const Descriptor& file) {
+  if (Failure failure = peers_[0].segment.map(file, layout_.segmentSize())) return failure;
+  peer_ = {peers_[0].segment.bytes().data(), layout_};
+  return {};
+}
 
 bool LinkMemory::tryGrowing(uint64_t size) {
   return links_.mayGrow(peerProcess_, size) && account_.tryCharge(size, account_.budget().growthLimit());
@@ -73,7 +78,7 @@ bool LinkMemory::handle(ControlSocket& control, const ControlMessage& message, c
   if (index == 0 || index >= kMaxSegments) return false;
   if (message.type == Type::kAddSegment) {
     // With a least size, the budget for memory is one for mappings too.
-    if (peers_[index].segment || message.value < kFirstSegmentSize || message.value > kMaxSegmentSize)
+    if (peers_[index].segment || message.value < kMinSegmentSize || message.value > kMaxSegmentSize)
       return false;
     control.send(
         {.type = Type::kSegmentAnswer, .to = index, .value = mapSegment(index, message.value, file)});

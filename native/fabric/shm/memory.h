@@ -16,16 +16,19 @@ class Links;
 // within the peer's reach, even if this process dies at that moment.
 class LinkMemory {
  public:
-  LinkMemory(Links& links, const PeerProcess& peer);
+  LinkMemory(Links& links, const PeerProcess& peer, Layout layout);
 
   // The first segments. `file` is for the peer.
   Failure open(Descriptor& file);
   Failure mapPeer(const Descriptor& file);
-  Shared& own() const { return *own_; }
-  const Shared& peer() const { return *reinterpret_cast<const Shared*>(peers_[0].segment.bytes().data()); }
+  Layout layout() const { return layout_; }
+  const FirstSegment& own() const { return own_; }
+  const FirstSegment& peer() const { return peer_; }
 
   // The bytes beyond the first segments.
-  uint64_t grown() const { return account_.bytes() - std::min<uint64_t>(account_.bytes(), kLinkSize); }
+  uint64_t grown() const {
+    return account_.bytes() - std::min<uint64_t>(account_.bytes(), layout_.sizeOfBothSides());
+  }
   BlockPool& pool() { return pool_; }
   // Offers the peer another segment, with room for a message of `size` bytes, if the budget allows one.
   void grow(ControlSocket& control, uint32_t size);
@@ -55,7 +58,9 @@ class LinkMemory {
   const PeerProcess& peerProcess_;
   Account account_;
   BlockPool pool_;
-  Shared* own_ = nullptr;
+  Layout layout_;
+  FirstSegment own_;
+  FirstSegment peer_;
   std::array<PeerSegment, kMaxSegments> peers_;
   std::optional<uint32_t> offered_;
   bool hasWaited_ = false;

@@ -8,14 +8,22 @@ namespace sdp::shm {
 // It also decides when a doorbell must ring. test/native/model/check verifies that no wake-up is lost.
 class Ring {
  public:
-  void attach(Shared& own) { own_ = &own; }
-  void attachPeer(const Shared& peer) { peer_ = &peer; }
+  // The two have the same layout.
+  void attach(const FirstSegment& own) {
+    own_ = own.shared;
+    ownEntries_ = own.ring.data();
+    size_ = own.ring.size();
+  }
+  void attachPeer(const FirstSegment& peer) {
+    peer_ = peer.shared;
+    peerEntries_ = peer.ring.data();
+  }
   bool hasPeer() const { return peer_ != nullptr; }
 
   // Sending. The entry to fill next, or null if the ring is full.
   Entry* reserve() {
-    if (sent_ - peerTaken_ >= kRingSize) peerTaken_ = peer_->taken.load(std::memory_order_acquire);
-    return sent_ - peerTaken_ < kRingSize ? &own_->ring[sent_ % kRingSize] : nullptr;
+    if (sent_ - peerTaken_ >= size_) peerTaken_ = peer_->taken.load(std::memory_order_acquire);
+    return sent_ - peerTaken_ < size_ ? &ownEntries_[placeOf(sent_)] : nullptr;
   }
   // The first entry of a batch is stamped last, so that the peer sees all of the batch or none.
   void commit() {
@@ -41,7 +49,7 @@ class Ring {
 
   // Receiving. The peer's oldest entry that has not been popped, or null.
   const Entry* front() const {
-    const Entry& entry = peer_->ring[taken_ % kRingSize];
+    const Entry& entry = peerEntries_[placeOf(taken_)];
     return entry.stamp.load(std::memory_order_acquire) == taken_ + 1 ? &entry : nullptr;
   }
   void pop() { own_->taken.store(++taken_, std::memory_order_release); }
@@ -71,12 +79,16 @@ class Ring {
   }
 
  private:
+  uint32_t placeOf(uint32_t number) const { return number & (size_ - 1); }
   void stamp(uint32_t number) {
-    own_->ring[number % kRingSize].stamp.store(number + 1, std::memory_order_release);
+    ownEntries_[placeOf(number)].stamp.store(number + 1, std::memory_order_release);
   }
 
   Shared* own_ = nullptr;
   const Shared* peer_ = nullptr;
+  Entry* ownEntries_ = nullptr;
+  const Entry* peerEntries_ = nullptr;
+  uint32_t size_ = 0;
   uint32_t sent_ = 0;
   uint32_t published_ = 0;
   uint32_t peerTaken_ = 0;

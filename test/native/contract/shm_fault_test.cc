@@ -79,12 +79,12 @@ TEST_CASE("memory that could raise SIGBUS is never mapped" * doctest::test_suite
 SHM_CASE("a message that lies outside its sender's segments is a protocol error") {
   rig.connect();
   constexpr uint32_t kSize = shm::kInlineSize + 1;
-  // A link's first block lies just after its ring, whose entry the peer sees only after the flush.
+  // A link's first block lies just after its slots. The ring's entry reaches the peer only at the flush.
   std::byte* block = rig.client.pair->beginSend(16, kSize).data();
   rig.client.pair->commitSend();
-  shm::Entry& entry = reinterpret_cast<shm::Shared*>(block - sizeof(shm::Shared))->ring[0];
+  shm::Entry& entry = shm::FirstSegment(block - shm::Layout{}.blocksOffset(), {}).ring[0];
   REQUIRE(entry.length == kSize);
-  SUBCASE("past the end") { entry.block = {0, shm::kFirstSegmentSize - kSize + 1}; }
+  SUBCASE("past the end") { entry.block = {0, shm::Layout{}.segmentSize() - kSize + 1}; }
   SUBCASE("in a segment that was never added") { entry.block = {1, 0}; }
   SUBCASE("in one that can't exist") { entry.block = {shm::kMaxSegments, 0}; }
   rig.client.pair->flush();
@@ -99,7 +99,7 @@ SHM_CASE("a close that finds the ring full still arrives, after its messages") {
   rig.connect();
   rig.connect(client, server);
   rig.send(rig.client, "last");
-  for (uint32_t i = 0; i < shm::kRingSize; i++) client.pair->sideChannel()->nudge();
+  for (uint32_t i = 0; i < shm::Layout{}.ringSize(); i++) client.pair->sideChannel()->nudge();
   REQUIRE(client.pair->beginSend(16, 16).empty());
   rig.client.pair.reset();
   rig.until([&] { return rig.server.closed.has_value(); });

@@ -19,13 +19,13 @@ inline constexpr size_t kMostConnections = 4;
 inline std::vector<std::byte> forgeMessage(Input& input, uint64_t known) {
   using namespace shm;
   const auto anyId = [&] {
-    return static_cast<uint32_t>(input.take() % 3 * kSlotCount + input.take() % kMostConnections);
+    return static_cast<uint32_t>(input.take() % 3 * Layout{}.slotCount() + input.take() % kMostConnections);
   };
   ControlMessage message{.type = ControlMessage::Type(input.take() % 13),
                          .cause = Cause(input.take() % 32),
                          .from = anyId(),
                          .to = anyId(),
-                         .value = input.pick<uint64_t>({known, 0, 4096, kFirstSegmentSize, UINT64_MAX})};
+                         .value = input.pick<uint64_t>({known, 0, 4096, kMinSegmentSize, UINT64_MAX})};
   const Hello hello{kSmallBufferCount, kSmallBufferSize, kAllFeatures};
   input.flag() ? message.setData(encodeHelloAck(hello)) : message.setData(encodeShortHello(hello, {}));
   const Bytes plain = std::as_bytes(std::span(&message, 1));
@@ -40,7 +40,8 @@ inline std::vector<std::byte> forgeMessage(Input& input, uint64_t known) {
 inline Descriptor forgeSegment(Input& input) {
   Descriptor file;
   if (input.take() % 4 == 1) return Descriptor(memfd_create("unsealed", MFD_CLOEXEC));
-  shm::Segment().create(input.pick<size_t>({shm::kFirstSegmentSize, 4096}), file);
+  shm::Segment().create(
+      input.pick<size_t>({shm::kMinSegmentSize, 4096, shm::Layout{.scale = 1}.segmentSize()}), file);
   return file;
 }
 

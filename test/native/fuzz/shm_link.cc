@@ -18,25 +18,27 @@ namespace {
 constexpr uint64_t kMemoryLimit = 4 << 20;
 
 // Mostly where something is kept.
-size_t anyOffset(Input& input, const Shared& shared) {
-  const size_t slot = offsetof(Shared, slots) + input.take() % kMostConnections * sizeof(Slot);
+size_t anyOffset(Input& input, const FirstSegment& segment) {
+  constexpr Layout kLayout;
+  const size_t slot = kLayout.slotsOffset() + input.take() % kMostConnections * sizeof(Slot);
   const auto newest =
-      std::ranges::max_element(shared.ring, {}, [](const Entry& entry) { return entry.stamp.load(); });
-  const size_t entry = (newest - shared.ring.begin() + kRingSize + 1 - input.take() % 4) % kRingSize;
+      std::ranges::max_element(segment.ring, {}, [](const Entry& entry) { return entry.stamp.load(); });
+  const size_t entry =
+      (newest - segment.ring.begin() + kLayout.ringSize() + 1 - input.take() % 4) % kLayout.ringSize();
   switch (input.take() % 5) {
     case 0:
       return input.pick({offsetof(Shared, sleep), offsetof(Shared, taken), offsetof(Shared, overflows)});
     case 1: return slot + input.take() % 8 * 4;
     case 2: return slot + offsetof(Position, sdpRead) + input.pick({0, 4, 8, 12, 64, 68});
-    case 3: return offsetof(Shared, ring) + entry * sizeof(Entry) + input.take() % 10 * 4;
-    default: return sizeof(Shared) + input.take<uint16_t>();
+    case 3: return sizeof(Shared) + entry * sizeof(Entry) + input.take() % 10 * 4;
+    default: return kLayout.blocksOffset() + input.take<uint16_t>();
   }
 }
 
 void scribble(Input& input) {
   if (fake::kernel().firstSegments.empty()) return;
   std::byte* memory = fake::kernel().firstSegments[input.take() % fake::kernel().firstSegments.size()];
-  std::byte* target = memory + anyOffset(input, *reinterpret_cast<const Shared*>(memory));
+  std::byte* target = memory + anyOffset(input, {memory, Layout{}});
   uint32_t word = 0;
   std::memcpy(&word, target, sizeof word);
   word = input.flag() ? word + input.take<int8_t>() : input.take<uint32_t>();

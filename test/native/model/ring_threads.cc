@@ -19,7 +19,8 @@ namespace {
 
 constexpr uint32_t kEntries = 100'000;
 
-std::array<Shared, 2> memory;
+alignas(Shared) std::array<std::array<std::byte, Layout{}.segmentSize()>, 2> bytes;
+const std::array memory{FirstSegment(bytes[0].data(), {}), FirstSegment(bytes[1].data(), {})};
 const Descriptor doorbell(eventfd(0, EFD_CLOEXEC));
 
 Ring ringOf(size_t side) {
@@ -42,7 +43,7 @@ void sendAll() {
     if (ring.publish()) eventfd_write(doorbell.get(), 1);
     // Now and then nothing follows a batch, which so needs its own wake-up.
     if (entry != nullptr && !random.percent(2)) continue;
-    while (memory[1].taken.load(std::memory_order_relaxed) != sent) std::this_thread::yield();
+    while (memory[1].shared->taken.load(std::memory_order_relaxed) != sent) std::this_thread::yield();
   }
 }
 

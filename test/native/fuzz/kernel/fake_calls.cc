@@ -289,7 +289,7 @@ FAKE_ON_FD(void*, mmap, (void* at, size_t size, int protection, int flags, int f
            (at, size, protection, flags, fd, offset)) {
   std::byte* pages = kernel().find(fd)->map().data();
   kernel().mappings.emplace(pages, kernel().find(fd));
-  if (size == shm::kFirstSegmentSize && (protection & PROT_WRITE) != 0)
+  if (size == shm::Layout{}.segmentSize() && (protection & PROT_WRITE) != 0)
     kernel().firstSegments.push_back(pages);
   return pages;
 }

@@ -25,6 +25,14 @@ std::vector<std::byte*>& freePages(size_t size) {
 
 size_t pagesFor(size_t size) { return std::max<size_t>(std::bit_ceil(size), 4096); }
 
+// The bytes before the blocks, if a file of this size can be a first segment.
+size_t fieldsIn(size_t size) {
+  for (shm::Layout layout; layout.scale <= shm::Layout::kMaxScale; layout.scale++) {
+    if (layout.segmentSize() == size) return layout.blocksOffset();
+  }
+  return 0;
+}
+
 }  // namespace
 
 Kernel& kernel() {
@@ -66,7 +74,7 @@ File::~File() {
   if (kind == Kind::kSocket) kernel().byInode.erase(inode);
   if (!name.empty()) kernel().names.erase(name);
   if (pages != nullptr) {
-    ASAN_POISON_MEMORY_REGION(pages, std::min<size_t>(size, sizeof(shm::Shared)));
+    ASAN_POISON_MEMORY_REGION(pages, std::min<size_t>(size, shm::Layout{}.blocksOffset()));
     ASAN_UNPOISON_MEMORY_REGION(pages + size, pagesFor(size) - size);
     freePages(pagesFor(size)).push_back(pages);
   }
@@ -145,10 +153,9 @@ std::span<std::byte> File::map() {
   if (spare.empty()) spare.push_back(new (std::align_val_t{4096}) std::byte[pagesFor(size)]());
   pages = spare.back();
   spare.pop_back();
-  ASAN_UNPOISON_MEMORY_REGION(pages,
-                              sizeof(shm::Shared) < pagesFor(size) ? sizeof(shm::Shared) : pagesFor(size));
+  ASAN_UNPOISON_MEMORY_REGION(pages, std::min<size_t>(pagesFor(size), shm::Layout{}.blocksOffset()));
   ASAN_POISON_MEMORY_REGION(pages + size, pagesFor(size) - size);
-  if (size == shm::kFirstSegmentSize) std::memset(pages, 0, sizeof(shm::Shared));
+  std::memset(pages, 0, fieldsIn(size));
   return {pages, size};
 }
 
