@@ -5,6 +5,7 @@ import { isDisabled, otherRuntime } from './environment.js';
 import { hookNode } from './joins.js';
 import { missingNames } from './node-internals.js';
 import { type FallbackReason, reason, reasonFor } from './reasons.js';
+import { keepTickShape } from './tick-shape.js';
 
 function examineRuntime(): FallbackReason | undefined {
   if (isDisabled) return reason('SDP_DISABLED');
@@ -19,6 +20,7 @@ function examineRuntime(): FallbackReason | undefined {
 
 function startAddon(): FallbackReason | undefined {
   if (loadError) return reason('SDP_NO_ADDON', ...whyNoAddon(loadError));
+  keepTickShape();
   const failure = hookNode();
   return failure && reasonFor(failure);
 }
