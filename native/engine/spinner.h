@@ -21,8 +21,8 @@ class Spinner {
   // The kernel has just been asked about the other descriptors. Returns when a spin should do so again.
   Time onGlance(Time now, bool foundEvents) {
     quietGlances_ = foundEvents ? 0 : std::min(quietGlances_ + 1, kManyQuietGlances);
-    if (sharesCore(now)) return now + kSharedGlanceInterval;
-    return now + (quietGlances_ == kManyQuietGlances ? kQuietGlanceInterval : kGlanceInterval);
+    const Time interval = sharesCore(now) ? kSharedGlanceInterval : kGlanceInterval;
+    return now + (quietGlances_ == kManyQuietGlances ? kQuietFactor * interval : interval);
   }
 
   // These two need the lock.
@@ -72,8 +72,8 @@ class Spinner {
 
  private:
   static constexpr Time kGlanceInterval = std::chrono::microseconds(8);
-  // For a thread that has long had all its events from shared memory.
-  static constexpr Time kQuietGlanceInterval = std::chrono::microseconds(40);
+  // A thread that has long had all its events from shared memory glances this much more rarely.
+  static constexpr int kQuietFactor = 5;
   static constexpr int kManyQuietGlances = 64;
   // Each turn on a shared core lasts longer than that, and would otherwise begin with a system call.
   static constexpr Time kSharedGlanceInterval = std::chrono::microseconds(100);
