@@ -50,13 +50,29 @@ test('1,100 connections take three links, and one descriptor each, and all of it
     expect(await statsOf(end)).toMatchObject({ overflowBytes: 0, fallbacks: {} });
   }
 
+  // Each ring goes round several times, with short messages and long ones.
+  const wrong = await client.run(async ({ kept, once }) => {
+    let wrong = 0;
+    for (let round = 0; round < 8; round++) {
+      const echoes = kept.sockets.map(async (socket, index) => {
+        const text = `${round}:${index},`.repeat(round % 2 ? 1 : 20);
+        socket.write(text);
+        if (String(await once(socket, 'data')) !== text) wrong++;
+      });
+      await Promise.all(echoes);
+    }
+    return wrong;
+  });
+  expect(wrong).toBe(0);
+  for (const end of [server, client]) expect(await statsOf(end)).toMatchObject({ overflowBytes: 0 });
+
   await client.run(async ({ kept, closed, pattern, until }, size) => {
     const finishes = [
       (socket) => socket.end(),
       (socket) => socket.destroy(),
       (socket) => socket.resetAndDestroy(),
     ];
-    const grown = kept.sockets.slice(0, 6);
+    const grown = kept.sockets.filter((_, index) => index % 200 === 0);
     for (const socket of grown) socket.write(pattern(size));
     await until(() => grown.every((socket) => socket.bytesRead > size / 2));
     await Promise.all(kept.sockets.map((socket, index) => closed(finishes[index % 3](socket))));

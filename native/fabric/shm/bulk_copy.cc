@@ -10,6 +10,12 @@
 
 namespace sdp::shm {
 
+#ifdef __x86_64__
+constexpr bool kHasStreamingStores = true;
+#else
+constexpr bool kHasStreamingStores = false;
+#endif
+
 void CopyPolicy::onCopy(size_t size, std::chrono::nanoseconds took) {
   bytes_ += size;
   nanoseconds_ += std::min<uint64_t>(took.count(), size * kMostNanosecondsPerByte);
@@ -47,6 +53,7 @@ void copyStreaming(MutableBytes to, Bytes from) {
 }
 
 void copyBulk(CopyPolicy& policy, MutableBytes to, Bytes from) {
+  if (!kHasStreamingStores) return void(std::memcpy(to.data(), from.data(), from.size()));
   const auto start = std::chrono::steady_clock::now();
   policy.streams() ? copyStreaming(to, from) : void(std::memcpy(to.data(), from.data(), from.size()));
   policy.onCopy(from.size(), std::chrono::steady_clock::now() - start);

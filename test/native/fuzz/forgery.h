@@ -26,6 +26,9 @@ inline std::vector<std::byte> forgeMessage(Input& input, uint64_t known) {
                          .from = anyId(),
                          .to = anyId(),
                          .value = input.pick<uint64_t>({known, 0, 4096, kMinSegmentSize, UINT64_MAX})};
+  // There it is a scale, which is mostly 0.
+  if (message.type == ControlMessage::Type::kLink)
+    message.to -= std::min(message.to, 2 * Layout{}.slotCount());
   const Hello hello{kSmallBufferCount, kSmallBufferSize, kAllFeatures};
   input.flag() ? message.setData(encodeHelloAck(hello)) : message.setData(encodeShortHello(hello, {}));
   const Bytes plain = std::as_bytes(std::span(&message, 1));

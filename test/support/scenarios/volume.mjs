@@ -94,8 +94,8 @@ export async function manyAtOnce(setting, count) {
   for (const end of [server, client]) {
     const stats = await end.run(({ net }) => net.stats());
     expect(stats.established[setting.transport]).toBe(count);
-    // On shm, each 256 connections also have a link, which adds 2.5 KiB to each.
-    expect(stats.bufferBytes).toBeLessThanOrEqual(count * (setting.transport === 'shm' ? 18 : 16) * 1024);
+    // On shm, links add 2.5 KiB to each connection, or twice that while the newest and largest link is still empty.
+    expect(stats.bufferBytes).toBeLessThanOrEqual(count * (setting.transport === 'shm' ? 20 : 16) * 1024);
     end.kill('SIGKILL');
   }
   return { bytes: after - before };
